@@ -1,0 +1,80 @@
+//go:build unix
+
+package controlplane
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// A leash ties a program's life to this process.
+//
+// envtest gives each server its own process group, which Ctrl-C does not reach,
+// and no signal handler could cover a panic or a test's timeout. So programs
+// start through a script that leaves a watcher reading from a pipe. Only this
+// process holds the other end, and the kernel closes it however the process
+// ends. The watcher then kills the program's group.
+type leash struct {
+	path string // run this in place of the program, in a new process group
+	pipe *os.File
+}
+
+// Opening the pipe for writing first keeps the open for reading from blocking
+// when the leash is already cut. The watcher is a member of the group that it
+// kills, so the group's id cannot have been reused. envtest's --help probe has
+// no group of its own, and gets no watcher.
+const leashScript = `#!/bin/sh
+if [ "$1" != --help ]; then
+	exec 3<>%[1]s 4<%[1]s 3>&-
+	(read -r line <&4; rm -rf %[2]s; kill -s KILL -- -$$) >/dev/null 2>&1 &
+	exec 4<&-
+fi
+exec %[3]s "$@"
+`
+
+// newLeash takes over dir, which is deleted when the program is killed.
+func newLeash(dir, program string) (*leash, error) {
+	pipePath, path := filepath.Join(dir, "leash"), filepath.Join(dir, filepath.Base(program))
+	if err := unix.Mkfifo(pipePath, 0o600); err != nil {
+		return nil, fmt.Errorf("make %s: %w", pipePath, err)
+	}
+	// A child forked while the script is open for writing would make it "text file busy".
+	syscall.ForkLock.RLock()
+	script := fmt.Appendf(nil, leashScript, shellQuote(pipePath), shellQuote(dir), shellQuote(program))
+	err := os.WriteFile(path, script, 0o700) //nolint:gosec // It has to be executable.
+	syscall.ForkLock.RUnlock()
+	if err != nil {
+		return nil, err
+	}
+	pipe, err := os.OpenFile(pipePath, os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	return &leash{path: path, pipe: pipe}, nil
+}
+
+// cut kills the program, also if it starts later. It does not wait.
+func (l *leash) cut() {
+	_ = l.pipe.Close() // fails only when already cut
+}
+
+func (l *leash) command(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, l.path, args...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error {
+		l.cut()
+		return nil
+	}
+	return cmd
+}
+
+func shellQuote(s string) string {
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}

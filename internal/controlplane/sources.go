@@ -1,0 +1,68 @@
+package controlplane
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+)
+
+func (in installer) fromCondaForge(ctx context.Context, dir string) error {
+	in.say("Installing Kubernetes %s and etcd from conda-forge into %s. This happens once.", in.version, dir)
+	var output bytes.Buffer
+	err := runLeashed(ctx, &output, "micromamba", "create", "--yes", "--quiet", "--prefix", dir,
+		"--override-channels", "--channel", "conda-forge", "kubernetes-server="+in.version, "etcd")
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if err != nil {
+		return withTail(fmt.Errorf("micromamba: %w", err), output.Bytes())
+	}
+	return nil
+}
+
+func (in installer) fromEnvtest(ctx context.Context, dir string) error {
+	// envtest does not publish every patch release, so ask for the newest of the series.
+	series := in.version[:strings.LastIndex(in.version, ".")]
+	in.say("Downloading envtest's Kubernetes %s and etcd into %s. This happens once.", series, dir)
+	in.say("It has no kube-controller-manager: for that, put micromamba on PATH.")
+
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return err
+	}
+	// The download cannot be cancelled. In a folder of its own, an abandoned one harms no later one.
+	staging, err := os.MkdirTemp(dir, "download-")
+	if err != nil {
+		return err
+	}
+	env := &envtest.Environment{
+		UseExistingCluster:           ptr.To(false),
+		DownloadBinaryAssets:         true,
+		DownloadBinaryAssetsVersion:  series,
+		DownloadBinaryAssetsIndexURL: in.indexURL,
+		BinaryAssetsDirectory:        staging,
+		// envtest downloads only as the first step of Start. An argument
+		// template that does not parse ends Start before it runs a server.
+		ControlPlane: envtest.ControlPlane{Etcd: &envtest.Etcd{DataDir: staging, Args: []string{"{{"}}},
+	}
+	done := make(chan error, 1)
+	go func() {
+		_, err := env.Start()
+		done <- err
+	}()
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case err = <-done:
+	}
+	etcd := env.ControlPlane.Etcd.Path // set only by a download that finished
+	if etcd == "" {
+		return fmt.Errorf("envtest's download: %w", err)
+	}
+	return os.Rename(filepath.Dir(etcd), filepath.Join(dir, "bin"))
+}
