@@ -40,15 +40,17 @@ func (in installer) fromEnvtest(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
+	// envtest downloads only as the first step of Start. An etcd that prints its
+	// version and exits ends Start before any server runs.
+	etcd := &envtest.Etcd{DataDir: staging}
+	etcd.Configure().Enable("version")
 	env := &envtest.Environment{
 		UseExistingCluster:           ptr.To(false),
 		DownloadBinaryAssets:         true,
 		DownloadBinaryAssetsVersion:  series,
 		DownloadBinaryAssetsIndexURL: in.indexURL,
 		BinaryAssetsDirectory:        staging,
-		// envtest downloads only as the first step of Start. An argument
-		// template that does not parse ends Start before it runs a server.
-		ControlPlane: envtest.ControlPlane{Etcd: &envtest.Etcd{DataDir: staging, Args: []string{"{{"}}},
+		ControlPlane:                 envtest.ControlPlane{Etcd: etcd},
 	}
 	done := make(chan error, 1)
 	go func() {
@@ -60,9 +62,8 @@ func (in installer) fromEnvtest(ctx context.Context, dir string) error {
 		return ctx.Err()
 	case err = <-done:
 	}
-	etcd := env.ControlPlane.Etcd.Path // set only by a download that finished
-	if etcd == "" {
+	if etcd.Path == "" { // set only by a download that finished
 		return fmt.Errorf("envtest's download: %w", err)
 	}
-	return os.Rename(filepath.Dir(etcd), filepath.Join(dir, "bin"))
+	return os.Rename(filepath.Dir(etcd.Path), filepath.Join(dir, "bin"))
 }
