@@ -48,7 +48,7 @@ func newLeash(dir, program string) (*leash, error) {
 	// A child forked while the script is open for writing would make it "text file busy".
 	syscall.ForkLock.RLock()
 	script := fmt.Appendf(nil, leashScript, shellQuote(pipePath), shellQuote(dir), shellQuote(program))
-	err := os.WriteFile(path, script, 0o700) //nolint:gosec // It has to be executable.
+	err := os.WriteFile(path, script, 0o700)
 	syscall.ForkLock.RUnlock()
 	if err != nil {
 		return nil, err

@@ -110,7 +110,7 @@ func mergeInto(fields map[string]any, value any) bool {
 func scalar(node *yaml.Node) (any, error) {
 	switch node.ShortTag() {
 	case "!!null":
-		return nil, nil //nolint:nilnil // nil is the value.
+		return nil, nil
 	case "!!str":
 		// kubectl reads YAML 1.1, where a bare yes or off is a boolean.
 		var flag bool
