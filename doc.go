@@ -1,0 +1,11 @@
+// Package rbackit keeps the ServiceAccounts, roles and bindings of a Kubernetes operator as the operator wants them.
+// It holds no code itself. Start with ensure:
+//
+//   - [github.com/rbackit/rbackit/ensure] creates, patches, prunes and deletes. It is the only package that writes.
+//   - [github.com/rbackit/rbackit/ownership] reads the claims that tie an object to owners in any namespace, and
+//     wakes those owners.
+//   - [github.com/rbackit/rbackit/merge] has the pure functions that say what an object should look like.
+//   - [github.com/rbackit/rbackit/retry] says when to try again.
+//   - [github.com/rbackit/rbackit/ensure/metrics] exports results to Prometheus.
+//   - [github.com/rbackit/rbackit/ensure/ensuretest] helps to test a reconciler.
+package rbackit
