@@ -1,0 +1,145 @@
+// Package claim is the stored form of a claim. docs/ownership.md describes it; every release must go on reading it.
+package claim
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/rbackit/rbackit/merge"
+)
+
+const (
+	// Prefix and an ID make the key of both a claim's annotation and its label.
+	Prefix = "owner.rbackit/"
+	// OwnedLabel is "true" on every object that has a claim.
+	OwnedLabel = "rbackit/owned"
+
+	format = 1
+)
+
+// Mode is how an owner holds an object.
+type Mode string
+
+// The modes, as they are stored.
+const (
+	Exclusive   Mode = "Exclusive"
+	Shared      Mode = "Shared"
+	Contributor Mode = "Contributor"
+)
+
+// ErrCopied says that a claim names another dependent, and is void. Any other error of Decode means unreadable.
+var ErrCopied = errors.New("it was copied from another object")
+
+// Owner converts to and from ownership.Ref.
+type Owner struct {
+	Group     string    `json:"group,omitempty"`
+	Kind      string    `json:"kind"`
+	Namespace string    `json:"namespace,omitempty"`
+	Name      string    `json:"name"`
+	UID       types.UID `json:"uid,omitempty"`
+}
+
+// Claim is the annotation's content.
+type Claim struct {
+	Manager string `json:"manager"`
+	Owner   Owner  `json:"owner"`
+	Scope   string `json:"scope,omitempty"`
+	Mode    Mode   `json:"mode"`
+	// Namespace and Name are the dependent's.
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+}
+
+type envelope struct {
+	Format int `json:"format"`
+	Claim
+}
+
+// ID stands for a manager and an owner. The UID is left out, so that an owner restored from a backup keeps its ID.
+func ID(manager string, owner Owner) string {
+	return Hash(manager, owner.Group, owner.Kind, owner.Namespace, owner.Name)
+}
+
+// Hash returns, in hex, the first 128 bits of the SHA-256 of the parts, each followed by a NUL.
+func Hash(parts ...string) string {
+	text := make([]byte, 0, 256)
+	for _, part := range parts {
+		text = append(append(text, part...), 0)
+	}
+	sum := sha256.Sum256(text)
+	return hex.EncodeToString(sum[:16])
+}
+
+// Encode returns the annotation's value.
+func (c Claim) Encode() string {
+	text, _ := json.Marshal(envelope{format, c}) // strings always marshal
+	return string(text)
+}
+
+// Decode reads the annotation that dependent has under key.
+func Decode(key, text string, dependent types.NamespacedName) (Claim, error) {
+	var stored envelope
+	err := json.Unmarshal([]byte(text), &stored)
+	switch c := stored.Claim; {
+	case stored.Format > format:
+		return Claim{}, fmt.Errorf("it has format %d, from a newer rbackit", stored.Format)
+	case err != nil:
+		return Claim{}, errors.New("it is not the JSON of a claim")
+	case stored.Format != format || !c.Complete():
+		return Claim{}, errors.New("a field is missing or wrong")
+	case key != Prefix+ID(c.Manager, c.Owner):
+		return Claim{}, errors.New("its key belongs to another manager or owner")
+	case c.Namespace != dependent.Namespace || c.Name != dependent.Name:
+		return Claim{}, ErrCopied
+	default:
+		return c, nil
+	}
+}
+
+// Complete reports whether c has all that a claim needs.
+func (c Claim) Complete() bool {
+	return c.Manager != "" && c.Owner.Kind != "" && c.Owner.Name != "" && c.Name != "" &&
+		(c.Mode == Exclusive || c.Mode == Shared || c.Mode == Contributor)
+}
+
+// Stamp returns labels and annotations with an encoded claim in them. It writes into neither.
+func Stamp(labels, annotations map[string]string, key, text, scopeHash string) (_, _ map[string]string, changed bool) {
+	if annotations[key] == text && labels[key] == scopeHash && labels[OwnedLabel] == "true" {
+		return labels, annotations, false
+	}
+	labels, _ = merge.Labels(labels, map[string]string{key: scopeHash, OwnedLabel: "true"})
+	annotations, _ = merge.Annotations(annotations, map[string]string{key: text})
+	return labels, annotations, true
+}
+
+// Unstamp returns labels and annotations without the claim under key. It writes into neither.
+func Unstamp(labels, annotations map[string]string, key string) (_, _ map[string]string, changed bool) {
+	_, labelled := labels[key]
+	if _, annotated := annotations[key]; !labelled && !annotated {
+		return labels, annotations, false
+	}
+	labels, annotations = maps.Clone(labels), maps.Clone(annotations)
+	delete(labels, key)
+	delete(annotations, key)
+	if !Any(annotations) {
+		delete(labels, OwnedLabel)
+	}
+	return labels, annotations, true
+}
+
+// Any reports whether annotations hold a claim, be it void or unreadable.
+func Any(annotations map[string]string) bool {
+	for key := range annotations {
+		if strings.HasPrefix(key, Prefix) {
+			return true
+		}
+	}
+	return false
+}
