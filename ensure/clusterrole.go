@@ -1,0 +1,23 @@
+package ensure
+
+import (
+	"context"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/rbackit/rbackit/internal/fields"
+)
+
+// EnsureClusterRole is [Ensurer.EnsureRole] for a ClusterRole. Its AggregationRule becomes desired's. With one, rules are
+// neither compared nor written: the cluster fills them in.
+func (e *Ensurer) EnsureClusterRole(ctx context.Context, desired *rbacv1.ClusterRole, opts ...Option) (Result, error) {
+	return e.Ensure(ctx, desired, opts...)
+}
+
+var clusterRoles = builtInKind(
+	kind{gvk: rbacv1.SchemeGroupVersion.WithKind("ClusterRole"), takes: additiveRules, checkName: fields.PathSegment},
+	func(r *rbacv1.ClusterRole) fields.Fields {
+		return fields.Fields{Rules: r.Rules, Aggregation: r.AggregationRule}
+	},
+	func(r *rbacv1.ClusterRole, f fields.Fields) { r.Rules, r.AggregationRule = f.Rules, f.Aggregation },
+)

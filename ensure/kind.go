@@ -1,0 +1,176 @@
+package ensure
+
+import (
+	"encoding/json"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	strictjson "sigs.k8s.io/json"
+
+	"github.com/rbackit/rbackit/internal/fields"
+	"github.com/rbackit/rbackit/internal/object"
+)
+
+// kind describes a kind to the one write path. A value is never changed once it is made.
+type kind struct {
+	gvk        schema.GroupVersionKind
+	namespaced bool
+	form       form
+	binds      bool // it is a binding
+	takes      flag // the options for its body
+	checkName  func(string) []string
+
+	empty func() client.Object
+	read  func(client.Object) fields.Fields
+	// with returns a copy of the object that has the given fields. The two may share memory.
+	with func(client.Object, fields.Fields) client.Object
+}
+
+// form is how objects of a kind are held in memory.
+type form uint8
+
+const (
+	builtIn form = iota
+	typedForm
+	unstructuredForm
+	metadataForm
+	ownerForm // only what the finalizer needs, so no other call may build on it
+)
+
+func (k *kind) sameForm(other *kind) bool { return k.gvk == other.gvk && k.form == other.form }
+
+// blank returns an object that has only its name.
+func (k *kind) blank(key client.ObjectKey) client.Object {
+	obj := k.empty()
+	obj.SetNamespace(key.Namespace)
+	obj.SetName(key.Name)
+	return obj
+}
+
+// builtInKind completes k with the two functions that map the body of its Go type.
+func builtInKind[T any, P interface {
+	*T
+	client.Object
+}](k kind, read func(P) fields.Fields, write func(P, fields.Fields)) *kind {
+	k.empty = func() client.Object { return P(new(T)) }
+	k.read = func(obj client.Object) fields.Fields {
+		f := read(obj.(P))
+		f.Metadata = metadataOf(obj)
+		return f
+	}
+	k.with = func(obj client.Object, f fields.Fields) client.Object {
+		shallow := *obj.(P)
+		write(&shallow, f)
+		setMetadata(P(&shallow), f.Metadata)
+		return P(&shallow)
+	}
+	return &k
+}
+
+func metadataOf(obj client.Object) fields.Metadata {
+	return fields.Metadata{
+		Namespace: obj.GetNamespace(), Labels: obj.GetLabels(), Annotations: obj.GetAnnotations(),
+		OwnerReferences: obj.GetOwnerReferences(), Finalizers: obj.GetFinalizers(),
+	}
+}
+
+func setMetadata(obj client.Object, m fields.Metadata) {
+	obj.SetLabels(m.Labels)
+	obj.SetAnnotations(m.Annotations)
+	obj.SetOwnerReferences(m.OwnerReferences)
+	obj.SetFinalizers(m.Finalizers)
+}
+
+// builtInOf returns the kind of a typed object that has built-in rules, or nil. It accepts nil pointers.
+func builtInOf(obj client.Object) (k *kind, isNil bool) {
+	switch typed := obj.(type) {
+	case *rbacv1.RoleBinding:
+		return roleBindings, typed == nil
+	case *rbacv1.ClusterRoleBinding:
+		return clusterRoleBindings, typed == nil
+	case *rbacv1.Role:
+		return roles, typed == nil
+	case *rbacv1.ClusterRole:
+		return clusterRoles, typed == nil
+	case *corev1.ServiceAccount:
+		return serviceAccounts, typed == nil
+	case *corev1.ConfigMap:
+		return configMaps, typed == nil
+	case *corev1.Secret:
+		return secrets, typed == nil
+	}
+	return nil, object.IsNil(obj)
+}
+
+// kindOf returns the description of obj's kind, which with an error may be nil. With metadataSuffices, a
+// PartialObjectMetadata stays one, so that it is read from a metadata cache.
+func (cl *cluster) kindOf(obj client.Object, metadataSuffices bool) (*kind, error) {
+	k, isNil := builtInOf(obj)
+	if isNil {
+		return k, fail(ErrInvalid, "it is nil: pass an object")
+	}
+	if k != nil {
+		return k, nil
+	}
+	gvk, err := object.Kind(obj, cl.client.Scheme())
+	if err != nil {
+		return nil, fail(ErrInvalid, "%w", err)
+	}
+	_, partial := obj.(*metav1.PartialObjectMetadata)
+	for _, k := range [...]*kind{serviceAccounts, roles, roleBindings, clusterRoles, clusterRoleBindings, configMaps, secrets} {
+		if k.gvk == gvk && partial && metadataSuffices {
+			return otherKind(gvk, k.namespaced, metadataForm, nil), nil
+		} else if k.gvk == gvk {
+			return k, nil
+		}
+	}
+	return cl.otherKindOf(obj, gvk)
+}
+
+// normalise returns desired in k's form, and with nothing left for the server to convert.
+func (k *kind) normalise(desired client.Object) (client.Object, error) {
+	switch typed := desired.(type) {
+	case *unstructured.Unstructured:
+		converted, err := k.convert(typed)
+		if err != nil {
+			return nil, fail(ErrInvalid, "%w: correct the object", err)
+		}
+		desired = converted
+	case *metav1.PartialObjectMetadata:
+		if k.form != metadataForm {
+			return nil, fail(ErrInvalid, "a PartialObjectMetadata has no body to ensure: use EnsureMetadata")
+		}
+	}
+	if secret, ok := desired.(*corev1.Secret); ok {
+		return withoutStringData(secret), nil
+	}
+	return desired, nil
+}
+
+// convert goes through JSON because a hand-written Unstructured may hold values that its own methods panic on or skip.
+func (k *kind) convert(desired *unstructured.Unstructured) (client.Object, error) {
+	text, err := json.Marshal(desired.Object)
+	if err != nil {
+		return nil, err
+	}
+	converted := k.empty()
+	if k.form != builtIn {
+		if err := json.Unmarshal(text, &metav1.PartialObjectMetadata{}); err != nil {
+			return nil, err
+		}
+		return converted, json.Unmarshal(text, converted)
+	}
+	// A misspelt resourceNames would grant every object. A live object may have fields of a newer server.
+	unknown, err := strictjson.UnmarshalStrict(text, converted)
+	if err == nil && !isLiveCopy(converted) {
+		err = errors.Join(unknown...)
+	}
+	return converted, err
+}
+
+func isLiveCopy(obj client.Object) bool { return obj.GetUID() != "" || obj.GetResourceVersion() != "" }

@@ -1,0 +1,130 @@
+package ensure
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/fields"
+	"github.com/rbackit/rbackit/internal/object"
+	"github.com/rbackit/rbackit/retry"
+)
+
+// Option changes what a call does. Given to a call that it cannot apply to, it is [ErrInvalid]. Given to [New],
+// [Ensurer.With] or [Ensurer.For] it is a default, and such calls ignore it.
+type Option func(*settings)
+
+// PruneStale says that desired is all that this manager, and owner if there is one, wants on the object. Labels,
+// annotations, subjects, secrets and data that it added earlier and no longer wants go; others' stay. To know which are
+// which it keeps a record in an annotation.
+func PruneStale() Option { return func(s *settings) { s.set(pruneStale) } }
+
+// Exact makes a binding's subjects, or the data of a ConfigMap or Secret, exactly as desired, whoever added the rest. It
+// never affects metadata.
+func Exact() Option { return func(s *settings) { s.set(exact) } }
+
+// AdditiveRules adds the desired rules that a role does not cover, and removes none, even with [PruneStale].
+func AdditiveRules() Option { return func(s *settings) { s.set(additiveRules) } }
+
+// WithoutLabels removes these labels, whoever set them, and even if desired has them.
+func WithoutLabels(keys ...string) Option {
+	return func(s *settings) { s.withoutLabels = s.without(withoutLabels, s.withoutLabels, keys) }
+}
+
+// WithoutAnnotations removes these annotations, whoever set them, and even if desired has them.
+func WithoutAnnotations(keys ...string) Option {
+	return func(s *settings) { s.withoutAnnotations = s.without(withoutAnnotations, s.withoutAnnotations, keys) }
+}
+
+func (s *settings) without(option flag, earlier, keys []string) []string {
+	s.set(option)
+	if i := slices.IndexFunc(keys, fields.Reserved); i >= 0 {
+		s.refuse("%s cannot remove %q, which is rbackit's own: release the claim with EnsureAbsent", option, keys[i])
+	}
+	return slices.Concat(earlier, keys)
+}
+
+// Recreate deletes and creates an object that differs in an immutable field, once a server dry run has shown that the
+// create will pass. Others' labels, annotations and data carry over. Others' subjects do not, since nobody gave them the
+// new role; Changes lists them. An object with finalizers or another's claim is refused.
+//
+// Cancelling the context does not stop it half way. If the create fails it tries to put the old object back, and the
+// error says how that went.
+func Recreate() Option { return func(s *settings) { s.set(recreate) } }
+
+// UpdateOnly skips an object that does not exist.
+func UpdateOnly() Option { return func(s *settings) { s.set(updateOnly) } }
+
+// MetadataOnly sets the labels and annotations of an existing object of any kind, and skips one that does not exist. It
+// never deletes, and prunes nothing else. With an owner it keeps the mode and scope of that owner's claim; where there
+// is none it acts as [Contribute] does.
+func MetadataOnly() Option { return func(s *settings) { s.set(metadataOnly) } }
+
+// DryRun stores nothing: Changes is the diff, and the server checks the write.
+func DryRun() Option { return func(s *settings) { s.set(dryRun) } }
+
+// MergeWith lets Ensure write objects of type T, a kind that it has no rules for. A missing object is created as
+// desired. For an existing one, labels and annotations are merged as usual, and then merge brings the rest of live to
+// what desired wants. Both are copies. It should leave the server's defaults in place, or every call sends a patch.
+func MergeWith[T client.Object](merge func(live, desired T) error) Option {
+	return func(s *settings) {
+		s.set(mergeWith)
+		if merge == nil {
+			s.refuse("%s was given a nil function: pass one", mergeWith)
+		}
+		s.mergers = append(slices.Clip(s.mergers), mergerOf[T](merge))
+	}
+}
+
+// Reader sets what reads from the API server when the cache will not do, such as the manager's GetAPIReader(). The
+// default is an Unstructured read on the client, which skips the cache unless the client sets Cache.Unstructured. Such
+// a client needs this option.
+func Reader(live client.Reader) Option {
+	return func(s *settings) {
+		if s.reader = live; live == nil {
+			s.refuse("ensure.Reader was given nil: pass the manager's GetAPIReader()")
+		}
+	}
+}
+
+// Uncached always reads these kinds from the API server, so that no informer is started for them, and the operator
+// needs no right to watch them.
+func Uncached(kinds ...client.Object) Option {
+	return func(s *settings) {
+		for _, kind := range s.kinds("ensure.Uncached", kinds) {
+			if gvk, err := object.Kind(kind, s.scheme); err != nil {
+				s.refuse("ensure.Uncached: %v", err)
+			} else {
+				s.uncached = append(slices.Clip(s.uncached), gvk.GroupKind())
+			}
+		}
+	}
+}
+
+// Retry sets when a write is tried again. Calls share a write only if their policies agree.
+func Retry(policy retry.Policy) Option {
+	return func(s *settings) { s.retry = &policy }
+}
+
+// Observe calls observer with every Result, on the caller's goroutine, before the call returns. Observers add up.
+func Observe(observer func(context.Context, Result)) Option {
+	return func(s *settings) {
+		if observer == nil {
+			s.refuse("ensure.Observe was given a nil function: pass one")
+			return
+		}
+		s.observers = append(slices.Clip(s.observers), observer)
+	}
+}
+
+// Events records an event for each write and each failure, on the owner if there is one, and otherwise on the object.
+// The reason is Created, Patched, Recreated, Deleted or Failed. A dry run records none.
+func Events(recorder events.EventRecorder) Option {
+	return func(s *settings) {
+		if s.recorder = recorder; recorder == nil {
+			s.refuse("ensure.Events was given nil: pass the manager's GetEventRecorder(name)")
+		}
+	}
+}

@@ -1,0 +1,102 @@
+package ensure
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/object"
+	"github.com/rbackit/rbackit/ownership"
+)
+
+// OwnedBy puts owner's exclusive claim on the object, and a native controller reference too wherever one is legal. An
+// owner with the same name and a new UID is the same owner. Removals skip an object that owner does not hold.
+//
+// No Sync prunes a claim that was made this way, and no finalizer goes on the owner: the claim is released by
+// [Ensurer.EnsureAbsent], [Ensurer.Finalize] or the [Collector]. A [Set] that adds the object takes it over.
+func OwnedBy(owner client.Object) Option {
+	return func(s *settings) {
+		s.set(ownedBy)
+		if s.owner = owner; object.IsNil(owner) {
+			s.owner = nil
+			s.refuse("the owner is nil: pass the object that is being reconciled")
+		}
+	}
+}
+
+// Anchor gives the object a native reference to clusterScoped wherever its owner cannot be one, so that tools such as
+// Argo CD show it, and uninstalling the anchor removes it.
+func Anchor(clusterScoped client.Object) Option {
+	return func(s *settings) {
+		s.set(anchor)
+		if object.IsNil(clusterScoped) || clusterScoped.GetNamespace() != "" {
+			s.refuse("%s needs a cluster-scoped object, since a reference across namespaces gets the dependent deleted: pass one", anchor)
+		}
+		s.anchor = clusterScoped
+	}
+}
+
+// Shared makes the owner one of many, by claims alone. One that leaves takes its recorded entries along, and the last
+// deletes the object. It implies [PruneStale], and excludes [Exact]. Sharers must want the same rules and values.
+//
+// It is good for hundreds of owners. Beyond that, give the binding one owner, and add and remove subjects.
+func Shared() Option { return func(s *settings) { s.set(shared) } }
+
+// ForeignPolicy says what to do about an existing object that the owner does not hold.
+type ForeignPolicy int
+
+const (
+	// Refuse leaves the object alone, and fails with [ErrNotOwned]. It is the default.
+	Refuse ForeignPolicy = iota
+	// Skip leaves the object alone, and reports Skipped.
+	Skip
+	// Contribute adds entries and records them. Releasing removes those entries, never the object. It sets no native
+	// reference and ignores [Exact] and [Recreate]. Changing rules, or a value that it did not add, is [ErrNotOwned].
+	Contribute
+	// Adopt makes the object the owner's, to be deleted with it. It never takes one from another owner.
+	Adopt
+)
+
+// WhenForeign sets the [ForeignPolicy]. An unclaimed object whose native controller is the owner is always adopted.
+func WhenForeign(policy ForeignPolicy) Option {
+	return func(s *settings) {
+		s.set(whenForeign)
+		if s.foreign = policy; policy < Refuse || policy > Adopt {
+			s.refuse("%s was given %d: use Refuse, Skip, Contribute or Adopt", whenForeign, policy)
+		}
+	}
+}
+
+// AdoptMatching is for upgrades, and for [Ensurer.For] only. Objects that match selector, carry no claim and have no
+// other controller count as the Set's, and are deleted if it does not want them. So selector must match that Set's
+// objects alone, in the whole cluster.
+func AdoptMatching(selector labels.Selector) Option {
+	return func(s *settings) {
+		s.set(adoptMatching)
+		s.adopt = selector
+	}
+}
+
+// Manages lists the kinds that [Set.Sync], [Ensurer.Finalize] and the [Collector] look through, which they need. It is
+// for [New] and [Ensurer.With] only, and adds up. Keep a kind listed for as long as a cluster may hold objects of it.
+func Manages(kinds ...client.Object) Option {
+	return func(s *settings) {
+		s.set(manages)
+		s.manages = slices.Concat(s.manages, s.kinds(manages.String(), kinds))
+	}
+}
+
+// WithoutFinalizer keeps Sync from putting a finalizer on the owner. Clean-up is left to [Ensurer.Finalize] or the
+// [Collector].
+func WithoutFinalizer() Option { return func(s *settings) { s.set(withoutFinalizer) } }
+
+// Trust sets which claims to believe; the default is all. A claim that policy rejects leads to no write: it is not
+// released, keeps nothing alive, and is not made in the first place.
+func Trust(policy ownership.Policy) Option {
+	return func(s *settings) {
+		if s.trust = policy; policy == nil {
+			s.refuse("ensure.Trust was given a nil policy: pass one")
+		}
+	}
+}

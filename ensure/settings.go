@@ -1,0 +1,153 @@
+package ensure
+
+import (
+	"context"
+	"math/bits"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/object"
+	"github.com/rbackit/rbackit/ownership"
+	"github.com/rbackit/rbackit/retry"
+)
+
+// flag is a set of the options that do not apply everywhere.
+type flag uint32
+
+const (
+	pruneStale flag = 1 << iota
+	exact
+	additiveRules
+	withoutLabels
+	withoutAnnotations
+	recreate
+	updateOnly
+	metadataOnly
+	dryRun
+	mergeWith
+	ownedBy
+	anchor
+	shared
+	whenForeign
+	withoutFinalizer
+	adoptMatching
+	manages
+)
+
+// describe returns the name of the first option in f, and where it applies.
+func (f flag) describe() (name, where string) {
+	const ensuring, owned = "ensuring an object", "a call with an owner"
+	option := [...][2]string{
+		{"PruneStale", ensuring},
+		{"Exact", "ensuring a whole binding, ConfigMap or Secret that is not Shared"},
+		{"AdditiveRules", "ensuring a whole role"},
+		{"WithoutLabels", ensuring},
+		{"WithoutAnnotations", ensuring},
+		{"Recreate", "ensuring a whole binding, ConfigMap or Secret"},
+		{"UpdateOnly", ensuring},
+		{"MetadataOnly", ensuring},
+		{"DryRun", "a single call or a whole Set"},
+		{"MergeWith", "ensuring a whole object of its own type, of a kind without built-in rules"},
+		{"OwnedBy", "a call outside a Set"},
+		{"Anchor", owned},
+		{"Shared", owned},
+		{"WhenForeign", owned},
+		{"WithoutFinalizer", owned},
+		{"AdoptMatching", "For"},
+		{"Manages", "New and With"},
+	}[bits.TrailingZeros32(uint32(f))]
+	return "ensure." + option[0], option[1]
+}
+
+func (f flag) String() string {
+	name, _ := f.describe()
+	return name
+}
+
+func (f flag) has(other flag) bool { return f&other != 0 }
+
+// misplaced is the error for the first option in f.
+func (f flag) misplaced() error {
+	name, where := f.describe()
+	return fail(ErrInvalid, "%s applies only to %s: drop it here", name, where)
+}
+
+// settings is the sum of layers of options. Layers share slices, so an option must not append in place.
+type settings struct {
+	flags flag // of all layers
+	given flag // of the last layer
+	err   error
+
+	scheme    *runtime.Scheme
+	reader    client.Reader
+	uncached  []schema.GroupKind
+	retry     *retry.Policy
+	observers []func(context.Context, Result)
+	recorder  events.EventRecorder
+
+	withoutLabels, withoutAnnotations []string
+	mergers                           []merger
+
+	owner, anchor client.Object
+	foreign       ForeignPolicy
+	adopt         labels.Selector
+	manages       []client.Object
+	trust         ownership.Policy
+}
+
+// with adds a layer to s, whose own given must be zero.
+func (s *settings) with(opts []Option) *settings {
+	if len(opts) == 0 {
+		return s
+	}
+	layer := *s
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&layer)
+		}
+	}
+	return &layer
+}
+
+func (s *settings) set(option flag) {
+	s.flags |= option
+	s.given |= option
+}
+
+// refuse makes every call with these settings fail.
+func (s *settings) refuse(format string, args ...any) {
+	if s.err == nil {
+		s.err = fail(ErrInvalid, format, args...)
+	}
+}
+
+// kinds checks the arguments of an option that takes empty objects.
+func (s *settings) kinds(option string, kinds []client.Object) []client.Object {
+	if slices.ContainsFunc(kinds, object.IsNil) {
+		s.refuse("%s was given nil: pass empty objects, such as &corev1.Secret{}", option)
+		return nil
+	}
+	return kinds
+}
+
+func (s *settings) isUncached(k *kind) bool {
+	return len(s.uncached) > 0 && slices.Contains(s.uncached, k.gvk.GroupKind())
+}
+
+func (s *settings) retryPolicy() retry.Policy {
+	if s.retry == nil {
+		return retry.Policy{}
+	}
+	return *s.retry
+}
+
+func (s *settings) retriesLike(other *settings) bool {
+	a, b := s.retryPolicy(), other.retryPolicy()
+	return s.retry == other.retry ||
+		a.Retriable == nil && b.Retriable == nil && a.Attempts == b.Attempts && a.Base == b.Base && a.Max == b.Max
+}

@@ -1,0 +1,60 @@
+// Package fields merges, compares and patches the parts of an object that rbackit manages, for all kinds at once.
+//
+// A Fields shares its maps and slices with the object that it was read from, which may belong to a cache. So no method
+// writes into them: it replaces them, and reports that it did. Finding nothing to change is the same code as changing.
+package fields
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rbackit/rbackit/internal/claim"
+	"github.com/rbackit/rbackit/internal/record"
+)
+
+// Metadata is what every kind has.
+type Metadata struct {
+	Namespace           string // only read: it completes subjects
+	Labels, Annotations map[string]string
+	OwnerReferences     []metav1.OwnerReference
+	Finalizers          []string
+}
+
+// Fields is the managed part of an object. What its kind lacks is zero.
+type Fields struct {
+	Metadata
+
+	RoleRef  *rbacv1.RoleRef
+	Subjects []rbacv1.Subject
+
+	Rules       []rbacv1.PolicyRule
+	Aggregation *rbacv1.AggregationRule
+
+	Secrets     []corev1.ObjectReference
+	PullSecrets []corev1.LocalObjectReference
+	Automount   *bool
+
+	Text       map[string]string // a ConfigMap's data
+	Binary     map[string][]byte // a ConfigMap's binaryData
+	SecretData map[string][]byte
+	SecretType corev1.SecretType
+	Immutable  *bool
+}
+
+// Reserved reports whether a label or annotation key is rbackit's own.
+func Reserved(key string) bool {
+	return key == claim.OwnedLabel || strings.HasPrefix(key, claim.Prefix) || strings.HasPrefix(key, record.Prefix)
+}
+
+// Revoke takes away all that f grants.
+func (f *Fields) Revoke() (changed bool) {
+	changed = len(f.Subjects) > 0 || len(f.Rules) > 0 || f.Aggregation != nil
+	f.Subjects, f.Rules, f.Aggregation = nil, nil, nil
+	return changed
+}
+
+// Sealed reports whether the server refuses changes to f's data.
+func (f *Fields) Sealed() bool { return f.Immutable != nil && *f.Immutable }
