@@ -1,0 +1,71 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/rbackit/rbackit/ensure"
+	"github.com/rbackit/rbackit/internal/requestlog"
+)
+
+func (s *stage) say(format string, args ...any) {
+	_, _ = fmt.Fprintf(s.out, format+"\n", args...)
+}
+
+// report prints results, each with the requests that it cost, and returns how
+// many requests were sent since the last report.
+func (s *stage) report(results ...ensure.Result) int {
+	rest := s.requests.Take()
+	total := len(rest)
+	for _, result := range results {
+		var own requestlog.Requests
+		own, rest = split(rest, result)
+		var diff []ensure.Change
+		if result.DryRun {
+			diff, result.Changes = result.Changes, nil // the one-line form cuts a long list short
+		}
+		s.say("  %s  [%s]", result, cost(own))
+		for _, change := range diff {
+			s.say("      %s", change)
+		}
+		if result.Err == nil {
+			s.touched[objectID{result.Kind, result.Key}] = true
+		}
+	}
+	if len(rest) > 0 {
+		s.say("  and: %s", rest)
+	}
+	return total
+}
+
+func split(requests requestlog.Requests, result ensure.Result) (own, rest requestlog.Requests) {
+	for _, r := range requests {
+		if r.Resource == resourceOf(result.Kind) && r.Namespace == result.Key.Namespace && r.Name == result.Key.Name {
+			own = append(own, r)
+		} else {
+			rest = append(rest, r)
+		}
+	}
+	return own, rest
+}
+
+func cost(requests requestlog.Requests) string {
+	if len(requests) == 0 {
+		return "no request"
+	}
+	verbs := requests.Verbs()
+	for i, r := range requests {
+		if r.Status >= http.StatusBadRequest {
+			verbs[i] = fmt.Sprintf("%s %d", r.Verb, r.Status)
+		}
+	}
+	return count(len(requests), "request") + ": " + strings.Join(verbs, ", ")
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

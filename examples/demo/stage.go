@@ -1,0 +1,82 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/ensure"
+	"github.com/rbackit/rbackit/internal/requestlog"
+)
+
+// managerName is the operator that the demo plays.
+const managerName = "rbackit-demo"
+
+// stage is what a chapter plays on: an operator whose requests are counted,
+// and an admin whose requests are not.
+type stage struct {
+	cluster cluster
+	out     io.Writer
+
+	rbac     *ensure.Ensurer
+	operator client.Client // reads from the cache, as a manager's client does
+	requests requestlog.Log
+	admin    client.Client
+
+	cache   cache.Cache
+	cached  map[string]bool // by kind
+	touched map[objectID]bool
+	close   func()
+}
+
+// objectID names an object of one of the seven kinds.
+type objectID struct {
+	kind string
+	key  client.ObjectKey
+}
+
+func newStage(ctx context.Context, target cluster, out io.Writer) (*stage, error) {
+	s := &stage{cluster: target, out: out, cached: map[string]bool{}, touched: map[objectID]bool{}}
+	var err error
+	if s.admin, err = client.New(target.config, client.Options{}); err != nil {
+		return nil, err
+	}
+	if s.cache, err = cache.New(target.config, cache.Options{}); err != nil {
+		return nil, err
+	}
+	s.operator, err = client.New(s.requests.Wrap(target.config), client.Options{Cache: &client.CacheOptions{Reader: s.cache}})
+	if err != nil {
+		return nil, err
+	}
+	s.rbac = ensure.New(s.operator, managerName)
+
+	ctx, cancel := context.WithCancel(ctx)
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		_ = s.cache.Start(ctx) // fails only when started twice
+	}()
+	s.close = func() {
+		cancel()
+		<-stopped
+	}
+	return s, nil
+}
+
+// createNamespace makes a missing namespace on the demo's own control plane.
+// It never does on the user's cluster.
+func (s *stage) createNamespace(ctx context.Context, name string) error {
+	if s.cluster.own == nil {
+		return nil
+	}
+	err := s.admin.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
+	if client.IgnoreAlreadyExists(err) != nil {
+		return fmt.Errorf("create namespace %q: %w", name, err)
+	}
+	return nil
+}
