@@ -33,7 +33,7 @@ func Parse(name string, data []byte) ([]*unstructured.Unstructured, error) {
 	}
 	documents, err := splitDocuments(text)
 	if err != nil {
-		return nil, fmt.Errorf("%s: document %d: %w", name, len(documents)+1, err)
+		return nil, fmt.Errorf("%s: document %d: %w", name, len(documents)+1, withHint(err, text))
 	}
 
 	var objects []*unstructured.Unstructured
@@ -47,7 +47,7 @@ func Parse(name string, data []byte) ([]*unstructured.Unstructured, error) {
 		objects = append(objects, found...)
 	}
 	if len(errs) > 0 {
-		return nil, errors.Join(errs...)
+		return nil, withHint(errors.Join(errs...), text)
 	}
 	return objects, nil
 }

@@ -3,6 +3,7 @@ package manifest
 import (
 	"fmt"
 	"math"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -61,6 +62,9 @@ func (c *converter) mapping(node *yaml.Node) (any, error) {
 		if key.Kind != yaml.ScalarNode {
 			return nil, fmt.Errorf("line %d: a key is not text: if this is a {{ template }}, render it first", line)
 		}
+		if strings.HasPrefix(key.Value, noBreakSpace) {
+			return nil, fmt.Errorf("line %d: indented with no-break spaces", line)
+		}
 		if first, seen := lines[key.Value]; seen {
 			return nil, duplicateKey(key.Value, line, first, c.depth == 1)
 		}
@@ -112,6 +116,10 @@ func scalar(node *yaml.Node) (any, error) {
 	case "!!null":
 		return nil, nil
 	case "!!str":
+		// It looks like a space, and would make the verb in [get, list] one that grants nothing.
+		if node.Style == 0 && strings.Trim(node.Value, noBreakSpace) != node.Value {
+			return nil, fmt.Errorf("line %d: a value starts or ends with a no-break space: remove it, or put the value in quotes", node.Line)
+		}
 		// kubectl reads YAML 1.1, where a bare yes or off is a boolean.
 		var flag bool
 		if node.Style == 0 && len(node.Value) <= len("off") && node.Decode(&flag) == nil {
