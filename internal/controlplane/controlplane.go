@@ -88,6 +88,8 @@ func (p *ControlPlane) start(ctx context.Context, crdPaths []string) error {
 		p.etcd.cut()
 	})
 	config, err := p.env.Start()
+	// envtest makes webhook certificates unasked, in a folder that no leash clears.
+	err = errors.Join(err, p.env.WebhookInstallOptions.Cleanup())
 	if !disarm() {
 		return ctx.Err()
 	}
@@ -231,8 +233,7 @@ func (p *ControlPlane) Stop() error {
 	if p.env != nil {
 		errs = append(errs,
 			unlessGone(p.env.ControlPlane.APIServer.Stop()),
-			unlessGone(p.env.ControlPlane.Etcd.Stop()),
-			p.env.WebhookInstallOptions.Cleanup())
+			unlessGone(p.env.ControlPlane.Etcd.Stop()))
 	}
 	if p.log != nil {
 		errs = append(errs, p.log.Close())

@@ -100,6 +100,8 @@ func TestServersListenOnLoopbackAndDieWithTheirKilledParent(t *testing.T) {
 	require.NoError(t, host.Process.Kill())
 	require.Error(t, host.Wait())
 	requireNothingLeft(t, scratch)
+	certificates, _ := filepath.Glob(filepath.Join(scratch, "envtest-*"))
+	assert.Empty(t, certificates)
 }
 
 func TestASignalDuringStartUpEndsTheProgramAndItsServers(t *testing.T) {
