@@ -1,0 +1,60 @@
+package controller
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/ensure"
+	"github.com/rbackit/rbackit/examples/workload/api/v1alpha1"
+)
+
+// addCopies adds a copy of the credentials for each namespace that accepts one, and returns the source's name if it is
+// offered. What it does not add, Sync takes away: so a copy goes as soon as either end withdraws.
+func (r *Reconciler) addCopies(ctx context.Context, set *ensure.Set, workload *v1alpha1.Workload, found *findings) (offered []string, err error) {
+	credentials := workload.Spec.Credentials
+	if credentials == nil {
+		return nil, nil
+	}
+	source := &corev1.Secret{}
+	err = r.client.Get(ctx, client.ObjectKey{Namespace: workload.Namespace, Name: credentials.SecretName}, source)
+	if client.IgnoreNotFound(err) != nil {
+		return nil, err
+	}
+	// Missing and withheld read the same, here and below, so that the status tells an author nothing of others' objects.
+	if source.Labels[v1alpha1.CredentialsLabel] != v1alpha1.CredentialsSource {
+		found.credentials.add("SourceNotOffered", "Secret "+credentials.SecretName+" is missing, or lacks the label "+
+			v1alpha1.CredentialsLabel+"="+v1alpha1.CredentialsSource)
+		return nil, nil
+	}
+
+	accept := v1alpha1.AcceptLabelPrefix + workload.Namespace
+	for _, name := range credentials.Namespaces {
+		namespace := &corev1.Namespace{}
+		if err := r.client.Get(ctx, client.ObjectKey{Name: name}, namespace); client.IgnoreNotFound(err) != nil {
+			return nil, err
+		}
+		if namespace.Labels[accept] != "true" || namespace.DeletionTimestamp != nil {
+			found.credentials.add("NotAccepted", "namespace "+name+" is missing, or lacks the label "+accept+"=true")
+			continue
+		}
+		// A Secret's type cannot be changed, hence Recreate.
+		set.Add(copyOf(source, workload, name), ensure.Exact(), ensure.Recreate())
+	}
+	return []string{source.Name}, nil
+}
+
+// copyOf leaves the source's metadata behind: controllers in the other namespace might act on it.
+func copyOf(source *corev1.Secret, workload *v1alpha1.Workload, namespace string) *corev1.Secret {
+	return &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: namespace,
+			Name:      v1alpha1.CopyName(workload.Namespace, workload.Name),
+			Labels:    map[string]string{v1alpha1.CredentialsLabel: v1alpha1.CredentialsCopy},
+		},
+		Type: source.Type,
+		Data: source.Data,
+	}
+}

@@ -1,0 +1,112 @@
+package controller_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/rbackit/rbackit/examples/workload/api/v1alpha1"
+)
+
+func TestExtrasRollTheirComponentAloneAndRemovingThemRollsItBack(t *testing.T) {
+	f := newFixture(t)
+	f.workload.Spec.ImagePullSecrets = pullSecrets("registry")
+	f.create(f.account("own"))
+	f.run()
+	plain, jobs := get(f, f.deployment("web")), get(f, f.deployment("jobs"))
+
+	f.respec(func(s *v1alpha1.WorkloadSpec) {
+		s.Components[0].ServiceAccountName = "own"
+		mountSettings(&s.Components[0], "/etc/settings")
+	})
+	web := get(f, plain)
+	pod := web.Spec.Template.Spec
+	assert.Equal(t, plain.Generation+1, web.Generation)
+	assert.Equal(t, "own", pod.ServiceAccountName)
+	require.Len(t, pod.Volumes, 2)
+	assert.Equal(t, "settings", pod.Volumes[1].ConfigMap.Name)
+	assert.Contains(t, pod.Containers[0].VolumeMounts, corev1.VolumeMount{Name: "settings", MountPath: "/etc/settings"})
+	require.Len(t, pod.InitContainers, 1)
+	assert.Equal(t, plain.Spec.Template.Spec.InitContainers, pod.InitContainers)
+
+	f.respec(func(s *v1alpha1.WorkloadSpec) { s.Components[0] = f.workload.Spec.Components[0] })
+	assert.Equal(t, plain.Spec, get(f, plain).Spec)
+	assert.Equal(t, jobs.ResourceVersion, get(f, jobs).ResourceVersion)
+}
+
+func TestAVolumesModeReturnsToTheDefaultWhenItIsUnset(t *testing.T) {
+	f := newFixture(t)
+	mountSettings(&f.workload.Spec.Components[0], "/etc/settings")
+	f.workload.Spec.Components[0].ExtraVolumes[0].ConfigMap.DefaultMode = ptr.To[int32](0o400)
+	mode := func() int32 { return *get(f, f.deployment("web")).Spec.Template.Spec.Volumes[1].ConfigMap.DefaultMode }
+	f.run()
+	assert.Equal(t, int32(0o400), mode())
+
+	f.respec(func(s *v1alpha1.WorkloadSpec) { s.Components[0].ExtraVolumes[0].ConfigMap.DefaultMode = nil })
+	assert.Equal(t, int32(0o644), mode())
+}
+
+func TestDriftInAPodIsPutRight(t *testing.T) {
+	f := newFixture(t)
+	f.run()
+	web := get(f, f.deployment("web"))
+	for name, drift := range map[string]func(*corev1.PodSpec){
+		"a changed field":    func(p *corev1.PodSpec) { p.Containers[0].Image = "other:1" },
+		"a field left unset": func(p *corev1.PodSpec) { p.NodeName = "node-1" },
+		"an added entry":     func(p *corev1.PodSpec) { p.Containers[0].Env = []corev1.EnvVar{{Name: "DEBUG"}} },
+		"a removed entry":    func(p *corev1.PodSpec) { p.InitContainers = nil },
+	} {
+		edit(f, web, func(d *appsv1.Deployment) { drift(&d.Spec.Template.Spec) })
+		await(f, web, func(c *assert.CollectT, d *appsv1.Deployment) { assert.Equal(c, web.Spec, d.Spec, name) })
+	}
+}
+
+func TestScalingAndRestartingAreLeftToOthersUntilReplicasIsSet(t *testing.T) {
+	f := newFixture(t)
+	f.run()
+	edit(f, f.deployment("web"), func(d *appsv1.Deployment) {
+		d.Spec.Replicas = ptr.To[int32](5)
+		d.Spec.Template.Annotations = map[string]string{"kubectl.kubernetes.io/restartedAt": "now"}
+	})
+	f.respec(func(s *v1alpha1.WorkloadSpec) { s.Components[0].Image = "web:2" })
+	web := get(f, f.deployment("web"))
+	assert.Equal(t, "web:2", web.Spec.Template.Spec.Containers[0].Image)
+	assert.Equal(t, int32(5), *web.Spec.Replicas)
+	assert.Contains(t, web.Spec.Template.Annotations, "kubectl.kubernetes.io/restartedAt")
+
+	f.respec(func(s *v1alpha1.WorkloadSpec) { s.Components[0].Replicas = ptr.To[int32](0) })
+	assert.Zero(t, *get(f, web).Spec.Replicas)
+}
+
+func TestARemovedComponentLosesItsDeployment(t *testing.T) {
+	f := newFixture(t)
+	f.run()
+	require.True(t, f.exists(t, f.deployment("jobs")))
+	f.respec(func(s *v1alpha1.WorkloadSpec) { s.Components = s.Components[:1] })
+	assert.False(t, f.exists(t, f.deployment("jobs")))
+	assert.True(t, f.exists(t, f.deployment("web")))
+}
+
+func TestAComponentThatCannotBeBuiltKeepsItsDeploymentAndHoldsUpNoOther(t *testing.T) {
+	f := newFixture(t)
+	f.run()
+	web := get(f, f.deployment("web"))
+	f.respec(func(s *v1alpha1.WorkloadSpec) {
+		mountSettings(&s.Components[0], "/tmp")
+		s.Components[1].Image = "jobs:2"
+	})
+	assert.Contains(t, f.awaitCondition(v1alpha1.Synced, "InvalidComponent").Message, `component web: container "main": mount path "/tmp" is taken`)
+	assert.Equal(t, web.ResourceVersion, get(f, web).ResourceVersion)
+	assert.Equal(t, "jobs:2", get(f, f.deployment("jobs")).Spec.Template.Spec.Containers[0].Image)
+}
+
+func TestPodsMeetTheRestrictedStandard(t *testing.T) {
+	f := newFixture(t) // its namespace enforces that standard
+	f.useEverything()
+	f.run()
+	f.create(&corev1.Pod{ObjectMeta: f.named("web"), Spec: get(f, f.deployment("web")).Spec.Template.Spec})
+}
