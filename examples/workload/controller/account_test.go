@@ -40,14 +40,14 @@ func TestTheManagedAccountMayReadItsWorkloadAndCredentialsOnly(t *testing.T) {
 	f.offer()
 	f.run()
 	exampletest.Eventually(t, func(c *assert.CollectT) {
-		assert.True(c, f.mayGet(c, managedName, "", "secrets", "key"))
-		assert.True(c, f.mayGet(c, managedName, v1alpha1.Group, "workloads", "app"))
+		assert.True(c, f.mayGet(c, "", "secrets", "key"))
+		assert.True(c, f.mayGet(c, v1alpha1.Group, "workloads", "app"))
 	})
-	assert.False(t, f.mayGet(t, managedName, "", "secrets", "other"))
-	assert.False(t, f.mayGet(t, managedName, v1alpha1.Group, "workloads", "other"))
+	assert.False(t, f.mayGet(t, "", "secrets", "other"))
+	assert.False(t, f.mayGet(t, v1alpha1.Group, "workloads", "other"))
 
 	f.respec(func(s *v1alpha1.WorkloadSpec) { s.Credentials = nil })
-	exampletest.Eventually(t, func(c *assert.CollectT) { assert.False(c, f.mayGet(c, managedName, "", "secrets", "key")) })
+	exampletest.Eventually(t, func(c *assert.CollectT) { assert.False(c, f.mayGet(c, "", "secrets", "key")) })
 }
 
 func TestDeletedDependentsComeBack(t *testing.T) {

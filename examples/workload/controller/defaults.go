@@ -12,7 +12,7 @@ import (
 //
 // A default that is missing here costs a patch on each reconcile, which stores nothing and so rolls no pod.
 func withServerDefaults(pod corev1.PodSpec) corev1.PodSpec {
-	pod.DeprecatedServiceAccount = pod.ServiceAccountName //nolint:staticcheck // the server mirrors the name into it
+	pod.DeprecatedServiceAccount = pod.ServiceAccountName // the server mirrors the name into it
 	pod.RestartPolicy = corev1.RestartPolicyAlways
 	pod.DNSPolicy = corev1.DNSClusterFirst
 	pod.SchedulerName = corev1.DefaultSchedulerName

@@ -169,10 +169,10 @@ func (f *fixture) deployment(component string) *appsv1.Deployment {
 	return &appsv1.Deployment{ObjectMeta: f.named("app-" + component)}
 }
 
-// mayGet asks the authorizer about an account of the fixture's namespace.
-func (f *fixture) mayGet(t require.TestingT, account, group, resource, name string) bool {
+// mayGet asks the authorizer about the managed account.
+func (f *fixture) mayGet(t require.TestingT, group, resource, name string) bool {
 	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-		User:               "system:serviceaccount:" + f.home + ":" + account,
+		User:               "system:serviceaccount:" + f.home + ":" + managedName,
 		ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "get", Group: group, Resource: resource, Namespace: f.home, Name: name},
 	}}
 	require.NoError(t, admin.Create(f.t.Context(), review))

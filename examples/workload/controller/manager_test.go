@@ -17,6 +17,7 @@ import (
 
 	"github.com/rbackit/rbackit/examples/workload/api/v1alpha1"
 	"github.com/rbackit/rbackit/internal/exampletest"
+	"github.com/rbackit/rbackit/internal/requestlog"
 )
 
 func TestARestartAndResyncsWithNothingChangedMakeNoWrite(t *testing.T) {
@@ -76,6 +77,24 @@ func TestTheShippedRightsAreEnoughToLeadAndToHandOver(t *testing.T) {
 
 	f.start(elect)
 	f.respec(func(s *v1alpha1.WorkloadSpec) { s.Components[0].Image = "web:2" })
+}
+
+// The release itself comes after the grace period, which is too long to wait for here.
+func TestTheCollectorAsksAfterAWorkloadThatLeftACopyBehind(t *testing.T) {
+	f := newFixture(t)
+	target := f.accepting()
+	f.offer(target)
+	f.run().stop()
+	edit(f, f.workload, func(w *v1alpha1.Workload) { w.Finalizers = nil })
+	f.delete(f.workload)
+
+	op := f.start()
+	var sent requestlog.Requests
+	exampletest.Eventually(t, func(c *assert.CollectT) {
+		sent = append(sent, op.requests.Take()...)
+		assert.Contains(c, sent.String(), "get workloads "+f.home+"/app")
+	})
+	assert.True(t, f.exists(t, f.copyIn(target)), "a restore may yet bring the Workload back")
 }
 
 func (f *fixture) awaitEvent(eventType, note string) {

@@ -55,7 +55,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, err
 	}
 	account := managedAccount(workload)
-	set.Add(account).Add(role(workload, offered)).Add(binding(workload), ensure.Exact(), ensure.Recreate())
+	set.Add(account).Add(role(workload, offered)).Add(binding(workload), ensure.Exact())
 	unreadErr := r.addDeployments(ctx, set, workload, account, found)
 
 	results, syncErr := set.Sync(ctx)

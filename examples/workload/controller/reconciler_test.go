@@ -163,7 +163,7 @@ func TestNothingWritesIntoTheWorkloadsSlices(t *testing.T) {
 	assert.Equal(t, *before, whole)
 	assert.Zero(t, volumes[len(volumes)-1])
 	assert.Zero(t, mounts[len(mounts)-1])
-	assert.Zero(t, command[len(command)-1])
+	assert.Empty(t, command[len(command)-1])
 }
 
 // withSpare appends a zero element to list, and returns the list as it was, with that element as its spare capacity.

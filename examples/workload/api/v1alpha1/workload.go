@@ -14,7 +14,7 @@ import (
 // +kubebuilder:printcolumn:name=Delivered,type=string,JSONPath=`.status.conditions[?(@.type=="CredentialsDelivered")].status`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63 && !self.metadata.name.contains('.')",message="the name must have at most 63 characters and no dot, since it labels and names pods"
-// +kubebuilder:validation:XValidation:rule="!(self.metadata.name + '-workload' in self.spec.components.filter(c, has(c.serviceAccountName)).map(c, c.serviceAccountName))",message="serviceAccountName must not name the managed account, NAME-workload: leave it unset to use that one"
+// +kubebuilder:validation:XValidation:rule="self.spec.components.all(c, !has(c.serviceAccountName) || c.serviceAccountName != self.metadata.name + '-workload')",message="serviceAccountName must not name the managed account, NAME-workload: leave it unset to use that one"
 type Workload struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
@@ -47,9 +47,11 @@ type WorkloadSpec struct {
 	Credentials *Credentials `json:"credentials,omitempty"`
 }
 
+// The rule below compares with "in": these names have no length limit, so "==" would exceed the server's cost budget.
+
 // Component is one Deployment.
 //
-// +kubebuilder:validation:XValidation:rule="!has(self.extraVolumeMounts) || has(self.extraVolumes) && self.extraVolumeMounts.all(m, m.name in self.extraVolumes.map(v, v.name))",message="each of extraVolumeMounts must name one of extraVolumes"
+// +kubebuilder:validation:XValidation:rule="!has(self.extraVolumeMounts) || has(self.extraVolumes) && self.extraVolumeMounts.all(m, self.extraVolumes.exists(v, m.name in [v.name]))",message="each of extraVolumeMounts must name one of extraVolumes"
 type Component struct {
 	// Name tells the component from the Workload's others.
 	// +kubebuilder:validation:MaxLength=63

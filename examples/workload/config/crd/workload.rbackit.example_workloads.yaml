@@ -2097,8 +2097,8 @@ spec:
                   x-kubernetes-validations:
                   - message: each of extraVolumeMounts must name one of extraVolumes
                     rule: '!has(self.extraVolumeMounts) || has(self.extraVolumes)
-                      && self.extraVolumeMounts.all(m, m.name in self.extraVolumes.map(v,
-                      v.name))'
+                      && self.extraVolumeMounts.all(m, self.extraVolumes.exists(v,
+                      m.name in [v.name]))'
                 maxItems: 16
                 minItems: 1
                 type: array
@@ -2240,8 +2240,8 @@ spec:
           rule: size(self.metadata.name) <= 63 && !self.metadata.name.contains('.')
         - message: 'serviceAccountName must not name the managed account, NAME-workload:
             leave it unset to use that one'
-          rule: '!(self.metadata.name + ''-workload'' in self.spec.components.filter(c,
-            has(c.serviceAccountName)).map(c, c.serviceAccountName))'
+          rule: self.spec.components.all(c, !has(c.serviceAccountName) || c.serviceAccountName
+            != self.metadata.name + '-workload')
     served: true
     storage: true
     subresources:
