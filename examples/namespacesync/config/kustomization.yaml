@@ -8,6 +8,3 @@ resources:
   - rbac/role.yaml
   - rbac/role_binding.yaml
   - deployment.yaml
-images:
-  - name: namespacesync
-    newTag: latest
