@@ -224,8 +224,8 @@ func counter(t require.TestingT, name, labelValue string) (sum float64) {
 	return sum
 }
 
-func reconciles(t require.TestingT, reconciler string) float64 {
-	return counter(t, "controller_runtime_reconcile_total", "namespacesync-"+reconciler)
+func namespaceReconciles(t require.TestingT) float64 {
+	return counter(t, "controller_runtime_reconcile_total", "namespacesync-namespace")
 }
 
 func named(namespace, name string) metav1.ObjectMeta {

@@ -18,12 +18,12 @@ import (
 func (f *fixture) restartAndSettle() {
 	f.stop()
 	f.take()
-	before := reconciles(f.t, "namespace")
+	before := namespaceReconciles(f.t)
 	f.start()
 	f.awaitRounds(before, 1)
 }
 
-// awaitRounds waits for n reconciles a namespace since the count was before, and for the other reconcilers to have run.
+// awaitRounds waits for n reconciles a namespace since the count was before.
 func (f *fixture) awaitRounds(before float64, n int) {
 	var all corev1.NamespaceList
 	require.NoError(f.t, f.admin.List(f.ctx, &all))
@@ -33,7 +33,7 @@ func (f *fixture) awaitRounds(before float64, n int) {
 			live++
 		}
 	}
-	f.eventually(func(c *assert.CollectT) { assert.GreaterOrEqual(c, int(reconciles(c, "namespace")-before), n*live) })
+	f.eventually(func(c *assert.CollectT) { assert.GreaterOrEqual(c, int(namespaceReconciles(c)-before), n*live) })
 }
 
 func TestARestartOrResyncWithNothingChangedMakesNoRequestButLists(t *testing.T) {
@@ -56,7 +56,7 @@ func TestARestartOrResyncWithNothingChangedMakesNoRequestButLists(t *testing.T) 
 	}
 
 	f.restartAndSettle()
-	f.awaitRounds(reconciles(t, "namespace"), 2)
+	f.awaitRounds(namespaceReconciles(t), 2)
 
 	// The status that reports this comes after everything above, and is the only write that it needs.
 	f.patch(config(), `{"spec": {"scc": {"allowed": ["anyuid", "unused"]}}}`)

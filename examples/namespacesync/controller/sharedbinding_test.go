@@ -55,7 +55,7 @@ func TestTheSharedBindingIsRepairedWithoutWakingTheNamespaces(t *testing.T) {
 	f.start()
 	f.awaitSynced(20)
 	f.restartAndSettle()
-	woken := reconciles(t, "namespace")
+	woken := namespaceReconciles(t)
 	f.take()
 
 	f.delete(sharedBinding())
@@ -70,7 +70,7 @@ func TestTheSharedBindingIsRepairedWithoutWakingTheNamespaces(t *testing.T) {
 	assert.Subset(t, get(t, f, sharedBinding()).Subjects, []rbacv1.Subject{alice(), builder})
 	assert.Equal(t, []string{"patch", "patch"}, f.take().Writes().Verbs())
 
-	assert.Less(t, int(reconciles(t, "namespace")-woken), len(namespaces))
+	assert.Less(t, int(namespaceReconciles(t)-woken), len(namespaces))
 }
 
 func TestTheSharedBindingEndsRightWhenNamespacesComeAndGoDuringRepairs(t *testing.T) {
