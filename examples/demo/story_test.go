@@ -42,6 +42,16 @@ func TestTheStoryShowsEachResultWithItsCost(t *testing.T) {
 		`RoleBinding demo-a/scanner deleted`,
 		`scanner may not list pods in demo-c`,
 		`The owner is gone`,
+
+		`create serviceaccounts  \[3 requests\]`,
+		`Ready, with 3 namespaces synced`,
+		`holds team-a/pipeline, team-b/pipeline, team-c/pipeline\.`,
+		`patch serviceaccounts  \[1 request\]\n.*team-a/pipeline has the pull secrets \[registry\]`,
+		`patch serviceaccounts  \[1 request\]\n.*team-a/pipeline has the pull secrets \[\]`,
+		`create rolebindings  \[1 request\]\n.*team-b/openshift-pipelines-edit is back`,
+		`holds team-a/pipeline, team-b/pipeline\.`,
+		`The configuration is deleted`,
+		`delete clusterrolebindings`,
 	)
 }
 
@@ -60,12 +70,15 @@ func TestOnTheUsersClusterTheStoryAsksForNamespacesAndLeavesNothing(t *testing.T
 	}
 
 	createNamespaces(t, namespaces...)
-	require.Zero(t, demoOnUsersCluster(t, "").code)
+	got = demoOnUsersCluster(t, "")
+	require.Zero(t, got.code)
+	assert.Contains(t, got.stdout, "Skipped on your cluster")
 	got = demoOnUsersCluster(t, "", "--dry-run")
 	require.Zero(t, got.code)
 	assert.Contains(t, got.stdout, "RoleBinding demo/backup")
 
 	c := admin(t)
+	assert.Error(t, c.Get(t.Context(), client.ObjectKey{Name: "team-a"}, &corev1.Namespace{}))
 	for _, name := range namespaces {
 		var roles rbacv1.RoleList
 		var bindings rbacv1.RoleBindingList
