@@ -25,9 +25,9 @@ func Absent[T any, I Identity[T]](have, want []T, id I) []T {
 		return nil
 	}
 	absent := make([]T, 0, len(missing))
-	seen := table[T, I]{list: want, id: id, seed: maphash.MakeSeed(), slots: make([]uint32, slotsFor(len(missing)))}
+	seen, slots := table[T, I]{want, id, maphash.MakeSeed()}, make([]uint32, slotsFor(len(missing)))
 	for _, i := range missing {
-		if seen.insert(i) {
+		if seen.insert(slots, i) {
 			absent = append(absent, want[i])
 		}
 	}
@@ -78,49 +78,50 @@ func positions[T any, I Identity[T]](list, set []T, inSet bool, id I) (found []i
 func hashedPositions[T any, I Identity[T]](list, set []T, inSet bool, id I) (found []int) {
 	// Enough for any list that etcd stores by default, and the most that the compiler keeps on the stack.
 	var stack [1 << 15]uint32
-	members := table[T, I]{list: set, id: id, seed: maphash.MakeSeed()}
+	var slots []uint32
 	if size := slotsFor(len(set)); size <= len(stack) {
-		members.slots = stack[:size]
+		slots = stack[:size]
 	} else {
-		members.slots = make([]uint32, size)
+		slots = make([]uint32, size)
 	}
+	members := table[T, I]{set, id, maphash.MakeSeed()}
 	for i := range set {
-		members.insert(i)
+		members.insert(slots, i)
 	}
 	for i := range list {
-		if (members.slots[members.find(list[i])] != 0) == inSet {
+		if (slots[members.find(slots, list[i])] != 0) == inSet {
 			found = append(found, i)
 		}
 	}
 	return found
 }
 
-// table is an open-addressing set of entries of list. Unlike a map it can live on the stack.
+// table is an open-addressing set of entries of list. Unlike a map it can live on the stack, as long as its slots
+// are passed apart from what escapes. A slot holds an index into list plus one; zero is free.
 type table[T any, I Identity[T]] struct {
 	list  []T
 	id    I
 	seed  maphash.Seed
-	slots []uint32 // an index into list plus one; zero is free
 }
 
 // slotsFor returns a power of two that n entries fill to three quarters at most.
 func slotsFor(n int) int { return 1 << bits.Len(uint(n+n/3)) }
 
 // find returns the slot that holds entry, or the free one where it belongs.
-func (t *table[T, I]) find(entry T) uint64 {
-	mask := uint64(len(t.slots) - 1)
+func (t *table[T, I]) find(slots []uint32, entry T) uint64 {
+	mask := uint64(len(slots) - 1)
 	slot := t.id.Hash(t.seed, entry) & mask
-	for t.slots[slot] != 0 && !t.id.Same(t.list[t.slots[slot]-1], entry) {
+	for slots[slot] != 0 && !t.id.Same(t.list[slots[slot]-1], entry) {
 		slot = (slot + 1) & mask
 	}
 	return slot
 }
 
-func (t *table[T, I]) insert(i int) (added bool) {
-	slot := t.find(t.list[i])
-	if t.slots[slot] != 0 {
+func (t *table[T, I]) insert(slots []uint32, i int) (added bool) {
+	slot := t.find(slots, t.list[i])
+	if slots[slot] != 0 {
 		return false
 	}
-	t.slots[slot] = uint32(i + 1)
+	slots[slot] = uint32(i + 1)
 	return true
 }

@@ -1,0 +1,50 @@
+package record_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/rbackit/rbackit/internal/record"
+)
+
+func TestEntriesInAnyOrderSurviveEncoding(t *testing.T) {
+	object := types.NamespacedName{Namespace: "ns", Name: "x"}
+	entries := []record.Entry{
+		{Field: record.Label, Key: "a"}, {Field: record.Data, Key: "b"}, {Field: record.Label, Key: "c"},
+		{Field: record.Label, Key: "d"}, {Field: record.Subject, Key: "e"}, {Field: record.Data, Key: "f"},
+	}
+	decoded, err := record.Decode(object, record.Encode(object, entries))
+	require.NoError(t, err)
+	require.ElementsMatch(t, entries, decoded)
+}
+
+func FuzzRevise(f *testing.F) {
+	for _, seed := range []string{
+		`{"format":1,"namespace":"ns","name":"x","labels":["a","a"],"subjects":["user:b"]}`,
+		`{"format":1,"namespace":"ns","name":"y","labels":["a"]}`, `{"format":2,"labels":7}`, `{"format":1`, "null", "",
+	} {
+		f.Add(seed, seed)
+		f.Add(seed, "")
+	}
+	f.Fuzz(func(t *testing.T, own, other string) {
+		book := record.Book{
+			Object: types.NamespacedName{Namespace: "ns", Name: "x"}, Key: record.Prefix + "own",
+			Annotations: map[string]string{record.Prefix + "own": own, record.Prefix + "other": other},
+		}
+		all := func(record.Entry) bool { return true }
+		wanted := record.Entry{Field: record.Label, Key: "wanted"}
+		revision := record.Revision{Wanted: []record.Entry{wanted}, Take: all, Drop: all}
+		text, stale := book.Revise(revision)
+
+		listed, _ := record.Decode(book.Object, other)
+		require.True(t, book.Own().IsSuperset(stale), "only what the own record lists can go")
+		require.False(t, stale.HasAny(append(listed, wanted)...))
+
+		book.Annotations[book.Key] = text
+		again, stale := book.Revise(revision)
+		require.Equal(t, text, again)
+		require.Empty(t, stale)
+	})
+}
