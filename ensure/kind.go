@@ -1,16 +1,11 @@
 package ensure
 
 import (
-	"encoding/json"
-	"errors"
-
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	strictjson "sigs.k8s.io/json"
 
 	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/object"
@@ -131,46 +126,3 @@ func (cl *cluster) kindOf(obj client.Object, metadataSuffices bool) (*kind, erro
 	}
 	return cl.otherKindOf(obj, gvk)
 }
-
-// normalise returns desired in k's form, and with nothing left for the server to convert.
-func (k *kind) normalise(desired client.Object) (client.Object, error) {
-	switch typed := desired.(type) {
-	case *unstructured.Unstructured:
-		converted, err := k.convert(typed)
-		if err != nil {
-			return nil, fail(ErrInvalid, "%w: correct the object", err)
-		}
-		desired = converted
-	case *metav1.PartialObjectMetadata:
-		if k.form != metadataForm {
-			return nil, fail(ErrInvalid, "a PartialObjectMetadata has no body to ensure: use EnsureMetadata")
-		}
-	}
-	if secret, ok := desired.(*corev1.Secret); ok {
-		return withoutStringData(secret), nil
-	}
-	return desired, nil
-}
-
-// convert goes through JSON because a hand-written Unstructured may hold values that its own methods panic on or skip.
-func (k *kind) convert(desired *unstructured.Unstructured) (client.Object, error) {
-	text, err := json.Marshal(desired.Object)
-	if err != nil {
-		return nil, err
-	}
-	converted := k.empty()
-	if k.form != builtIn {
-		if err := json.Unmarshal(text, &metav1.PartialObjectMetadata{}); err != nil {
-			return nil, err
-		}
-		return converted, json.Unmarshal(text, converted)
-	}
-	// A misspelt resourceNames would grant every object. A live object may have fields of a newer server.
-	unknown, err := strictjson.UnmarshalStrict(text, converted)
-	if err == nil && !isLiveCopy(converted) {
-		err = errors.Join(unknown...)
-	}
-	return converted, err
-}
-
-func isLiveCopy(obj client.Object) bool { return obj.GetUID() != "" || obj.GetResourceVersion() != "" }

@@ -1,0 +1,183 @@
+package ensure_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/ensure"
+)
+
+// mortal is the transport of a process that stops after a number of requests.
+type mortal struct {
+	http.RoundTripper
+	left *atomic.Int64
+}
+
+func (m mortal) RoundTrip(r *http.Request) (*http.Response, error) {
+	if m.left.Add(-1) < 0 {
+		return nil, errors.New("the process has stopped")
+	}
+	return m.RoundTripper.RoundTrip(r)
+}
+
+func TestANewEnsurerConvergesWhereverTheLastOneStopped(t *testing.T) {
+	w := newWorld(t)
+	// The operator lacks bind, so the order of roles and bindings matters.
+	operator := w.operator(ruleIn(rbacv1.GroupName, "get,list,create,patch,delete", "roles,rolebindings"), rule("*", "serviceaccounts,configmaps"), rule("get,list", "pods"))
+	start := func(requests int64) (*ensure.Ensurer, *atomic.Int64) {
+		config, left := *operator, &atomic.Int64{}
+		left.Store(requests)
+		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return mortal{next, left} })
+		return ensure.New(w.connect(&config, nil), manager, ensure.Manages(&corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{})), left
+	}
+
+	for stopAfter, stopped := int64(0), true; stopped; stopAfter++ {
+		ns := w.namespace()
+		owner, theirs := w.owner(w.ns, ns), create(w, account(ns, "theirs", "theirs"))
+		common, old := create(w, role(ns, "common")), role(ns, "old", rule("get", "pods"))
+		w.expect(ensure.Created)(w.rbac.Ensure(w.ctx, bindingOf(common, user("sharer")), ensure.OwnedBy(w.owner(ns, "sharer")), ensure.Shared()))
+		grant := func(set *ensure.Set, r *rbacv1.Role, name string) *ensure.Set {
+			b := bindingOf(r, user(name))
+			b.Name = "grant"
+			return set.Add(r).Add(b, ensure.Recreate()).Add(bindingOf(common, user(name)), ensure.Shared()).
+				Add(account(ns, "theirs", name), ensure.WhenForeign(ensure.Contribute))
+		}
+		stopped = false
+		for _, phase := range []struct {
+			build func(*ensure.Set) *ensure.Set
+			want  string
+		}{
+			{
+				func(s *ensure.Set) *ensure.Set { return grant(s, old, "a") },
+				"[common old] [common:[sharer a] grant:[a]] [{theirs} {a}]",
+			}, {
+				func(s *ensure.Set) *ensure.Set { return grant(s, role(ns, "new", rule("list", "pods")), "b") },
+				"[common new] [common:[sharer b] grant:[b]] [{theirs} {b}]",
+			}, {
+				func(s *ensure.Set) *ensure.Set {
+					return s.Add(old).Add(bindingOf(old, user("c"))).Add(bindingOf(common, user("c")), ensure.Shared())
+				},
+				"[common old] [common:[sharer c] old:[c]] [{theirs}]",
+			}, {
+				nil,
+				"[common] [common:[sharer]] [{theirs}]",
+			},
+		} {
+			reconcile := func(rbac *ensure.Ensurer) error {
+				if !w.exists(owner) {
+					return nil
+				}
+				set := rbac.For(stored(w, owner))
+				if phase.build != nil {
+					phase.build(set)
+				}
+				return errorOf(set.Sync(w.ctx))
+			}
+			if phase.build == nil {
+				w.delete(owner)
+			}
+			doomed, left := start(stopAfter)
+			_ = reconcile(doomed)
+			stopped = stopped || left.Load() < 0
+			if left.Load() < 0 && len(stored(w, owner).Finalizers) == 0 {
+				require.Equal(t, "[common] [common:[sharer]] [{theirs}]", w.grants(theirs), "nothing is held without the finalizer")
+			}
+			successor, _ := start(1000)
+			require.NoError(t, reconcile(successor), "stopped after %d", stopAfter)
+			require.Equal(t, phase.want, w.grants(theirs), "stopped after %d", stopAfter)
+		}
+		require.False(t, w.exists(owner))
+		require.Empty(t, stored(w, theirs).Annotations)
+	}
+}
+
+// grants describes the roles and bindings in the namespace of a, and its pull secrets.
+func (w *world) grants(a *corev1.ServiceAccount) string {
+	var roles rbacv1.RoleList
+	var bindings rbacv1.RoleBindingList
+	require.NoError(w, server.admin.List(w.ctx, &roles, client.InNamespace(a.Namespace)))
+	require.NoError(w, server.admin.List(w.ctx, &bindings, client.InNamespace(a.Namespace)))
+	var roleNames, bound []string
+	for _, r := range roles.Items {
+		roleNames = append(roleNames, r.Name)
+	}
+	for _, b := range bindings.Items {
+		bound = append(bound, fmt.Sprintf("%s:%v", b.Name, names(b.Subjects)))
+	}
+	return fmt.Sprint(roleNames, bound, stored(w, a).ImagePullSecrets)
+}
+
+// atOnce runs n calls concurrently, and returns their errors.
+func atOnce(n int, call func(i int) error) []error {
+	errs := make([]error, n)
+	var wg sync.WaitGroup
+	for i := range n {
+		wg.Go(func() { errs[i] = call(i) })
+	}
+	wg.Wait()
+	return errs
+}
+
+func TestFiftyOwnersJoinAndLeaveOneBindingFromTwoEnsurers(t *testing.T) {
+	w := newWorld(t)
+	replicas, b := []*ensure.Ensurer{w.rbac, newEnsurer(w.client)}, clusterBinding(w.ns, "view")
+	var owners []*corev1.ConfigMap
+	for i := range 50 {
+		owners = append(owners, w.owner(w.ns, fmt.Sprint("owner-", i)))
+	}
+	join := func(i int) error {
+		return errorOf(replicas[i%2].For(owners[i]).Add(clusterBinding(w.ns, "view", user(owners[i].Name)), ensure.Shared()).Sync(w.ctx))
+	}
+	require.NoError(t, errors.Join(atOnce(25, join)...))
+	edit(w, b, func(b *rbacv1.ClusterRoleBinding) { b.Subjects = append(b.Subjects, user("foreign")) })
+
+	leaves := func(i int) bool { return i%3 == 0 }
+	require.NoError(t, errors.Join(atOnce(50, func(i int) error {
+		if err := join(i); err != nil || !leaves(i) {
+			return err
+		}
+		return errorOf(replicas[i%2].For(owners[i]).Sync(w.ctx))
+	})...))
+	want := []string{"foreign"}
+	for i, owner := range owners {
+		if !leaves(i) {
+			want = append(want, owner.Name)
+		}
+	}
+	assert.ElementsMatch(t, want, names(stored(w, b).Subjects))
+	assert.Len(t, w.claims(b), len(want)-1)
+}
+
+func TestAJoinThatRacesTheLastLeaveKeepsTheObject(t *testing.T) {
+	w := newWorld(t)
+	last, joiner := ensure.OwnedBy(w.owner(w.ns, "last")), ensure.OwnedBy(w.owner(w.ns, "joiner"))
+	// run makes the second call just before the first one's first write.
+	for name, run := range map[string]func(join, leave func(*ensure.Ensurer) error) error{
+		"join-first": func(join, leave func(*ensure.Ensurer) error) error {
+			meddle := sync.OnceValue(func() error { return join(w.rbac) })
+			return leave(w.intercepted(refusing(func(client.Object) error { return meddle() })))
+		},
+		"leave-first": func(join, leave func(*ensure.Ensurer) error) error {
+			meddle := sync.OnceValue(func() error { return leave(w.rbac) })
+			return join(w.intercepted(refusing(func(client.Object) error { return meddle() })))
+		},
+	} {
+		b := binding(w.ns, name, "view", user("joiner"))
+		w.expect(ensure.Created)(w.rbac.Ensure(w.ctx, binding(w.ns, name, "view", user("last")), last, ensure.Shared()))
+		require.NoError(t, run(
+			func(rbac *ensure.Ensurer) error { return errorOf(rbac.Ensure(w.ctx, b, joiner, ensure.Shared())) },
+			func(rbac *ensure.Ensurer) error { return errorOf(rbac.EnsureAbsent(w.ctx, b, last)) },
+		))
+		assert.Equal(t, []string{"joiner"}, names(stored(w, b).Subjects), name)
+	}
+}

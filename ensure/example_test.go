@@ -1,0 +1,92 @@
+package ensure_test
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+
+	"github.com/rbackit/rbackit/ensure"
+	"github.com/rbackit/rbackit/ownership"
+)
+
+func ExampleEnsurer_EnsureRoleBinding() {
+	ctx := context.Background()
+	rbac := ensure.New(fake.NewClientBuilder().Build(), "backup-operator") // in an operator, mgr.GetClient()
+
+	for _, name := range []string{"backup", "backup", "restore"} {
+		result, _ := rbac.EnsureRoleBinding(ctx, &rbacv1.RoleBinding{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "team-a", Name: "backup"},
+			RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "view"},
+			Subjects:   []rbacv1.Subject{{Kind: "ServiceAccount", Name: name}},
+		})
+		fmt.Println(result)
+	}
+	// Output:
+	// RoleBinding team-a/backup created: +roleRef ClusterRole/view, +subject ServiceAccount team-a/backup
+	// RoleBinding team-a/backup unchanged
+	// RoleBinding team-a/backup patched: +subject ServiceAccount team-a/restore
+}
+
+func ExampleEnsurer_RemoveSubjects() {
+	binding := &rbacv1.ClusterRoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: "readers"},
+		Subjects:   []rbacv1.Subject{{Kind: "User", Name: "alice"}, {Kind: "User", Name: "bob"}},
+	}
+	rbac := ensure.New(fake.NewClientBuilder().WithObjects(binding).Build(), "backup-operator")
+
+	fmt.Println(rbac.RemoveSubjects(context.Background(), binding, []rbacv1.Subject{{Kind: "User", Name: "bob"}}))
+	// Output: ClusterRoleBinding readers patched: -subject User bob <nil>
+}
+
+func ExampleSet_Sync() {
+	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ops", Name: "nightly"}} // your custom resource
+	rbac := ensure.New(fake.NewClientBuilder().WithObjects(owner).Build(), "backup-operator", ensure.Manages(&corev1.ServiceAccount{}))
+
+	for _, namespaces := range [][]string{{"team-a", "team-b"}, {"team-a"}} {
+		set := rbac.For(owner)
+		for _, ns := range namespaces {
+			set.Add(&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "backup"}})
+		}
+		results, _ := set.Sync(context.Background())
+		fmt.Println(results)
+	}
+	// Output:
+	// [ServiceAccount team-a/backup created: +claim ServiceAccount team-b/backup created: +claim]
+	// [ServiceAccount team-a/backup unchanged ServiceAccount team-b/backup deleted]
+}
+
+func ExampleEnsurer_Collector() {
+	_ = func(mgr ctrl.Manager) error {
+		rbac := ensure.New(mgr.GetClient(), "backup-operator",
+			ensure.Manages(&rbacv1.RoleBinding{}),
+			ensure.Reader(mgr.GetAPIReader()),
+			ensure.Trust(func(owner ownership.Ref, dependent client.Object) bool {
+				return dependent.GetName() == "backup:"+owner.Namespace+":"+owner.Name
+			}))
+		collector, err := rbac.Collector(ensure.CollectorOptions{Owners: []client.Object{&corev1.ConfigMap{}}})
+		if err != nil {
+			return err
+		}
+		return mgr.Add(collector)
+	}
+}
+
+func ExampleEnsurer_PodIdentity() {
+	rbac := ensure.New(fake.NewClientBuilder().Build(), "backup-operator")
+	managed := &corev1.ServiceAccount{
+		ObjectMeta:       metav1.ObjectMeta{Namespace: "team-a", Name: "backup"},
+		ImagePullSecrets: []corev1.LocalObjectReference{{Name: "registry"}},
+	}
+
+	fmt.Println(rbac.PodIdentity(context.Background(), managed, ""))
+	fmt.Println(rbac.PodIdentity(context.Background(), managed, "own"))
+	// Output:
+	// {backup []} <nil>
+	// {own [{registry}]} ServiceAccount team-a/own: it does not exist: create it, or leave the account's name unset
+}

@@ -1,0 +1,283 @@
+package ensure_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/stretchr/testify/require"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/rbackit/rbackit/ensure"
+	"github.com/rbackit/rbackit/internal/controlplane"
+	"github.com/rbackit/rbackit/internal/requestlog"
+)
+
+const manager = "test-operator"
+
+// server is the control plane that all tests of the package share.
+var server struct {
+	*controlplane.ControlPlane
+	admin  client.WithWatch
+	cache  cache.Cache
+	serial atomic.Int64
+}
+
+func TestMain(m *testing.M) {
+	log.SetLogger(logr.Discard())
+	if err := runWithServer(m); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func runWithServer(m *testing.M) (err error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	if server.ControlPlane, err = controlplane.Start(ctx, controlplane.Options{}); err != nil {
+		return err
+	}
+	defer server.Stop()
+	if server.admin, err = client.NewWithWatch(server.Config(), client.Options{}); err != nil {
+		return err
+	}
+	if server.cache, err = cache.New(server.Config(), cache.Options{}); err != nil {
+		return err
+	}
+	go func() { _ = server.cache.Start(ctx) }()
+	server.cache.WaitForCacheSync(ctx)
+	m.Run()
+	return nil
+}
+
+// world is one test's share of the server.
+type world struct {
+	*testing.T
+	ctx context.Context
+	ns  string
+	// client is an operator's: it reads from a real cache, and log has its requests.
+	client client.WithWatch
+	log    *requestlog.Log
+	rbac   *ensure.Ensurer
+}
+
+func newWorld(t *testing.T) *world {
+	t.Helper()
+	t.Parallel()
+	return newSerialWorld(t)
+}
+
+func newSerialWorld(t *testing.T) *world {
+	t.Helper()
+	w := &world{T: t, ctx: t.Context(), log: &requestlog.Log{}}
+	w.ns = w.namespace()
+	w.client = w.connect(server.Config(), server.cache)
+	w.rbac = newEnsurer(w.client)
+	return w
+}
+
+func newEnsurer(c client.Client, opts ...ensure.Option) *ensure.Ensurer {
+	return ensure.New(c, manager, managesRBAC()).With(opts...)
+}
+
+func managesRBAC() ensure.Option {
+	return ensure.Manages(&corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{}, &rbacv1.ClusterRole{}, &rbacv1.ClusterRoleBinding{})
+}
+
+// connect returns a client whose requests go to w.log. It has no cache if reader is nil.
+func (w *world) connect(config *rest.Config, reader client.Reader) client.WithWatch {
+	c, err := client.NewWithWatch(w.log.Wrap(config), client.Options{Mapper: server.admin.RESTMapper(), Cache: &client.CacheOptions{Reader: reader}})
+	require.NoError(w, err)
+	return c
+}
+
+func (w *world) uncached() client.WithWatch { return w.connect(server.Config(), nil) }
+
+// intercepted returns an Ensurer without a cache, whose calls go through funcs.
+func (w *world) intercepted(funcs interceptor.Funcs, opts ...ensure.Option) *ensure.Ensurer {
+	return newEnsurer(interceptor.NewClient(w.uncached(), funcs), opts...)
+}
+
+func (w *world) startCache(options cache.Options) cache.Cache {
+	c, err := cache.New(server.Config(), options)
+	require.NoError(w, err)
+	go func() { _ = c.Start(w.ctx) }()
+	require.True(w, c.WaitForCacheSync(w.ctx))
+	return c
+}
+
+// unique returns a name that no other test has.
+func unique(prefix string) string { return prefix + "-" + strconv.FormatInt(server.serial.Add(1), 10) }
+
+func (w *world) namespace() string {
+	return create(w, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: unique("ns")}}).Name
+}
+
+// terminate leaves a namespace terminating for good.
+func (w *world) terminate(ns string) {
+	blocker := configMap(ns, "blocker", nil)
+	blocker.Finalizers = []string{"example.com/hold"}
+	create(w, blocker)
+	w.delete(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: ns}})
+	// The server's admission learns of it through a cache of its own.
+	w.eventually("the namespace refuses new objects", func() bool {
+		return apierrors.IsForbidden(server.admin.Create(w.ctx, configMap(ns, "probe", nil), client.DryRunAll))
+	})
+}
+
+// settle waits until the shared cache has all that was written so far, and then clears the log. A watch keeps the order
+// of its kind, so it is enough to see a later write of each.
+func (w *world) settle() {
+	w.Helper()
+	name := "settle-" + w.ns
+	markers := []client.Object{
+		account("default", name), role("default", name), binding("default", name, "view"), clusterRole(name), clusterBinding(name, "view"),
+		configMap("default", name, nil), secret("default", name, nil),
+	}
+	for i := range markers {
+		markers[i] = create(w, markers[i])
+	}
+	for _, marker := range markers {
+		w.awaitCache(server.cache, marker)
+		w.delete(marker)
+	}
+	w.log.Take()
+}
+
+func (w *world) awaitCache(c client.Reader, obj client.Object) {
+	w.Helper()
+	w.eventually("the cache catches up", func() bool {
+		cached := clone(obj)
+		if c.Get(w.ctx, client.ObjectKeyFromObject(obj), cached) != nil {
+			return false
+		}
+		order, err := resourceversion.CompareResourceVersion(cached.GetResourceVersion(), obj.GetResourceVersion())
+		return err == nil && order >= 0
+	})
+}
+
+func (w *world) eventually(what string, holds func() bool) {
+	w.Helper()
+	if !holds() {
+		require.Eventually(w, holds, time.Minute, 5*time.Millisecond, what)
+	}
+}
+
+// verbs returns the verbs of the requests since the last look at the log.
+func (w *world) verbs() []string { return w.log.Take().Verbs() }
+
+func (w *world) writes() []string { return w.log.Take().Writes().Verbs() }
+
+// expect returns a function that checks the two results of a call.
+func (w *world) expect(operation ensure.Operation) func(ensure.Result, error) ensure.Result {
+	return func(result ensure.Result, err error) ensure.Result {
+		w.Helper()
+		require.NoError(w, err)
+		require.Equal(w, operation, result.Operation, result.String())
+		return result
+	}
+}
+
+// expectError is expect for a call that fails with target.
+func (w *world) expectError(target error) func(ensure.Result, error) error {
+	return func(result ensure.Result, err error) error {
+		w.Helper()
+		require.ErrorIs(w, err, target)
+		require.Equal(w, ensure.Failed, result.Operation)
+		require.Equal(w, err, result.Err)
+		require.NotContains(w, err.Error(), "\n")
+		return err
+	}
+}
+
+func (w *world) sync(set *ensure.Set) []ensure.Result {
+	w.Helper()
+	results, err := set.Sync(w.ctx)
+	require.NoError(w, err)
+	return results
+}
+
+func (w *world) finalize(rbac *ensure.Ensurer, owner client.Object) {
+	w.Helper()
+	_, err := rbac.Finalize(w.ctx, owner)
+	require.NoError(w, err)
+}
+
+// owner creates an object to own others.
+func (w *world) owner(ns, name string) *corev1.ConfigMap { return create(w, configMap(ns, name, nil)) }
+
+// create stores a copy of obj as an administrator, and returns it.
+func create[T client.Object](w *world, obj T) T {
+	w.Helper()
+	obj = clone(obj)
+	require.NoError(w, server.admin.Create(w.ctx, obj))
+	return obj
+}
+
+// stored reads the object that obj names from the server.
+func stored[T any, P interface {
+	*T
+	client.Object
+}](w *world, obj P) P {
+	w.Helper()
+	live := P(new(T))
+	require.NoError(w, server.admin.Get(w.ctx, client.ObjectKeyFromObject(obj), live))
+	return live
+}
+
+// edit changes the stored object as an administrator.
+func edit[T any, P interface {
+	*T
+	client.Object
+}](w *world, obj P, change func(P)) P {
+	w.Helper()
+	live := stored(w, obj)
+	change(live)
+	require.NoError(w, server.admin.Update(w.ctx, live))
+	return live
+}
+
+func (w *world) delete(obj client.Object) {
+	w.Helper()
+	require.NoError(w, server.admin.Delete(w.ctx, obj))
+}
+
+func (w *world) exists(obj client.Object) bool {
+	w.Helper()
+	err := server.admin.Get(w.ctx, client.ObjectKeyFromObject(obj), clone(obj))
+	require.NoError(w, client.IgnoreNotFound(err))
+	return err == nil
+}
+
+// awaitAccess waits for the authorizer, which has a cache of its own, to give this answer.
+func (w *world) awaitAccess(user string, action authorizationv1.ResourceAttributes, allowed bool) {
+	w.Helper()
+	w.eventually(fmt.Sprintf("%s may %v: %v", user, action, allowed), func() bool {
+		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{User: user, ResourceAttributes: &action}}
+		return server.admin.Create(w.ctx, review) == nil && review.Status.Allowed == allowed
+	})
+}
+
+// operator returns the configuration of a new user who has just these rules, in all namespaces.
+func (w *world) operator(rules ...rbacv1.PolicyRule) *rest.Config {
+	name := unique("operator")
+	create(w, clusterRole(name, append(rules, rule("get", name))...))
+	create(w, clusterBinding(name, name, user(name)))
+	w.awaitAccess(name, authorizationv1.ResourceAttributes{Verb: "get", Resource: name}, true)
+	return server.ConfigAs(name)
+}

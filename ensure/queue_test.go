@@ -1,0 +1,219 @@
+package ensure_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+
+	"github.com/rbackit/rbackit/ensure"
+	"github.com/rbackit/rbackit/ensure/ensuretest"
+)
+
+// jam holds the first patch of one binding in flight, so that a test can queue calls behind it in a known order.
+type jam struct {
+	*testing.T
+	rbac     *ensure.Ensurer
+	store    client.Client
+	recorder *ensuretest.Recorder
+	gate     chan struct{}
+	// afterFirst runs once the first patch is stored, before its caller hears of it.
+	afterFirst func()
+}
+
+func inJam(t *testing.T, test func(j *jam)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		store := fake.NewClientBuilder().WithObjects(binding("ns", "x", "view", user("old"))).Build()
+		j, first := &jam{T: t, store: store, gate: make(chan struct{}), afterFirst: func() {}}, true
+		j.recorder = ensuretest.Record(interceptor.NewClient(store, interceptor.Funcs{
+			Patch: func(ctx context.Context, c client.WithWatch, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
+				if first {
+					first = false
+					<-j.gate
+					defer func() { j.afterFirst() }()
+				}
+				switch text, _ := patch.Data(obj); {
+				case ctx.Err() != nil:
+					return ctx.Err()
+				case strings.Contains(string(text), "banned"):
+					return forbidden()
+				case strings.Contains(string(text), "explosive"):
+					panic("the client is broken")
+				}
+				return c.Patch(ctx, obj, patch, opts...)
+			},
+		}))
+		j.rbac = ensure.New(j.recorder, manager)
+		j.add(t.Context(), "first")
+		test(j)
+	})
+}
+
+// start returns once call is queued or done.
+func (j *jam) start(call func() (ensure.Result, error)) *ensure.Result {
+	result := new(ensure.Result)
+	go func() { *result, _ = call() }()
+	synctest.Wait()
+	return result
+}
+
+func (j *jam) add(ctx context.Context, name string) *ensure.Result {
+	return j.start(func() (ensure.Result, error) { return j.rbac.Ensure(ctx, binding("ns", "x", "view", user(name))) })
+}
+
+func (j *jam) remove(pick func(rbacv1.Subject) bool) *ensure.Result {
+	return j.start(func() (ensure.Result, error) {
+		return j.rbac.With().RemoveSubjectsFunc(j.Context(), binding("ns", "x", "view"), pick)
+	})
+}
+
+func called(name string) func(rbacv1.Subject) bool {
+	return func(s rbacv1.Subject) bool { return s.Name == name }
+}
+
+// clear lets all calls through, and returns the subjects that they leave.
+func (j *jam) clear() []string {
+	close(j.gate)
+	synctest.Wait()
+	b := binding("ns", "x", "view")
+	require.NoError(j, j.store.Get(j.Context(), client.ObjectKeyFromObject(b), b))
+	return names(b.Subjects)
+}
+
+func TestQueuedCallsShareOneWriteInArrivalOrder(t *testing.T) {
+	inJam(t, func(j *jam) {
+		ctx := j.Context()
+		a, gone, b, again, same := j.add(ctx, "a"), j.remove(called("a")), j.add(ctx, "b"), j.add(ctx, "a"), j.add(ctx, "old")
+		assert.Empty(j, a.Operation, "no result before the change is stored")
+		assert.Empty(j, same.Operation, "the cache is not trusted while a write is in flight")
+
+		assert.Equal(j, []string{"old", "first", "b", "a"}, j.clear())
+		assert.Len(j, j.recorder.Writes(), 2)
+		for result, want := range map[*ensure.Result][]string{
+			a: {"+subject User a"}, gone: {"-subject User a"}, b: {"+subject User b"}, again: {"+subject User a"}, same: nil,
+		} {
+			assert.Equal(j, want, changes(*result))
+			assert.Equal(j, 5, result.Stats.BatchSize)
+		}
+	})
+}
+
+func TestOneCallersTroubleFailsThatCallerAlone(t *testing.T) {
+	t.Parallel()
+	for name, trouble := range map[string]func(j *jam) *ensure.Result{
+		"bad input":          func(j *jam) *ensure.Result { return j.add(j.Context(), "") },
+		"a server's refusal": func(j *jam) *ensure.Result { return j.add(j.Context(), "banned") },
+		"a panic":            func(j *jam) *ensure.Result { return j.remove(func(rbacv1.Subject) bool { panic("oops") }) },
+		"another role": func(j *jam) *ensure.Result {
+			return j.start(func() (ensure.Result, error) {
+				return j.rbac.Ensure(j.Context(), binding("ns", "x", "edit", user("c")))
+			})
+		},
+		"a cancelled context": func(j *jam) *ensure.Result {
+			ctx, cancel := context.WithCancel(j.Context())
+			result := j.add(ctx, "c")
+			cancel()
+			synctest.Wait()
+			assert.ErrorIs(j, result.Err, context.Canceled, "it does not wait for the write in flight")
+			return result
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inJam(t, func(j *jam) {
+				troubled, a, b := trouble(j), j.add(j.Context(), "a"), j.add(j.Context(), "b")
+				assert.Equal(j, []string{"old", "first", "a", "b"}, j.clear())
+				assert.Equal(j, []ensure.Operation{ensure.Failed, ensure.Patched, ensure.Patched}, operations([]ensure.Result{*troubled, *a, *b}))
+			})
+		})
+	}
+}
+
+func TestAWriterThatIsTornDownLeavesNoCallerWaiting(t *testing.T) {
+	t.Parallel()
+	for name, fatal := range map[string]func(j *jam) *ensure.Result{
+		"a panic in the client": func(j *jam) *ensure.Result { return j.add(j.Context(), "explosive") },
+		"Goexit": func(j *jam) *ensure.Result {
+			return j.remove(func(rbacv1.Subject) bool { runtime.Goexit(); return false })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inJam(t, func(j *jam) {
+				result := fatal(j)
+				j.clear()
+				assert.Equal(j, ensure.Failed, result.Operation)
+				assert.Equal(j, ensure.Patched, j.add(j.Context(), "later").Operation)
+			})
+		})
+	}
+}
+
+func TestABatchThatAddsUpToNothingIsConfirmedLive(t *testing.T) {
+	inJam(t, func(j *jam) {
+		j.afterFirst = func() {
+			assert.NoError(j, j.store.Patch(j.Context(), binding("ns", "x", "view"), client.RawPatch("application/merge-patch+json", []byte(`{"subjects":null}`))))
+		}
+		result := j.add(j.Context(), "old")
+		assert.Equal(j, []string{"old"}, j.clear())
+		assert.Equal(j, ensure.Patched, result.Operation)
+	})
+}
+
+func TestADeleteRunsAloneInItsTurn(t *testing.T) {
+	inJam(t, func(j *jam) {
+		before := j.add(j.Context(), "before")
+		deleted := j.start(func() (ensure.Result, error) { return j.rbac.EnsureAbsent(j.Context(), binding("ns", "x", "view")) })
+		a, b := j.add(j.Context(), "a"), j.add(j.Context(), "b")
+		assert.Equal(j, []string{"a", "b"}, j.clear())
+		assert.Equal(j, []ensure.Operation{ensure.Patched, ensure.Deleted, ensure.Created, ensure.Patched},
+			operations([]ensure.Result{*before, *deleted, *a, *b}))
+		assert.Equal(j, "[patch RoleBinding ns/x patch RoleBinding ns/x delete RoleBinding ns/x create RoleBinding ns/x]", fmt.Sprint(j.recorder.Writes()))
+	})
+}
+
+func TestManyWorkersAddSubjectsInFewSmallWrites(t *testing.T) {
+	w := newWorld(t)
+	b := create(w, clusterBinding(w.ns, "view"))
+	const workers, each = 64, 16
+	var wg sync.WaitGroup
+	errs := make([]error, workers*each)
+	for worker := range workers {
+		wg.Go(func() {
+			for i := worker * each; i < (worker+1)*each; i++ {
+				_, errs[i] = w.rbac.Ensure(w.ctx, clusterBinding(w.ns, "view", robot(fmt.Sprint("team-", i), "pipeline")))
+			}
+		})
+	}
+	wg.Wait()
+	require.NoError(t, errors.Join(errs...))
+	assert.Len(t, stored(w, b).Subjects, workers*each)
+	writes, sent := w.log.Take().Writes(), 0
+	for _, write := range writes {
+		sent += write.Sent
+	}
+	assert.LessOrEqual(t, len(writes), 50)
+	assert.Less(t, sent, 300_000)
+}
+
+func TestACancelledContextStartsNoWrite(t *testing.T) {
+	t.Parallel()
+	recorder := ensuretest.Record(fake.NewClientBuilder().Build())
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := ensure.New(recorder, manager).Ensure(ctx, role("ns", "x"))
+	assert.ErrorIs(t, err, context.Canceled)
+	assert.False(t, apierrors.IsNotFound(err))
+	assert.Empty(t, recorder.Writes())
+}
