@@ -11,6 +11,19 @@ import (
 	"github.com/rbackit/rbackit/examples/namespacesync/api/v1alpha1"
 )
 
+// purge deletes a synced namespace, and returns when it is gone.
+func (f *fixture) purge(ns string) {
+	f.delete(namespaceNamed(ns))
+	// The namespace controller would take five seconds to do the same.
+	for _, obj := range provisions(ns) {
+		f.delete(obj)
+	}
+	terminating := get(f.t, f, namespaceNamed(ns))
+	terminating.Spec.Finalizers = nil
+	require.NoError(f.t, f.admin.SubResource("finalize").Update(f.ctx, terminating))
+	f.awaitGone(terminating)
+}
+
 func TestADeletedNamespaceLeavesTheSharedBinding(t *testing.T) {
 	f := newFixture(t)
 	f.expectRefusals = true          // a create may race with the deletion
@@ -32,20 +45,25 @@ func TestANamespaceDeletedWhileTheControllerIsDownLeavesTheSharedBinding(t *test
 	f.stop()
 
 	f.patch(namespaceNamed(deselected), deselect)
-	f.delete(namespaceNamed(deleted))
-	// The namespace controller would take five seconds to do the same.
-	for _, obj := range provisions(deleted) {
-		f.delete(obj)
-	}
-	terminating := get(t, f, namespaceNamed(deleted))
-	terminating.Spec.Finalizers = nil
-	require.NoError(t, f.admin.SubResource("finalize").Update(f.ctx, terminating))
-	f.awaitGone(terminating)
+	f.purge(deleted)
 	f.start()
 
 	f.awaitShared(stays)
 	f.awaitSynced(1)
 	f.awaitGone(provisions(deselected)...)
+}
+
+func TestANamespaceDeletedDuringDowntimeLeavesEvenIfTheSpecIsInvalid(t *testing.T) {
+	f, stays := running(t, v1alpha1.Spec{})
+	deleted := f.namespace("b")
+	f.awaitSynced(2)
+	f.stop()
+
+	f.patch(config(), `{"spec": {"namespaceSelector": {"matchLabels": {"not a key": "a"}}}}`)
+	f.purge(deleted)
+	f.start()
+
+	f.awaitShared(stays)
 }
 
 func TestTheSharedBindingIsRepairedWithoutWakingTheNamespaces(t *testing.T) {
