@@ -29,8 +29,9 @@ type cluster struct {
 	reservedScopeHash string
 	getOptions        []client.GetOption
 
-	queues  queues
-	memory  ownwrites.Memory
+	queues queues
+	// memory stands apart because its timers keep it alive for minutes, which must not go for the client.
+	memory  *ownwrites.Memory
 	indexes indexes
 }
 
@@ -46,6 +47,7 @@ func New(c client.Client, manager string, opts ...Option) *Ensurer {
 		recordKey:         record.Prefix + claim.ID(manager, claim.Owner{}),
 		reservedScopeHash: claim.Hash(""),
 		getOptions:        []client.GetOption{client.UnsafeDisableDeepCopy},
+		memory:            &ownwrites.Memory{},
 	}}
 	switch {
 	case c == nil:

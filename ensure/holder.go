@@ -46,8 +46,13 @@ func (cl *cluster) holderFor(ref ownership.Ref) *holder {
 	return &holder{manager: cl.manager, ref: ref, claimKey: claim.Prefix + id, recordKey: record.Prefix + id, scopeHash: cl.reservedScopeHash}
 }
 
-// tag stands for the holder's Set, in the memory of own writes and in the cache's index.
-func (h *holder) tag() string { return indexValue(h.claimKey, h.scopeHash) }
+// tag stands for the holder's Set in the memory of own writes and in the cache's index; outside a Set, for all it holds.
+func (h *holder) tag() string {
+	if !h.inSet {
+		return h.claimKey
+	}
+	return indexValue(h.claimKey, h.scopeHash)
+}
 
 // hold is the claim that a call leaves on its object. It is zero without an owner.
 type hold struct {

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"weak"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -180,6 +181,61 @@ func TestADeleteRunsAloneInItsTurn(t *testing.T) {
 		assert.Equal(j, []ensure.Operation{ensure.Patched, ensure.Deleted, ensure.Created, ensure.Patched},
 			operations([]ensure.Result{*before, *deleted, *a, *b}))
 		assert.Equal(j, "[patch RoleBinding ns/x patch RoleBinding ns/x delete RoleBinding ns/x create RoleBinding ns/x]", fmt.Sprint(j.recorder.Writes()))
+	})
+}
+
+func TestACallAfterACancelledOneComesAfterIt(t *testing.T) {
+	inJam(t, func(j *jam) {
+		ctx, cancel := context.WithCancel(j.Context())
+		j.add(ctx, "a")
+		// The batch stalls after "a" was planned, and before anything is sent.
+		resume := make(chan struct{})
+		stall := sync.OnceFunc(func() { <-resume })
+		j.remove(func(rbacv1.Subject) bool { stall(); return false })
+		close(j.gate)
+		synctest.Wait()
+		cancel()
+		removed := j.remove(called("a"))
+
+		j.gate = resume
+		assert.Equal(j, []string{"old", "first"}, j.clear())
+		assert.Equal(j, ensure.Patched, removed.Operation)
+	})
+}
+
+func TestFinalizeReleasesWhatACancelledCallIsStillWriting(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		owner, slow := configMap("ns", "owner", nil), make(chan struct{})
+		store := fake.NewClientBuilder().WithObjects(owner).Build()
+		rbac := newEnsurer(interceptor.NewClient(store, refusing(func(obj client.Object) error {
+			if obj.GetName() == "slow" {
+				<-slow
+			}
+			return nil
+		})))
+		ctx, cancel := context.WithCancel(t.Context())
+		go func() { _, _ = rbac.For(owner).Scope("s").Add(clusterRole("slow")).Sync(ctx) }()
+		synctest.Wait()
+		cancel()
+		synctest.Wait()
+		go func() { assert.NoError(t, errorOf(rbac.Finalize(t.Context(), owner))) }()
+		synctest.Wait()
+
+		close(slow)
+		synctest.Wait()
+		assert.True(t, apierrors.IsNotFound(store.Get(t.Context(), client.ObjectKey{Name: "slow"}, clusterRole(""))))
+	})
+}
+
+func TestADroppedEnsurerDoesNotKeepItsClientAlive(t *testing.T) {
+	t.Parallel()
+	c := ensuretest.Record(fake.NewClientBuilder().Build())
+	dropped := weak.Make(c)
+	require.NoError(t, errorOf(ensure.New(c, manager).Ensure(t.Context(), role("ns", "x"))))
+	(&world{T: t}).eventually("the client is collected", func() bool {
+		runtime.GC()
+		return dropped.Value() == nil
 	})
 }
 

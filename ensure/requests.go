@@ -70,7 +70,7 @@ func (w *writer) send(base, next, reply client.Object, request func() error) err
 		w.memory.Stored(w.key, versionOf(reply))
 		w.stored, w.source = reply, confirmed
 	case answered:
-		w.memory.Refused(w.key)
+		w.memory.Idle(w.key)
 	}
 	return redact(err, base, next)
 }

@@ -49,11 +49,10 @@ func (s *sweep) findHeld(ctx context.Context, h *holder, kinds managedKinds, liv
 			}
 		}
 	}
-	if h.inSet {
-		for _, recent := range s.memory.Tagged(h.tag()) {
-			if k := kinds.find(recent.Kind); k != nil {
-				add(k, recent.Object, nil)
-			}
+	// No list shows a write that is in flight, and a cache may not show one that has landed.
+	for _, recent := range s.memory.Tagged(h.tag()) {
+		if k := kinds.find(recent.Kind); k != nil {
+			add(k, recent.Object, nil)
 		}
 	}
 }

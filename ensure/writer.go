@@ -101,35 +101,44 @@ func (w *writer) begin(tickets []*ticket) {
 	}
 	for _, t := range tickets {
 		t.hinted = false
-		// The next Sync must be able to prune the object, even if the cache has yet to list it.
-		if t.intent == ensuring && w.tracks(t) {
-			w.memory.Tag(w.key, t.holder.tag())
-		}
+		w.track(t)
+	}
+}
+
+// track lets the next Sync or Finalize find the object, even if no list shows it yet.
+func (w *writer) track(t *ticket) {
+	if t.intent == ensuring && t.holder != nil && !w.dry {
+		w.memory.Tag(w.key, t.holder.claimKey)
+		w.memory.Tag(w.key, t.holder.tag())
 	}
 }
 
 func (w *writer) answer(t *ticket, result Result) {
-	if t.intent == releasing && result.Operation != Failed && w.tracks(t) {
-		w.memory.Untag(w.key, t.holder.tag())
+	if t.intent == releasing && t.holder != nil && !w.dry && result.Operation != Failed {
+		tag := t.holder.claimKey
+		if result.Operation == Skipped { // another scope may hold it
+			tag = t.holder.tag()
+		}
+		w.memory.Untag(w.key, tag)
 	}
+	w.track(t) // again, in case a release earlier in the batch undid it
 	t.finish(result)
-}
-
-func (w *writer) tracks(t *ticket) bool {
-	return !w.dry && t.holder != nil && t.holder.inSet && !t.opts.isUncached(t.kind)
 }
 
 // try is one attempt: read if need be, plan, write.
 func (w *writer) try(ctx context.Context, tickets []*ticket) (b batch, err error) {
+	if !w.dry {
+		defer w.memory.Idle(w.key)
+	}
 	if w.source != unknown {
-		b = planBatch(w.stored, tickets)
+		b = w.plan(tickets)
 	}
 	// Without a write, no lock proves that the state was current. A replacement must not copy what a cache trimmed.
 	if w.source == unknown || w.source < confirmed && (b.step == stay || b.step == replace) {
 		if err := w.read(ctx); err != nil {
 			return batch{}, err
 		}
-		b = planBatch(w.stored, tickets)
+		b = w.plan(tickets)
 	}
 
 	cached := w.source == fromCache
@@ -146,6 +155,19 @@ func (w *writer) try(ctx context.Context, tickets []*ticket) (b batch, err error
 		err = w.patch(ctx, b.patch, b.next)
 	}
 	return b, w.unmaskRace(ctx, err, b.base, cached)
+}
+
+// plan marks the object first. A caller may leave between its turn and the write, and its next call must not overtake.
+func (w *writer) plan(tickets []*ticket) batch {
+	if w.dry {
+		return planBatch(w.stored, tickets)
+	}
+	w.memory.Sending(w.key, "")
+	b := planBatch(w.stored, tickets)
+	if b.step == stay {
+		w.memory.Idle(w.key)
+	}
+	return b
 }
 
 // unmaskRace turns the refusal of a write on base into a Conflict if base was out of date. The server checks rights,

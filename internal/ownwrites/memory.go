@@ -7,6 +7,7 @@ package ownwrites
 import (
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -67,14 +68,14 @@ func (m *Memory) Trusts(key Key, version string) bool {
 	return err == nil && order > 0
 }
 
-// Sending marks key before a write that is locked to base goes out. Stored, Refused or Lost must follow.
+// Sending marks key before a write that is locked to base, if that is known, goes out. Stored, Idle or Lost must follow.
 func (m *Memory) Sending(key Key, base string) {
 	m.update(key, func(mk *mark) bool {
 		mk.sending = true
 		if base != "" {
 			mk.version, mk.gone = base, false
 		}
-		return true
+		return base != ""
 	})
 }
 
@@ -87,8 +88,8 @@ func (m *Memory) Stored(key Key, version string) {
 	})
 }
 
-// Refused notes that the write certainly changed nothing.
-func (m *Memory) Refused(key Key) {
+// Idle notes that the write was refused or never sent.
+func (m *Memory) Idle(key Key) {
 	m.update(key, func(mk *mark) bool {
 		mk.sending = false
 		return false
@@ -134,13 +135,18 @@ func (m *Memory) Tag(key Key, tag string) {
 	})
 }
 
-// Untag undoes Tag.
-func (m *Memory) Untag(key Key, tag string) {
+// Untag takes key off every list whose tag begins with prefix.
+func (m *Memory) Untag(key Key, prefix string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if mk := m.marks[key]; mk != nil {
-		mk.tags = slices.DeleteFunc(mk.tags, func(t string) bool { return t == tag })
-		m.unlist(key, tag)
+		mk.tags = slices.DeleteFunc(mk.tags, func(tag string) bool {
+			matches := strings.HasPrefix(tag, prefix)
+			if matches {
+				m.unlist(key, tag)
+			}
+			return matches
+		})
 	}
 }
 

@@ -26,10 +26,10 @@ func TestACacheIsTrustedOnceItHasSeenAllThatIsRemembered(t *testing.T) {
 		"a write in flight":        {func(m *Memory) { m.Sending(key, "9") }, nil},
 		"a create":                 {func(m *Memory) { write(m, "", "10") }, []string{"10", "11"}},
 		"a delete":                 {func(m *Memory) { write(m, "10", "") }, []string{"", "11"}},
-		"a refused create":         {func(m *Memory) { m.Sending(key, ""); m.Refused(key) }, []string{"", "9", "10", "11"}},
+		"a refused create":         {func(m *Memory) { m.Sending(key, ""); m.Idle(key) }, []string{"", "9", "10", "11"}},
 		"a lost write":             {func(m *Memory) { lose(m, "9") }, nil},
 		"one that may yet land":    {func(m *Memory) { lose(m, "9"); m.Read(key, "9") }, nil},
-		"a refusal after it":       {func(m *Memory) { lose(m, "9"); m.Sending(key, "9"); m.Refused(key) }, nil},
+		"a refusal after it":       {func(m *Memory) { lose(m, "9"); m.Sending(key, "9"); m.Idle(key) }, nil},
 		"one that cannot any more": {func(m *Memory) { lose(m, "9"); m.Read(key, "10") }, []string{"10", "11"}},
 		"a lost delete that did":   {func(m *Memory) { lose(m, "10"); m.Read(key, "") }, []string{"", "11"}},
 		"an opaque version":        {func(m *Memory) { write(m, "", "abc") }, nil},
@@ -68,7 +68,7 @@ func TestMarksExpireWithoutBeingAskedFor(t *testing.T) {
 		assert.False(t, m.Trusts(inFlight, "1"))
 		assert.Equal(t, []Key{written}, m.Tagged("set"))
 
-		m.Refused(inFlight)
+		m.Idle(inFlight)
 		pass(lifetime / 2)
 		assert.Empty(t, m.tagged)
 		pass(lifetime / 2)
