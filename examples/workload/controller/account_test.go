@@ -96,6 +96,7 @@ func TestAUsersAccountOfTheManagedNameIsNeitherChangedNorBound(t *testing.T) {
 	f.awaitCondition(v1alpha1.Synced, "NameTaken")
 	assert.Equal(t, theirs.ResourceVersion, get(f, theirs).ResourceVersion)
 	assert.False(t, f.exists(t, &rbacv1.RoleBinding{ObjectMeta: f.named(managedName)}))
+	assert.False(t, f.exists(t, f.deployment("web")), "no pod runs as it")
 }
 
 func TestASuppliedAccountIsNeitherChangedNorBoundAndItsPodsGetThePullSecrets(t *testing.T) {

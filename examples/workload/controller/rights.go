@@ -2,9 +2,9 @@ package controller
 
 //go:generate controller-gen rbac:roleName=workload-operator paths=. output:rbac:dir=../config/rbac
 
-// Patch is for the finalizer. Update on finalizers is for owner references that block the owner's deletion.
+// Patch is for the finalizer.
 // +kubebuilder:rbac:groups=workload.rbackit.example,resources=workloads,verbs=get;list;watch;patch
-// +kubebuilder:rbac:groups=workload.rbackit.example,resources=workloads/status;workloads/finalizers,verbs=update
+// +kubebuilder:rbac:groups=workload.rbackit.example,resources=workloads/status,verbs=update
 
 // The dependents. No update, since rbackit only patches. No bind or escalate, since the operator holds all that it grants.
 // +kubebuilder:rbac:groups="",resources=serviceaccounts;secrets,verbs=get;list;watch;create;patch;delete

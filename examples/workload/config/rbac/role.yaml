@@ -65,7 +65,6 @@ rules:
 - apiGroups:
   - workload.rbackit.example
   resources:
-  - workloads/finalizers
   - workloads/status
   verbs:
   - update
