@@ -1,0 +1,9 @@
+// Package faults holds the model test: replicas of an operator and an administrator work on the same objects of a real
+// API server, through a network that fails, and each checks that what it was told stays true.
+//
+// Every entry of an object (a subject, a label, a key) has one actor who ever writes it. So an actor knows what must be
+// stored without knowing how calls interleave: what its last acknowledged call said. A failed call makes the entries
+// that it would have changed unknown, until the next acknowledgement.
+//
+// The seed fixes each actor's calls. Their timing, and so which request meets which fault, differs from run to run.
+package faults

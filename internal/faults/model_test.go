@@ -1,0 +1,69 @@
+package faults_test
+
+import (
+	"flag"
+	"regexp"
+	"runtime"
+	"testing"
+
+	"github.com/go-logr/logr"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/rbackit/rbackit/internal/controlplane"
+)
+
+var (
+	operations = flag.Int64("operations", 1200, "the least number of calls that the model test makes")
+	firstSeed  = flag.Uint64("seed", 1, "the seed of the first run")
+)
+
+// The subtests share a server, and look at all goroutines, so they run one after another.
+func TestModel(t *testing.T) {
+	log.SetLogger(logr.Discard())
+	klog.SetLogger(logr.Discard())
+	plane, err := controlplane.Start(t.Context(), controlplane.Options{})
+	require.NoError(t, err)
+	defer plane.Stop()
+	admin, err := client.New(plane.Config(), client.Options{})
+	require.NoError(t, err)
+
+	t.Run("what is acknowledged stays true under faults", func(t *testing.T) {
+		s, seed := &scenario{plane: plane, admin: admin}, *firstSeed
+		for ; s.operations.Load() < *operations; seed++ {
+			require.NoError(t, s.play(t, seed), "seed %d", seed)
+		}
+		assert.Positive(t, s.failed.Load())
+		assert.Less(t, s.failed.Load(), s.operations.Load()/2, "most calls must be acknowledged, or little is checked")
+		var memory runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&memory)
+		t.Logf("%d runs, %d operations of which %d failed, %d injected faults, %d MB of heap at the end",
+			seed-*firstSeed, s.operations.Load(), s.failed.Load(), s.injected.Load(), memory.HeapAlloc>>20)
+	})
+
+	lock := regexp.MustCompile(`\{"op":"replace","path":"/metadata/resourceVersion","value":"\d+"\},`)
+	for safeguard, s := range map[string]*scenario{
+		"the lock":                 {tamper: func(body []byte) []byte { return lock.ReplaceAll(body, nil) }},
+		"the memory of own writes": {forgetful: true},
+	} {
+		t.Run("it notices the loss of "+safeguard, func(t *testing.T) {
+			s.plane, s.admin = plane, admin
+			var violation error
+			for seed := uint64(1); violation == nil && seed <= 20; seed++ {
+				violation = s.play(t, seed)
+			}
+			require.Error(t, violation)
+			assert.Regexp(t, "lost what was acknowledged|something foreign|nobody asked", violation.Error())
+			t.Logf("after %d operations: %v", s.operations.Load(), violation)
+		})
+	}
+
+	t.Run("it stays true while the server restarts", func(t *testing.T) {
+		s := &scenario{plane: plane, admin: admin, midway: func() { assert.NoError(t, plane.RestartAPIServer()) }}
+		require.NoError(t, s.play(t, *firstSeed))
+	})
+}
