@@ -57,8 +57,13 @@ func (s *syncer) watchStatus(mgr manager.Manager) error {
 }
 
 func newController(mgr manager.Manager, name string, workers int) *builder.Builder {
-	// Names are otherwise unique for the life of the process, which may run several managers in turn.
-	options := controller.Options{MaxConcurrentReconciles: workers, SkipNameValidation: ptr.To(true)}
+	options := controller.Options{
+		MaxConcurrentReconciles: workers,
+		// Names are otherwise unique for the life of the process, which may run several managers in turn.
+		SkipNameValidation: ptr.To(true),
+		// The priority queue of controller-runtime v0.23 can deadlock when it is shut down while busy.
+		UsePriorityQueue: ptr.To(false),
+	}
 	return builder.ControllerManagedBy(mgr).Named(managerName + "-" + name).WithOptions(options)
 }
 
