@@ -56,9 +56,8 @@ type call struct {
 }
 
 // do is the way of every public call on one object.
-func (e *Ensurer) do(ctx context.Context, c *call, obj client.Object) (Result, error) {
+func (e *Ensurer) do(ctx context.Context, c *call, obj client.Object) (result Result, _ error) {
 	start := c.opts.now()
-	var result Result
 	if err := e.prepare(c, obj); err != nil {
 		result = c.result(verdict{err: err}, nil)
 	} else {
@@ -190,7 +189,7 @@ func (cl *cluster) run(ctx context.Context, c *call) Result {
 	}
 	settled := trusted && v.step == stay
 	if settled && v.err == nil {
-		return c.result(v, seen)
+		return c.unchanged(seen)
 	}
 	if err := cmp.Or(c.validate(), err, ctx.Err()); err != nil {
 		return c.result(verdict{err: err}, nil)
@@ -235,15 +234,20 @@ func (c *call) detach() {
 }
 
 func (c *call) memoryKey() ownwrites.Key {
-	return ownwrites.Key{Kind: c.kind.gvk.GroupKind(), Object: c.key}
+	return c.kind.keyOf(c.key)
+}
+
+func (c *call) unchanged(stored client.Object) Result {
+	var kind string
+	if c.kind != nil {
+		kind = c.kind.gvk.Kind
+	}
+	return Result{Operation: Unchanged, Kind: kind, Key: c.key, DryRun: c.opts.flags.has(dryRun), stored: stored}
 }
 
 // result is the Result of a call that wrote nothing, and left stored. The writer adds what it wrote.
 func (c *call) result(v verdict, stored client.Object) Result {
-	r := Result{Operation: Unchanged, Key: c.key, DryRun: c.opts.flags.has(dryRun), stored: stored}
-	if c.kind != nil {
-		r.Kind = c.kind.gvk.Kind
-	}
+	r := c.unchanged(stored)
 	if v.err == nil {
 		return r
 	}

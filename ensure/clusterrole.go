@@ -4,6 +4,7 @@ import (
 	"context"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/fields"
 )
@@ -16,8 +17,9 @@ func (e *Ensurer) EnsureClusterRole(ctx context.Context, desired *rbacv1.Cluster
 
 var clusterRoles = builtInKind(
 	kind{gvk: rbacv1.SchemeGroupVersion.WithKind("ClusterRole"), takes: additiveRules, checkName: fields.PathSegment},
-	func(r *rbacv1.ClusterRole) fields.Fields {
-		return fields.Fields{Rules: r.Rules, Aggregation: r.AggregationRule}
+	func(obj client.Object) fields.Fields {
+		r := obj.(*rbacv1.ClusterRole)
+		return fields.Fields{Metadata: builtInMetadata(&r.ObjectMeta), Rules: r.Rules, Aggregation: r.AggregationRule}
 	},
 	func(r *rbacv1.ClusterRole, f fields.Fields) { r.Rules, r.AggregationRule = f.Rules, f.Aggregation },
 )

@@ -111,7 +111,7 @@ func (c *Collector) Sweep(ctx context.Context) ([]Result, error) {
 				if !gone(owner) {
 					continue
 				}
-				o := orphan{ownwrites.Key{Kind: k.gvk.GroupKind(), Object: key}, dependent.GetUID(), owner}
+				o := orphan{k.keyOf(key), dependent.GetUID(), owner}
 				since, seenBefore := c.missingSince[o]
 				if !seenBefore {
 					since = time.Now()

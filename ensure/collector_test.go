@@ -23,7 +23,7 @@ import (
 
 // orphan makes the objects for an owner that then goes without a finalizer.
 func (w *world) orphan(objects ...client.Object) *corev1.ConfigMap {
-	owner := w.owner(w.ns, unique("owner"))
+	owner := w.owner(w.ns, uniqueName("owner"))
 	set := w.rbac.For(owner, ensure.WithoutFinalizer())
 	for _, obj := range objects {
 		set.Add(obj)

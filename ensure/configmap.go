@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/fields"
 )
@@ -20,8 +21,9 @@ var configMaps = builtInKind(
 		gvk: corev1.SchemeGroupVersion.WithKind("ConfigMap"), namespaced: true,
 		takes: exact | recreate, checkName: validation.IsDNS1123Subdomain,
 	},
-	func(m *corev1.ConfigMap) fields.Fields {
-		return fields.Fields{Text: m.Data, Binary: m.BinaryData, Immutable: m.Immutable}
+	func(obj client.Object) fields.Fields {
+		m := obj.(*corev1.ConfigMap)
+		return fields.Fields{Metadata: builtInMetadata(&m.ObjectMeta), Text: m.Data, Binary: m.BinaryData, Immutable: m.Immutable}
 	},
 	func(m *corev1.ConfigMap, f fields.Fields) {
 		m.Data, m.BinaryData, m.Immutable = f.Text, f.Binary, f.Immutable

@@ -1,6 +1,8 @@
 package ensure
 
 import (
+	"unique"
+
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -9,11 +11,13 @@ import (
 
 	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/object"
+	"github.com/rbackit/rbackit/internal/ownwrites"
 )
 
 // kind describes a kind to the one write path. A value is never changed once it is made.
 type kind struct {
 	gvk        schema.GroupVersionKind
+	id         unique.Handle[schema.GroupKind]
 	namespaced bool
 	form       form
 	binds      bool // it is a binding
@@ -39,6 +43,10 @@ const (
 
 func (k *kind) sameForm(other *kind) bool { return k.gvk == other.gvk && k.form == other.form }
 
+func (k *kind) keyOf(key client.ObjectKey) ownwrites.Key {
+	return ownwrites.Key{Kind: k.id, Object: key}
+}
+
 // blank returns an object that has only its name.
 func (k *kind) blank(key client.ObjectKey) client.Object {
 	obj := k.empty()
@@ -47,17 +55,14 @@ func (k *kind) blank(key client.ObjectKey) client.Object {
 	return obj
 }
 
-// builtInKind completes k with the two functions that map the body of its Go type.
+// builtInKind completes k with the two functions that map its Go type. write need not set the metadata.
+// read asserts the type itself: a wrapper would copy its result, which shows in a call that changes nothing.
 func builtInKind[T any, P interface {
 	*T
 	client.Object
-}](k kind, read func(P) fields.Fields, write func(P, fields.Fields)) *kind {
+}](k kind, read func(client.Object) fields.Fields, write func(P, fields.Fields)) *kind {
 	k.empty = func() client.Object { return P(new(T)) }
-	k.read = func(obj client.Object) fields.Fields {
-		f := read(obj.(P))
-		f.Metadata = metadataOf(obj)
-		return f
-	}
+	k.id, k.read = unique.Make(k.gvk.GroupKind()), read
 	k.with = func(obj client.Object, f fields.Fields) client.Object {
 		shallow := *obj.(P)
 		write(&shallow, f)
@@ -67,11 +72,8 @@ func builtInKind[T any, P interface {
 	return &k
 }
 
-func metadataOf(obj client.Object) fields.Metadata {
-	return fields.Metadata{
-		Namespace: obj.GetNamespace(), Labels: obj.GetLabels(), Annotations: obj.GetAnnotations(),
-		OwnerReferences: obj.GetOwnerReferences(), Finalizers: obj.GetFinalizers(),
-	}
+func builtInMetadata(m *metav1.ObjectMeta) fields.Metadata {
+	return fields.Metadata{Namespace: m.Namespace, Labels: m.Labels, Annotations: m.Annotations, OwnerReferences: m.OwnerReferences, Finalizers: m.Finalizers}
 }
 
 func setMetadata(obj client.Object, m fields.Metadata) {

@@ -47,7 +47,7 @@ func TestRulesAreReplacedUnlessTheyAreAdditive(t *testing.T) {
 func TestAnAggregatedRoleIsLeftToTheCluster(t *testing.T) {
 	w := newWorld(t)
 	server.RequireControllers(t)
-	create(w, labelled(clusterRole(unique("part"), rule("get", "pods")), strs{"part-of": w.ns}))
+	create(w, labelled(clusterRole(uniqueName("part"), rule("get", "pods")), strs{"part-of": w.ns}))
 	desired := clusterRole(w.ns)
 	desired.Rules = []rbacv1.PolicyRule{}
 	desired.AggregationRule = &rbacv1.AggregationRule{ClusterRoleSelectors: []metav1.LabelSelector{{MatchLabels: strs{"part-of": w.ns}}}}

@@ -121,11 +121,13 @@ func (w *world) startCache(options cache.Options) cache.Cache {
 	return c
 }
 
-// unique returns a name that no other test has.
-func unique(prefix string) string { return prefix + "-" + strconv.FormatInt(server.serial.Add(1), 10) }
+// uniqueName returns a name that no other test has.
+func uniqueName(prefix string) string {
+	return prefix + "-" + strconv.FormatInt(server.serial.Add(1), 10)
+}
 
 func (w *world) namespace() string {
-	return create(w, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: unique("ns")}}).Name
+	return create(w, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: uniqueName("ns")}}).Name
 }
 
 // terminate leaves a namespace terminating for good.
@@ -275,7 +277,7 @@ func (w *world) awaitAccess(user string, action authorizationv1.ResourceAttribut
 
 // operator returns the configuration of a new user who has just these rules, in all namespaces.
 func (w *world) operator(rules ...rbacv1.PolicyRule) *rest.Config {
-	name := unique("operator")
+	name := uniqueName("operator")
 	create(w, clusterRole(name, append(rules, rule("get", name))...))
 	create(w, clusterBinding(name, name, user(name)))
 	w.awaitAccess(name, authorizationv1.ResourceAttributes{Verb: "get", Resource: name}, true)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"unique"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -29,16 +30,16 @@ func (e *Ensurer) managedKinds(s *settings) (managedKinds, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", manages, err)
 		}
-		if kinds.find(k.gvk.GroupKind()) == nil {
+		if kinds.find(k.id) == nil {
 			kinds = append(kinds, k)
 		}
 	}
 	return kinds, nil
 }
 
-func (kinds managedKinds) find(wanted schema.GroupKind) *kind {
+func (kinds managedKinds) find(wanted unique.Handle[schema.GroupKind]) *kind {
 	for _, k := range kinds {
-		if k.gvk.GroupKind() == wanted {
+		if k.id == wanted {
 			return k
 		}
 	}

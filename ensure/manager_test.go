@@ -8,29 +8,23 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/config"
-	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/rbackit/rbackit/ensure"
+	"github.com/rbackit/rbackit/internal/exampletest"
 	"github.com/rbackit/rbackit/ownership"
 )
 
 // runManager runs a manager until the test ends.
 func (w *world) runManager(setUp func(ctrl.Manager) error) {
-	mgr, err := ctrl.NewManager(server.Config(), ctrl.Options{
-		Metrics: metricsserver.Options{BindAddress: "0"}, Controller: config.Controller{SkipNameValidation: ptr.To(true)},
-	})
+	mgr, err := ctrl.NewManager(server.Config(), exampletest.ManagerOptions())
 	require.NoError(w, err)
 	require.NoError(w, setUp(mgr))
-	stopped := make(chan error, 1)
-	go func() { stopped <- mgr.Start(w.ctx) }()
-	w.Cleanup(func() { assert.NoError(w, <-stopped) })
+	exampletest.Run(w.T, mgr)
 }
 
 func TestAManagerWakesOwnersWhenTheirDependentsAreTouched(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"unique"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -44,7 +45,7 @@ func (cl *cluster) otherKindOf(obj client.Object, gvk schema.GroupVersionKind) (
 // otherKind describes a kind of which only the metadata is known. Its objects are typed if scheme is given and knows it.
 func otherKind(gvk schema.GroupVersionKind, namespaced bool, held form, scheme *runtime.Scheme) *kind {
 	return &kind{
-		gvk: gvk, namespaced: namespaced, form: held, takes: mergeWith, checkName: fields.PathSegment,
+		gvk: gvk, id: unique.Make(gvk.GroupKind()), namespaced: namespaced, form: held, takes: mergeWith, checkName: fields.PathSegment,
 		empty: func() client.Object {
 			if scheme != nil {
 				made, _ := scheme.New(gvk)
@@ -59,7 +60,12 @@ func otherKind(gvk schema.GroupVersionKind, namespaced bool, held form, scheme *
 			obj.GetObjectKind().SetGroupVersionKind(gvk)
 			return obj
 		},
-		read: func(obj client.Object) fields.Fields { return fields.Fields{Metadata: metadataOf(obj)} },
+		read: func(obj client.Object) fields.Fields {
+			return fields.Fields{Metadata: fields.Metadata{
+				Namespace: obj.GetNamespace(), Labels: obj.GetLabels(), Annotations: obj.GetAnnotations(),
+				OwnerReferences: obj.GetOwnerReferences(), Finalizers: obj.GetFinalizers(),
+			}}
+		},
 		with: func(obj client.Object, f fields.Fields) client.Object {
 			obj = object.Copy(obj)
 			setMetadata(obj, f.Metadata)

@@ -39,7 +39,7 @@ func controlledBy[T client.Object](obj T, owner *corev1.ConfigMap) T {
 // awaitGarbageCollector returns once the collector has dealt with a dependent that was orphaned after all else.
 func (w *world) awaitGarbageCollector() {
 	server.RequireControllers(w)
-	owner := w.owner(w.ns, unique("probe"))
+	owner := w.owner(w.ns, uniqueName("probe"))
 	dependent := create(w, controlledBy(role(w.ns, owner.Name), owner))
 	w.delete(owner)
 	w.eventually("the garbage collector runs", func() bool { return !w.exists(dependent) })
@@ -47,14 +47,14 @@ func (w *world) awaitGarbageCollector() {
 
 func TestOwnedBySetsANativeReferenceOnlyWhereOneIsLegal(t *testing.T) {
 	w := newWorld(t)
-	owner, clusterOwner, anchor, other := w.owner(w.ns, "owner"), create(w, clusterRole(unique("owner"))), create(w, clusterRole(unique("anchor"))), w.namespace()
+	owner, clusterOwner, anchor, other := w.owner(w.ns, "owner"), create(w, clusterRole(uniqueName("owner"))), create(w, clusterRole(uniqueName("anchor"))), w.namespace()
 	for _, test := range []struct {
 		owner, desired, refersTo client.Object
 		opts                     []ensure.Option
 	}{
 		{owner, role(w.ns, "near"), owner, []ensure.Option{ensure.Anchor(anchor)}},
 		{owner, role(other, "far"), nil, nil},
-		{owner, clusterRole(unique("wide")), nil, nil},
+		{owner, clusterRole(uniqueName("wide")), nil, nil},
 		{owner, role(other, "anchored"), anchor, []ensure.Option{ensure.Anchor(anchor)}},
 		{owner, role(w.ns, "shared"), nil, []ensure.Option{ensure.Shared()}},
 		{clusterOwner, role(other, "of-cluster"), clusterOwner, nil},

@@ -14,7 +14,8 @@ import (
 )
 
 func (c *call) planEnsure(live client.Object) verdict {
-	desired := c.desiredFields()
+	desired := c.kind.read(c.desired) // desiredFields, less a copy
+	c.narrow(&desired)
 	if err := desired.CheckRules(); err != nil {
 		return verdict{err: fail(ErrInvalid, "%w", err)}
 	}
@@ -64,8 +65,13 @@ func (c *call) planEnsure(live client.Object) verdict {
 // desiredFields returns what the call wants of the object, less what its options and a live copy's past rule out.
 func (c *call) desiredFields() fields.Fields {
 	desired := c.kind.read(c.desired)
+	c.narrow(&desired)
+	return desired
+}
+
+func (c *call) narrow(desired *fields.Fields) {
 	if c.on.has(metadataOnly) {
-		desired = fields.Fields{Metadata: desired.Metadata}
+		*desired = fields.Fields{Metadata: desired.Metadata}
 	}
 	desired.Namespace = c.key.Namespace
 	if isLiveCopy(c.desired) {
@@ -75,7 +81,6 @@ func (c *call) desiredFields() fields.Fields {
 	if c.on.has(withoutLabels | withoutAnnotations) {
 		desired.DropKeys(c.opts.withoutLabels, c.opts.withoutAnnotations)
 	}
-	return desired
 }
 
 // desiredForCreation returns a copy of the desired object without what only the server may set.

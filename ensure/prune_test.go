@@ -144,7 +144,7 @@ func TestEnsureMetadataTakesAnyKindInAnyForm(t *testing.T) {
 	s := create(w, secret(w.ns, "x", strs{"k": "v"}))
 	partial := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}, ObjectMeta: named(w.ns, "x")}
 	for _, desired := range []client.Object{ns, w.loose(ns), w.metadata(ns), partial} {
-		key := unique("key")
+		key := uniqueName("key")
 		w.expect(ensure.Patched)(w.rbac.EnsureMetadata(w.ctx, labelled(desired, strs{key: "1"})))
 		w.expect(ensure.Unchanged)(w.rbac.EnsureMetadata(w.ctx, labelled(desired, strs{key: "1"})))
 		assert.Contains(t, w.metadata(desired).Labels, key)

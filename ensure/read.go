@@ -22,10 +22,11 @@ func (cl *cluster) look(ctx context.Context, c *call) (seen client.Object, trust
 			return nil, false, nil
 		}
 		seen = c.kind.empty()
-		if err := cl.client.Get(ctx, c.key, seen, cl.getOptions...); apierrors.IsNotFound(err) {
+		if err := cl.client.Get(ctx, c.key, seen, cl.getOptions...); err != nil {
+			if !apierrors.IsNotFound(err) {
+				return nil, false, cacheError(c.kind, err)
+			}
 			seen = nil
-		} else if err != nil {
-			return nil, false, cacheError(c.kind, err)
 		}
 	}
 	return seen, cl.memory.Trusts(c.memoryKey(), versionOf(seen)), nil

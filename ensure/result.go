@@ -141,7 +141,7 @@ func (r Result) String() string {
 }
 
 // failure is the error that the call returns.
-func (r Result) failure() error {
+func (r *Result) failure() error {
 	if r.Operation == Failed {
 		return r.Err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/fields"
 )
@@ -19,6 +20,9 @@ func (e *Ensurer) EnsureRole(ctx context.Context, desired *rbacv1.Role, opts ...
 
 var roles = builtInKind(
 	kind{gvk: rbacv1.SchemeGroupVersion.WithKind("Role"), namespaced: true, takes: additiveRules, checkName: fields.PathSegment},
-	func(r *rbacv1.Role) fields.Fields { return fields.Fields{Rules: r.Rules} },
+	func(obj client.Object) fields.Fields {
+		r := obj.(*rbacv1.Role)
+		return fields.Fields{Metadata: builtInMetadata(&r.ObjectMeta), Rules: r.Rules}
+	},
 	func(r *rbacv1.Role, f fields.Fields) { r.Rules = f.Rules },
 )

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/fields"
 )
@@ -19,8 +20,9 @@ var roleBindings = builtInKind(
 		gvk: rbacv1.SchemeGroupVersion.WithKind("RoleBinding"), namespaced: true,
 		binds: true, takes: exact | recreate, checkName: fields.PathSegment,
 	},
-	func(b *rbacv1.RoleBinding) fields.Fields {
-		return fields.Fields{RoleRef: &b.RoleRef, Subjects: b.Subjects}
+	func(obj client.Object) fields.Fields {
+		b := obj.(*rbacv1.RoleBinding)
+		return fields.Fields{Metadata: builtInMetadata(&b.ObjectMeta), RoleRef: &b.RoleRef, Subjects: b.Subjects}
 	},
 	func(b *rbacv1.RoleBinding, f fields.Fields) { b.RoleRef, b.Subjects = *f.RoleRef, f.Subjects },
 )

@@ -29,8 +29,9 @@ var secrets = builtInKind(
 		gvk: corev1.SchemeGroupVersion.WithKind("Secret"), namespaced: true,
 		takes: exact | recreate, checkName: validation.IsDNS1123Subdomain,
 	},
-	func(s *corev1.Secret) fields.Fields {
-		return fields.Fields{SecretData: s.Data, SecretType: s.Type, Immutable: s.Immutable}
+	func(obj client.Object) fields.Fields {
+		s := obj.(*corev1.Secret)
+		return fields.Fields{Metadata: builtInMetadata(&s.ObjectMeta), SecretData: s.Data, SecretType: s.Type, Immutable: s.Immutable}
 	},
 	func(s *corev1.Secret, f fields.Fields) {
 		s.Data, s.Type, s.Immutable = f.SecretData, f.SecretType, f.Immutable

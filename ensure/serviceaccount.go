@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/fields"
 )
@@ -17,8 +18,9 @@ func (e *Ensurer) EnsureServiceAccount(ctx context.Context, desired *corev1.Serv
 
 var serviceAccounts = builtInKind(
 	kind{gvk: corev1.SchemeGroupVersion.WithKind("ServiceAccount"), namespaced: true, checkName: validation.IsDNS1123Subdomain},
-	func(a *corev1.ServiceAccount) fields.Fields {
-		return fields.Fields{Secrets: a.Secrets, PullSecrets: a.ImagePullSecrets, Automount: a.AutomountServiceAccountToken}
+	func(obj client.Object) fields.Fields {
+		a := obj.(*corev1.ServiceAccount)
+		return fields.Fields{Metadata: builtInMetadata(&a.ObjectMeta), Secrets: a.Secrets, PullSecrets: a.ImagePullSecrets, Automount: a.AutomountServiceAccountToken}
 	},
 	func(a *corev1.ServiceAccount, f fields.Fields) {
 		a.Secrets, a.ImagePullSecrets, a.AutomountServiceAccountToken = f.Secrets, f.PullSecrets, f.Automount

@@ -109,7 +109,7 @@ func (s *Set) prepare(h *holder, kinds managedKinds) ([]member, sets.Set[ownwrit
 		m.holder = h
 		err := cl.identify(&m.call, m.obj)
 		if err == nil {
-			if kinds.find(m.kind.gvk.GroupKind()) == nil {
+			if kinds.find(m.kind.id) == nil {
 				err = fail(ErrInvalid, "its kind is not among those given to %s, so it could never be pruned: add it there", manages)
 			} else if wanted.Has(m.memoryKey()) {
 				err = fail(ErrInvalid, "it is in the Set twice: merge the two, or rename one")

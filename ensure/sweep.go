@@ -32,7 +32,7 @@ type sweep struct {
 func (s *sweep) findHeld(ctx context.Context, h *holder, kinds managedKinds, live bool, wanted sets.Set[ownwrites.Key]) {
 	found := sets.New[ownwrites.Key]()
 	add := func(k *kind, key client.ObjectKey, seen client.Object) {
-		if id := (ownwrites.Key{Kind: k.gvk.GroupKind(), Object: key}); !wanted.Has(id) && !found.Has(id) {
+		if id := k.keyOf(key); !wanted.Has(id) && !found.Has(id) {
 			found.Insert(id)
 			s.add(h, k, key, seen)
 		}

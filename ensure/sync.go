@@ -117,7 +117,7 @@ func (r *syncRun) unsafeDependency(c *call) *verdict {
 	needs := []ownwrites.Key{roleKey(desired.RoleRef, c.key.Namespace)}
 	for _, s := range desired.Subjects {
 		if id := subject.In(c.key.Namespace).ID(s); id.Kind == rbacv1.ServiceAccountKind {
-			needs = append(needs, ownwrites.Key{Kind: serviceAccounts.gvk.GroupKind(), Object: client.ObjectKey{Namespace: id.Namespace, Name: id.Name}})
+			needs = append(needs, serviceAccounts.keyOf(client.ObjectKey{Namespace: id.Namespace, Name: id.Name}))
 		}
 	}
 	for _, key := range needs {
@@ -132,9 +132,9 @@ func (r *syncRun) unsafeDependency(c *call) *verdict {
 // roleKey names the role of a binding in namespace.
 func roleKey(ref *rbacv1.RoleRef, namespace string) ownwrites.Key {
 	if ref.Kind == clusterRoles.gvk.Kind {
-		return ownwrites.Key{Kind: clusterRoles.gvk.GroupKind(), Object: client.ObjectKey{Name: ref.Name}}
+		return clusterRoles.keyOf(client.ObjectKey{Name: ref.Name})
 	}
-	return ownwrites.Key{Kind: roles.gvk.GroupKind(), Object: client.ObjectKey{Namespace: namespace, Name: ref.Name}}
+	return roles.keyOf(client.ObjectKey{Namespace: namespace, Name: ref.Name})
 }
 
 func joinFailures(results []Result, errs []error) error {

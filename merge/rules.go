@@ -26,7 +26,7 @@ func Rules(live, desired []rbacv1.PolicyRule) ([]rbacv1.PolicyRule, bool) {
 // SameRules reports whether a and b grant the same, whatever their order and grouping. Rules that are written alike
 // are paired off in linear time; each of the others costs a pass over the opposite list.
 func SameRules(a, b []rbacv1.PolicyRule) bool {
-	return slices.EqualFunc(a, b, lookup.RuleText{}.Same) || coversAll(a, b) && coversAll(b, a)
+	return (lookup.RuleText{}).SameList(a, b) || coversAll(a, b) && coversAll(b, a)
 }
 
 // NamedRule returns rule limited to names, which it sorts and rids of repeats. Build every rule whose names are computed

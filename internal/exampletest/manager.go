@@ -17,8 +17,9 @@ import (
 // ManagerOptions are for a manager that listens on no port, and may share its process with others like it.
 func ManagerOptions() manager.Options {
 	return manager.Options{
-		Metrics:    server.Options{BindAddress: "0"},
-		Controller: config.Controller{SkipNameValidation: ptr.To(true)},
+		Metrics: server.Options{BindAddress: "0"},
+		// The priority queue of controller-runtime v0.23 can deadlock when it is shut down while busy.
+		Controller: config.Controller{SkipNameValidation: ptr.To(true), UsePriorityQueue: ptr.To(false)},
 	}
 }
 

@@ -17,9 +17,7 @@ func (f *Fields) Entries() []record.Entry {
 		len(f.PullSecrets)+len(f.Text)+len(f.Binary)+len(f.SecretData))
 	entries = appendKeys(entries, record.Label, f.Labels)
 	entries = appendKeys(entries, record.Annotation, f.Annotations)
-	for _, s := range f.Subjects {
-		entries = append(entries, f.SubjectEntry(s))
-	}
+	entries = record.AppendSubjects(entries, f.Subjects, subject.In(f.Namespace))
 	for _, ref := range f.Secrets {
 		entries = append(entries, record.Entry{Field: record.Secret, Key: ref.Name})
 	}
@@ -33,7 +31,7 @@ func (f *Fields) Entries() []record.Entry {
 
 // SubjectEntry returns the entry for one of f's subjects.
 func (f *Fields) SubjectEntry(s rbacv1.Subject) record.Entry {
-	return record.SubjectEntry(subject.In(f.Namespace).ID(s))
+	return record.SubjectEntry(s, subject.In(f.Namespace))
 }
 
 func appendKeys[V any](entries []record.Entry, field record.Field, m map[string]V) []record.Entry {

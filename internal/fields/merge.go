@@ -33,11 +33,13 @@ func mergeKeys(live *map[string]string, desired map[string]string) bool {
 // MergeBody brings all but the metadata to what is desired. It removes no entry that a record could list, and does not
 // ask what the server lets change: see Frozen.
 func (f *Fields) MergeBody(desired *Fields, additiveRules bool) (changed bool) {
-	var binding, role, account, data bool
+	var binding, role, account, data bool // the conditions only spare a kind the work for the others
 	if desired.RoleRef != nil {
 		binding = f.mergeBinding(desired)
 	}
-	role = f.mergeRole(desired, additiveRules)
+	if f.Rules != nil || desired.Rules != nil || f.Aggregation != desired.Aggregation {
+		role = f.mergeRole(desired, additiveRules)
+	}
 	if desired.Secrets != nil || desired.PullSecrets != nil || desired.Automount != nil {
 		account = f.mergeAccount(desired)
 	}

@@ -32,7 +32,22 @@ func (SecretName) Hash(seed maphash.Seed, ref corev1.ObjectReference) uint64 {
 type RuleText struct{}
 
 // Same implements Identity.
-func (RuleText) Same(a, b rbacv1.PolicyRule) bool {
+func (RuleText) Same(a, b rbacv1.PolicyRule) bool { return sameText(&a, &b) }
+
+// SameList reports whether two lists are written alike, without copying a rule.
+func (RuleText) SameList(a, b []rbacv1.PolicyRule) bool {
+	if len(a) != len(b) {
+		return false
+	}
+	for i := range a {
+		if !sameText(&a[i], &b[i]) {
+			return false
+		}
+	}
+	return true
+}
+
+func sameText(a, b *rbacv1.PolicyRule) bool {
 	return slices.Equal(a.Resources, b.Resources) && slices.Equal(a.Verbs, b.Verbs) &&
 		slices.Equal(a.APIGroups, b.APIGroups) && slices.Equal(a.ResourceNames, b.ResourceNames) &&
 		slices.Equal(a.NonResourceURLs, b.NonResourceURLs)

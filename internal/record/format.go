@@ -3,8 +3,10 @@
 package record
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
+	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -36,17 +38,35 @@ type Entry struct {
 	Key   string
 }
 
-// SubjectEntry returns the entry for a subject. It is terse because all annotations of an object share 256 KiB.
-func SubjectEntry(id subject.ID) Entry {
-	switch id.Kind {
-	case rbacv1.ServiceAccountKind:
-		return Entry{Subject, "sa:" + id.Namespace + "/" + id.Name}
-	case rbacv1.UserKind:
-		return Entry{Subject, "user:" + id.Name}
-	case rbacv1.GroupKind:
-		return Entry{Subject, "group:" + id.Name}
+// SubjectEntry returns the entry for a subject of a binding in the namespace in.
+func SubjectEntry(s rbacv1.Subject, in subject.In) Entry {
+	return AppendSubjects(make([]Entry, 0, 1), []rbacv1.Subject{s}, in)[0]
+}
+
+// AppendSubjects appends the entries for subjects. They are terse because all annotations of an object share 256 KiB.
+func AppendSubjects(entries []Entry, subjects []rbacv1.Subject, in subject.In) []Entry {
+	size := 0
+	for i := range subjects {
+		size += len("group:") + len(cmp.Or(subjects[i].Namespace, string(in))) + len(subjects[i].Name)
 	}
-	return Entry{Subject, id.Kind + ":" + id.Name}
+	var keys strings.Builder // one allocation for all
+	keys.Grow(size)
+	for _, s := range subjects {
+		id, start := in.ID(s), keys.Len()
+		switch id.Kind {
+		case rbacv1.ServiceAccountKind:
+			keys.WriteString("sa:")
+			keys.WriteString(id.Namespace)
+			keys.WriteByte('/')
+		case rbacv1.UserKind:
+			keys.WriteString("user:")
+		case rbacv1.GroupKind:
+			keys.WriteString("group:")
+		}
+		keys.WriteString(id.Name)
+		entries = append(entries, Entry{Subject, keys.String()[start:]})
+	}
+	return entries
 }
 
 var (
