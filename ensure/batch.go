@@ -74,7 +74,7 @@ func (p mergePatch) Data(client.Object) ([]byte, error) { return p.Patch.Data(p.
 
 // result is the Result of one call of a batch that went through and left stored.
 func (b *batch) result(t turn, stored client.Object) Result {
-	r := t.ticket.result(t.verdict, stored)
+	r := t.result(t.verdict, stored)
 	r.Stats = t.stats
 	if b.step != stay {
 		r.Stats.BatchSize, r.writtenOn = len(b.turns), versionOf(b.base)

@@ -90,10 +90,14 @@ func TestAWriteWhoseReplyIsLostIsNotForgotten(t *testing.T) {
 
 func TestWhatALiveReadShowedIsNotTakenBackByTheCache(t *testing.T) {
 	w := newWorld(t)
-	b, rbac := create(w, binding(w.ns, "x", "view", user("alice"))), newEnsurer(ensuretest.Lag(w.uncached()))
-	w.expect(ensure.Unchanged)(rbac.Ensure(w.ctx, b))
-	edit(w, b, func(b *rbacv1.RoleBinding) { b.Subjects = users("alice", "bob") })
-	w.expect(ensure.Unchanged)(rbac.Ensure(w.ctx, binding(w.ns, "x", "view", user("bob"))))
+	b, stalled := create(w, binding(w.ns, "x", "view")), ensuretest.Lag(w.uncached())
+	require.NoError(t, stalled.Get(w.ctx, client.ObjectKeyFromObject(b), clone(b)))
+	edit(w, b, func(b *rbacv1.RoleBinding) { b.Subjects = users("bob") })
+	cacheShows := client.Reader(w.startCache(cacheOfNothing()))
+	rbac := newEnsurer(w.connect(server.Config(), readerFunc(func() client.Reader { return cacheShows })))
+
+	w.expect(ensure.Unchanged)(rbac.Ensure(w.ctx, binding(w.ns, "x", "view", user("bob")), ensure.UpdateOnly()))
+	cacheShows = stalled
 	w.expect(ensure.Patched)(rbac.RemoveSubjects(w.ctx, b, users("bob")))
 }
 
@@ -122,6 +126,7 @@ func TestAFilteredCacheHidesNothing(t *testing.T) {
 func TestWhatACacheTransformHidesIsNotWiped(t *testing.T) {
 	w := newWorld(t)
 	m := create(w, annotated(configMap(w.ns, "x", strs{"theirs": "1"}), strs{"theirs": "1"}))
+	sealed := create(w, with(configMap(w.ns, "sealed", strs{"theirs": "1"}), func(m *corev1.ConfigMap) { m.Immutable = ptr.To(true) }))
 	trimming := w.startCache(cache.Options{DefaultNamespaces: map[string]cache.Config{w.ns: {}}, DefaultTransform: func(obj any) (any, error) {
 		if m, ok := obj.(*corev1.ConfigMap); ok {
 			m.Annotations, m.Data = nil, nil
@@ -132,6 +137,8 @@ func TestWhatACacheTransformHidesIsNotWiped(t *testing.T) {
 	w.expect(ensure.Patched)(rbac.Ensure(w.ctx, annotated(configMap(w.ns, "x", strs{"ours": "2"}), strs{"ours": "2"})))
 	assert.Equal(t, strs{"theirs": "1", "ours": "2"}, stored(w, m).Annotations)
 	assert.Equal(t, strs{"theirs": "1", "ours": "2"}, stored(w, m).Data)
+	w.expect(ensure.Recreated)(rbac.Ensure(w.ctx, configMap(w.ns, "sealed", strs{"ours": "2"}), ensure.Recreate()))
+	assert.Equal(t, strs{"theirs": "1", "ours": "2"}, stored(w, sealed).Data)
 }
 
 func TestTheCachedObjectIsNeitherChangedNorHandedOut(t *testing.T) {

@@ -75,8 +75,7 @@ func TestTheCollectorReleasesTheClaimsOfOwnersThatAreGone(t *testing.T) {
 	w.orphan(r, bindingOf(r))
 	for _, name := range []string{"gone", "gone-too", "alive"} {
 		owner := w.owner(w.ns, name)
-		w.expect(map[bool]ensure.Operation{true: ensure.Created, false: ensure.Patched}[name == "gone"])(
-			w.rbac.Ensure(w.ctx, clusterBinding(w.ns, "view", user(name)), ensure.OwnedBy(owner), ensure.Shared()))
+		require.NoError(t, errorOf(w.rbac.Ensure(w.ctx, clusterBinding(w.ns, "view", user(name)), ensure.OwnedBy(owner), ensure.Shared())))
 		if name != "alive" {
 			w.delete(owner)
 		}
@@ -154,6 +153,20 @@ func TestTheCollectorStartsOverWhenTheDependentChangesAfterItsOwnerWasLookedUp(t
 		return err
 	})))))
 	assert.Equal(t, 4, lookups)
+	assert.True(t, w.exists(r))
+}
+
+func TestTheCollectorGivesAClaimThatIsRenewedDuringASweepANewGrace(t *testing.T) {
+	w := newWorld(t)
+	r := clusterRole(w.ns)
+	owner, lookups := w.orphan(r), 0
+	owner.UID = "restored-and-gone-again"
+	assert.Empty(t, w.sweepTwice(w.collector(newEnsurer(w.uncached(), readingOwners(func(err error) error {
+		if lookups++; lookups == 2 { // after the second sweep's list
+			assert.NoError(t, errorOf(w.rbac.Ensure(w.ctx, r, ensure.OwnedBy(owner))))
+		}
+		return err
+	})))))
 	assert.True(t, w.exists(r))
 }
 

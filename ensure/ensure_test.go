@@ -51,12 +51,12 @@ func (w *world) metadata(obj client.Object) *metav1.PartialObjectMetadata {
 	return live
 }
 
-// label sets a label as another tool would.
-func (w *world) label(obj client.Object, key, value string) {
+// labelAsTeam sets team=a as another tool would.
+func (w *world) labelAsTeam(obj client.Object) {
 	w.Helper()
 	live := w.metadata(obj)
 	before := live.DeepCopy()
-	metav1.SetMetaDataLabel(&live.ObjectMeta, key, value)
+	metav1.SetMetaDataLabel(&live.ObjectMeta, "team", "a")
 	require.NoError(w, server.admin.Patch(w.ctx, live, client.MergeFrom(before)))
 }
 
@@ -96,7 +96,7 @@ func TestEnsureLeavesAnotherToolsLabelWithoutAWrite(t *testing.T) {
 	forEachKind(t, func(w *world, desired client.Object) {
 		desired = labelled(desired, strs{"app": "x"})
 		w.expect(ensure.Created)(w.rbac.Ensure(w.ctx, desired))
-		w.label(desired, "team", "a")
+		w.labelAsTeam(desired)
 		w.settle()
 		w.expect(ensure.Unchanged)(w.rbac.Ensure(w.ctx, desired))
 		assert.Empty(w, w.verbs())
@@ -150,7 +150,7 @@ func beforeFirstPatch(meddle func()) interceptor.Funcs {
 func TestEnsureKeepsBothChangesAfterARealConflict(t *testing.T) {
 	forEachKind(t, func(w *world, desired client.Object) {
 		create(w, labelled(desired, strs{"old": "1"}))
-		rbac := w.intercepted(beforeFirstPatch(func() { w.label(desired, "team", "a") }))
+		rbac := w.intercepted(beforeFirstPatch(func() { w.labelAsTeam(desired) }))
 		result := w.expect(ensure.Patched)(rbac.Ensure(w.ctx, labelled(desired, strs{"app": "x"})))
 		assert.Equal(w, 409, w.log.Take().Writes()[0].Status)
 		assert.Equal(w, 1, result.Stats.Conflicts)

@@ -108,3 +108,28 @@ func TestAForgedRecordCannotRemoveClaims(t *testing.T) {
 	w.expect(ensure.Patched)(rbac.Ensure(w.ctx, r))
 	assert.Len(t, w.claims(r), 2)
 }
+
+func TestAnUnreadableClaimDoesNotCostAnotherManagerItsReference(t *testing.T) {
+	w := newWorld(t)
+	owner, r := w.owner(w.ns, "owner"), role(w.ns, "x")
+	other := ensure.New(w.uncached(), "other", managesRBAC())
+	w.sync(w.rbac.For(owner).Add(r))
+	w.sync(other.For(owner).Add(r, ensure.WhenForeign(ensure.Contribute)))
+	edit(w, r, func(r *rbacv1.Role) {
+		for key, text := range r.Annotations {
+			r.Annotations[key] = strings.Replace(text, "Contributor", "Damaged", 1)
+		}
+	})
+	w.finalize(other, owner)
+	assert.Len(t, stored(w, r).OwnerReferences, 1)
+}
+
+func TestALabelAloneDoesNotMoveAnObjectToAnotherScope(t *testing.T) {
+	w := newWorld(t)
+	owner, rbac := w.owner(w.ns, "owner"), newEnsurer(w.uncached())
+	labels := w.sync(rbac.For(owner).Scope("a").Add(role(w.ns, "a")))[0].Object().GetLabels()
+	w.sync(rbac.For(owner).Scope("b").Add(role(w.ns, "b")))
+	edit(w, role(w.ns, "b"), func(r *rbacv1.Role) { r.Labels = labels })
+	assert.Len(t, w.sync(rbac.For(owner).Scope("a")), 1)
+	assert.True(t, w.exists(role(w.ns, "b")))
+}

@@ -60,7 +60,7 @@ func TestBadObjectsAreRefusedBeforeAnyRequest(t *testing.T) {
 		"rules.verbs must be a list": loose("Role", "rules", []strs{{"verbs": "get"}}),
 		"use stringData":             loose("Secret", "data", strs{"k": "not base64!"}),
 	} {
-		assert.ErrorContains(t, w.expectError(ensure.ErrInvalid)(w.rbac.Ensure(w.ctx, desired)), want)
+		assert.ErrorContains(t, w.errorFrom(ensure.ErrInvalid)(w.rbac.Ensure(w.ctx, desired)), want)
 	}
 	assert.Empty(t, w.verbs())
 }
@@ -123,7 +123,7 @@ func TestAnOptionThatCannotApplyIsRefusedOnACallAndIgnoredAsADefault(t *testing.
 		{"UpdateOnly", ensure.UpdateOnly(), absent},
 		{"WithoutLabels", ensure.WithoutLabels("a"), absent},
 	} {
-		assert.ErrorContains(t, w.expectError(ensure.ErrInvalid)(test.call(w.rbac, test.option)), "ensure."+test.name+" applies only")
+		assert.ErrorContains(t, w.errorFrom(ensure.ErrInvalid)(test.call(w.rbac, test.option)), "ensure."+test.name+" applies only")
 		_, err := test.call(w.rbac.With(test.option))
 		assert.NoError(t, err, test.name)
 	}

@@ -82,7 +82,7 @@ func TestAnEmptyListOfNamesNeverGrantsEveryObject(t *testing.T) {
 	empty := rule("get", "secrets")
 	empty.ResourceNames = []string{}
 	for _, name := range []string{"x", "wide", "new"} {
-		assert.ErrorContains(t, w.expectError(ensure.ErrInvalid)(w.rbac.Ensure(w.ctx, role(w.ns, name, empty))), "merge.NamedRule")
+		assert.ErrorContains(t, w.errorFrom(ensure.ErrInvalid)(w.rbac.Ensure(w.ctx, role(w.ns, name, empty))), "merge.NamedRule")
 	}
 	assert.Empty(t, w.verbs())
 }

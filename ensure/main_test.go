@@ -2,6 +2,7 @@ package ensure_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -52,7 +53,7 @@ func runWithServer(m *testing.M) (err error) {
 	if server.ControlPlane, err = controlplane.Start(ctx, controlplane.Options{}); err != nil {
 		return err
 	}
-	defer server.Stop()
+	defer func() { err = errors.Join(err, server.Stop()) }()
 	if server.admin, err = client.NewWithWatch(server.Config(), client.Options{}); err != nil {
 		return err
 	}
@@ -196,7 +197,15 @@ func (w *world) expect(operation ensure.Operation) func(ensure.Result, error) en
 }
 
 // expectError is expect for a call that fails with target.
-func (w *world) expectError(target error) func(ensure.Result, error) error {
+func (w *world) expectError(target error) func(ensure.Result, error) {
+	return func(result ensure.Result, err error) {
+		w.Helper()
+		_ = w.errorFrom(target)(result, err)
+	}
+}
+
+// errorFrom is expectError that hands the error on.
+func (w *world) errorFrom(target error) func(ensure.Result, error) error {
 	return func(result ensure.Result, err error) error {
 		w.Helper()
 		require.ErrorIs(w, err, target)

@@ -26,7 +26,7 @@ func mergeSelector() ensure.Option {
 func TestMergeWithPutsAnyKindOnTheWritePath(t *testing.T) {
 	w := newWorld(t)
 	desired := service(w.ns, strs{"app": "a"})
-	rbac := w.intercepted(beforeFirstPatch(func() { w.label(desired, "team", "a") }), mergeSelector())
+	rbac := w.intercepted(beforeFirstPatch(func() { w.labelAsTeam(desired) }), mergeSelector())
 	w.expect(ensure.Created)(rbac.Ensure(w.ctx, desired))
 	w.expect(ensure.Unchanged)(rbac.Ensure(w.ctx, desired))
 

@@ -85,7 +85,7 @@ func TestTwoOwnersOfOneNameAreRefusedUnlessTheyShare(t *testing.T) {
 	ofA, ofB := clusterBinding(w.ns, "view", user("a")), clusterBinding(w.ns, "view", user("b"))
 	w.expect(ensure.Created)(a.Ensure(w.ctx, ofA))
 	for _, opt := range []ensure.Option{nil, ensure.Shared(), ensure.WhenForeign(ensure.Adopt)} {
-		assert.ErrorContains(t, w.expectError(ensure.ErrNotOwned)(b.Ensure(w.ctx, ofB, opt)), "held by ConfigMap "+w.ns+"/x")
+		assert.ErrorContains(t, w.errorFrom(ensure.ErrNotOwned)(b.Ensure(w.ctx, ofB, opt)), "held by ConfigMap "+w.ns+"/x")
 	}
 	w.expect(ensure.Skipped)(b.EnsureAbsent(w.ctx, ofB))
 	w.expect(ensure.Skipped)(b.RemoveSubjects(w.ctx, ofB, users("a")))
@@ -149,9 +149,15 @@ func TestAdoptTakesOnlyWhatNobodyElseControls(t *testing.T) {
 	w := newWorld(t)
 	rbac := w.rbac.With(ensure.OwnedBy(w.owner(w.ns, "owner")), ensure.WhenForeign(ensure.Adopt))
 	free, taken := create(w, role(w.ns, "free")), create(w, controlledBy(role(w.ns, "taken"), w.owner(w.ns, "other")))
-	assert.ErrorContains(t, w.expectError(ensure.ErrNotOwned)(rbac.Ensure(w.ctx, taken)), "controlled by ConfigMap other")
+	assert.ErrorContains(t, w.errorFrom(ensure.ErrNotOwned)(rbac.Ensure(w.ctx, taken)), "controlled by ConfigMap other")
 	w.expect(ensure.Patched)(rbac.Ensure(w.ctx, free))
 	w.expect(ensure.Deleted)(rbac.EnsureAbsent(w.ctx, free))
+
+	terminating := create(w, held(binding(w.ns, "x", "view", user("theirs"))))
+	w.delete(terminating)
+	w.settle()
+	w.expectError(ensure.ErrTerminating)(rbac.Ensure(w.ctx, binding(w.ns, "x", "view"), ensure.Exact()))
+	assert.Empty(t, w.writes(), "what could not be adopted is not trimmed")
 }
 
 func TestAContributionIsUndoneExactly(t *testing.T) {

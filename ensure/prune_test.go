@@ -17,7 +17,7 @@ func TestPruneStaleRemovesItsOwnMetadataAndKeepsOthers(t *testing.T) {
 		rbac := w.rbac.With(ensure.PruneStale())
 		create(w, annotated(desired, strs{"theirs": "1"}))
 		w.expect(ensure.Patched)(rbac.Ensure(w.ctx, labelled(annotated(desired, strs{"eks.amazonaws.com/role-arn": "arn"}), strs{"tier": "1"})))
-		w.label(desired, "team", "a")
+		w.labelAsTeam(desired)
 		w.settle()
 
 		result := w.expect(ensure.Patched)(rbac.Ensure(w.ctx, desired))

@@ -15,12 +15,15 @@ import (
 	"github.com/stretchr/testify/require"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/ensure/ensuretest"
+	"github.com/rbackit/rbackit/ownership"
+	"github.com/rbackit/rbackit/retry"
 )
 
 // jam holds the first patch of one binding in flight, so that a test can queue calls behind it in a known order.
@@ -35,6 +38,10 @@ type jam struct {
 }
 
 func inJam(t *testing.T, test func(j *jam)) {
+	inJamBehind(t, func(c client.Client) client.Client { return c }, test)
+}
+
+func inJamBehind(t *testing.T, cache func(client.Client) client.Client, test func(j *jam)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		store := fake.NewClientBuilder().WithObjects(binding("ns", "x", "view", user("old"))).Build()
@@ -57,7 +64,7 @@ func inJam(t *testing.T, test func(j *jam)) {
 				return c.Patch(ctx, obj, patch, opts...)
 			},
 		}))
-		j.rbac = ensure.New(j.recorder, manager)
+		j.rbac = newEnsurer(cache(j.recorder))
 		j.add(t.Context(), "first")
 		test(j)
 	})
@@ -172,6 +179,40 @@ func TestABatchThatAddsUpToNothingIsConfirmedLive(t *testing.T) {
 	})
 }
 
+func TestCallsThatDifferInFormOrRetryPolicyDoNotShareAWrite(t *testing.T) {
+	inJam(t, func(j *jam) {
+		partial := &metav1.PartialObjectMetadata{ObjectMeta: named("ns", "x")}
+		partial.SetGroupVersionKind(rbacv1.SchemeGroupVersion.WithKind("RoleBinding"))
+		patient := func(name string) *ensure.Result {
+			return j.start(func() (ensure.Result, error) {
+				return j.rbac.Ensure(j.Context(), binding("ns", "x", "view", user(name)), ensure.Retry(retry.Policy{Attempts: 99}))
+			})
+		}
+		metadata := j.start(func() (ensure.Result, error) {
+			return j.rbac.EnsureMetadata(j.Context(), labelled(partial, strs{"a": "1"}))
+		})
+		a, b, c := j.add(j.Context(), "a"), patient("b"), patient("c")
+		assert.Equal(j, []string{"old", "first", "a", "b", "c"}, j.clear())
+		assert.Equal(j, []int{1, 1, 2, 2}, []int{metadata.Stats.BatchSize, a.Stats.BatchSize, b.Stats.BatchSize, c.Stats.BatchSize})
+	})
+}
+
+func TestAnOwnerThatLeavesAndJoinsInOneWriteCanStillPrune(t *testing.T) {
+	inJamBehind(t, func(c client.Client) client.Client { return ensuretest.Lag(c) }, func(j *jam) {
+		rbac := j.rbac.With(ensure.WithoutFinalizer(), ensure.WhenForeign(ensure.Contribute))
+		owner, desired := configMap("ns", "owner", nil), binding("ns", "x", "view", user("a"))
+		j.start(func() (ensure.Result, error) { return rbac.Ensure(j.Context(), desired, ensure.OwnedBy(owner)) })
+		j.start(func() (ensure.Result, error) { return rbac.EnsureAbsent(j.Context(), desired, ensure.OwnedBy(owner)) })
+		j.start(func() (ensure.Result, error) {
+			return ensure.Result{}, errorOf(rbac.For(owner).Add(desired).Sync(j.Context()))
+		})
+		assert.Contains(j, j.clear(), "a")
+		results, err := rbac.For(owner).Sync(j.Context())
+		require.NoError(j, err)
+		assert.Equal(j, []ensure.Operation{ensure.Patched}, operations(results))
+	})
+}
+
 func TestADeleteRunsAloneInItsTurn(t *testing.T) {
 	inJam(t, func(j *jam) {
 		before := j.add(j.Context(), "before")
@@ -200,6 +241,30 @@ func TestACallAfterACancelledOneComesAfterIt(t *testing.T) {
 		j.gate = resume
 		assert.Equal(j, []string{"old", "first"}, j.clear())
 		assert.Equal(j, ensure.Patched, removed.Operation)
+	})
+}
+
+func TestACancelledCallerMayReuseItsObjectAtOnce(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		store, inFlight, planning := fake.NewClientBuilder().Build(), make(chan struct{}), make(chan struct{})
+		rbac := newEnsurer(interceptor.NewClient(store, refusing(func(client.Object) error { <-inFlight; return nil })))
+		ctx, cancel := context.WithCancel(t.Context())
+		desired := role("ns", "x", rule("get", "pods"))
+		stalling := ensure.Trust(func(ownership.Ref, client.Object) bool { <-planning; return false })
+		for _, call := range []func(){
+			func() { _, _ = rbac.Ensure(t.Context(), role("ns", "x")) },
+			func() { _, _ = rbac.Ensure(ctx, desired); desired.Rules[0].Verbs[0] = "*" },
+			func() {
+				_, _ = rbac.Ensure(t.Context(), role("ns", "x"), ensure.OwnedBy(configMap("ns", "owner", nil)), stalling)
+			},
+			func() { close(inFlight) }, cancel, func() { close(planning) },
+		} {
+			go call()
+			synctest.Wait()
+		}
+		require.NoError(t, store.Get(t.Context(), client.ObjectKeyFromObject(desired), desired))
+		assert.Equal(t, []rbacv1.PolicyRule{rule("get", "pods")}, desired.Rules)
 	})
 }
 

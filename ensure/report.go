@@ -48,16 +48,18 @@ func (c *call) recordEvent(result Result) {
 		return
 	}
 	eventType, action := corev1.EventTypeNormal, "Ensure"
-	if result.Operation == Failed {
+	operation := result.Operation.String()
+	switch result.Operation {
+	case Failed:
 		eventType = corev1.EventTypeWarning
-	} else if result.Operation == Skipped {
-		result.Operation = Patched // it wrote all the same
+	case Skipped:
+		operation = Patched.String() // it wrote all the same
 	}
 	if c.intent != ensuring {
 		action = "Remove"
 	}
 	const longestNote = 1024 // the server refuses more
-	note, operation := result.String(), result.Operation.String()
+	note := result.String()
 	if len(note) > longestNote {
 		note = strings.ToValidUTF8(note[:longestNote-len("...")], "") + "..."
 	}

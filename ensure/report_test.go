@@ -109,7 +109,7 @@ func TestNoSecretValueIsEverReported(t *testing.T) {
 	w.expectError(ensure.ErrInvalid)(rbac.Ensure(ctx, secret(w.ns, "x", strs{"bad key": next})))
 	w.expectError(ensure.ErrImmutable)(rbac.Ensure(ctx, with(secret(w.ns, "x", strs{"k": next}), func(s *corev1.Secret) { s.Type = "a/b" })))
 	echo = true
-	assert.True(t, apierrors.IsInvalid(w.expectError(ensure.ErrInvalid)(rbac.Ensure(ctx, secret(w.ns, "x", strs{"k": next})))))
+	assert.True(t, apierrors.IsInvalid(w.errorFrom(ensure.ErrInvalid)(rbac.Ensure(ctx, secret(w.ns, "x", strs{"k": next})))))
 
 	all := strings.Join(said.lines, "\n") + fmt.Sprint(w.metadata(secret(w.ns, "x", nil)).Annotations)
 	for _, value := range []string{"hunter2", base64.StdEncoding.EncodeToString([]byte(old)), base64.StdEncoding.EncodeToString([]byte(next))} {

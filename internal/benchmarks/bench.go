@@ -34,7 +34,7 @@ func onBench(measure func(context.Context, *bench) error) func(context.Context) 
 		if err != nil {
 			return err
 		}
-		defer plane.Stop()
+		defer func() { _ = plane.Stop() }()
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		informers, err := cache.New(plane.Config(), cache.Options{})

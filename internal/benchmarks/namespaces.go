@@ -36,7 +36,7 @@ func provision(ctx context.Context, n int) error {
 	if err != nil {
 		return err
 	}
-	defer plane.Stop()
+	defer func() { _ = plane.Stop() }()
 	operator, err := exampletest.Install(ctx, plane, namespaceSyncConfig)
 	if err != nil {
 		return err

@@ -27,7 +27,7 @@ func TestModel(t *testing.T) {
 	klog.SetLogger(logr.Discard())
 	plane, err := controlplane.Start(t.Context(), controlplane.Options{})
 	require.NoError(t, err)
-	defer plane.Stop()
+	defer func() { assert.NoError(t, plane.Stop()) }()
 	admin, err := client.New(plane.Config(), client.Options{})
 	require.NoError(t, err)
 

@@ -99,9 +99,9 @@ func hashedPositions[T any, I Identity[T]](list, set []T, inSet bool, id I) (fou
 // table is an open-addressing set of entries of list. Unlike a map it can live on the stack, as long as its slots
 // are passed apart from what escapes. A slot holds an index into list plus one; zero is free.
 type table[T any, I Identity[T]] struct {
-	list  []T
-	id    I
-	seed  maphash.Seed
+	list []T
+	id   I
+	seed maphash.Seed
 }
 
 // slotsFor returns a power of two that n entries fill to three quarters at most.
