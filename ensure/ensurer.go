@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -54,7 +55,8 @@ func New(c client.Client, manager string, opts ...Option) *Ensurer {
 		e.defaults.refuse("the client is nil: pass the manager's to ensure.New")
 	case strings.TrimSpace(manager) == "":
 		e.defaults.refuse("the manager's name is empty: pass the operator's name to ensure.New")
-	case len(manager) > metav1validation.FieldManagerMaxLength || strings.ContainsFunc(manager, func(r rune) bool { return !unicode.IsPrint(r) }):
+	case len(manager) > metav1validation.FieldManagerMaxLength || !utf8.ValidString(manager) ||
+		strings.ContainsFunc(manager, func(r rune) bool { return !unicode.IsPrint(r) }):
 		e.defaults.refuse("the manager's name %q cannot be a field manager: use at most %d bytes of printable text",
 			manager, metav1validation.FieldManagerMaxLength)
 	default:

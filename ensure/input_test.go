@@ -137,6 +137,7 @@ func TestBadSettingsFailEveryCall(t *testing.T) {
 		"client is nil":           ensure.New(nil, manager, managesRBAC(), ensure.Uncached(&corev1.Secret{})),
 		"name is empty":           ensure.New(w.client, "", managesRBAC()),
 		"field manager":           ensure.New(w.client, strings.Repeat("x", 129)),
+		"printable text":          ensure.New(w.client, "\xff"),
 		"not made by":             {},
 		"not made by ensure.New":  nil,
 		"ensure.Reader":           w.rbac.With(ensure.Reader(nil)),

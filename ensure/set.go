@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -52,6 +53,9 @@ func (e *Ensurer) For(owner client.Object, opts ...Option) *Set {
 func (s *Set) Scope(name string) *Set {
 	if s.scope != "" && s.scope != name {
 		s.settings().refuse("the Set is in scope %q already, so it cannot be in %q: call For once for each scope", s.scope, name)
+	}
+	if !utf8.ValidString(name) { // its claims would read back as another scope's
+		s.settings().refuse("the scope %q is not valid UTF-8: correct it", name)
 	}
 	s.scope = name
 	return s

@@ -116,6 +116,7 @@ func TestASetThatCannotBeUnderstoodWritesNothing(t *testing.T) {
 		"twice":                     start().Keep(role(w.ns, "new")),
 		"could never be pruned":     start().Add(secret(w.ns, "x", nil)),
 		"once for each scope":       start().Scope("a").Scope("b"),
+		"not valid UTF-8":           start().Scope("\xff"),
 		"empty selector":            start(ensure.AdoptMatching(labels.Everything())),
 		"an empty selector":         start(ensure.AdoptMatching(nil)),
 		"ensure.OwnedBy applies":    start(ensure.OwnedBy(owner)),
