@@ -1,0 +1,66 @@
+// Package snippet declares what the Go snippets of the README and the docs take for granted.
+package snippet
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/rbackit/rbackit/ensure"
+	"github.com/rbackit/rbackit/ensure/ensuretest"
+	"github.com/rbackit/rbackit/ensure/metrics"
+	"github.com/rbackit/rbackit/merge"
+	"github.com/rbackit/rbackit/ownership"
+)
+
+type Backup struct {
+	metav1.TypeMeta
+	metav1.ObjectMeta
+	Spec struct {
+		Namespaces, SecretNames []string
+		ServiceAccountName      string
+		ExtraVolumes            []corev1.Volume
+		ExtraVolumeMounts       []corev1.VolumeMount
+	}
+}
+
+func (b *Backup) DeepCopyObject() runtime.Object { return b }
+
+type Reconciler struct {
+	client.Client
+	rbac *ensure.Ensurer
+}
+
+var (
+	ctx        context.Context
+	mgr        ctrl.Manager
+	c          client.Client
+	scheme     *runtime.Scheme
+	rbac       *ensure.Ensurer
+	backup     *Backup
+	account    *corev1.ServiceAccount
+	binding    *rbacv1.RoleBinding
+	role       *rbacv1.Role
+	deployment *appsv1.Deployment
+
+	readerRole    func(namespace string) *rbacv1.Role
+	readerBinding func(namespace string, account *corev1.ServiceAccount) *rbacv1.RoleBinding
+	newReconciler func(client.Client) interface {
+		Reconcile(context.Context, ctrl.Request) (ctrl.Result, error)
+	}
+
+	_ = []any{errors.Is, testing.Short, labels.Parse, fake.NewClientBuilder, controllerutil.CreateOrUpdate, ctrlmetrics.Registry,
+		ensuretest.Record, metrics.Register, merge.Pod, ownership.Set}
+)
