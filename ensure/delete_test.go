@@ -65,7 +65,7 @@ func TestWhatFinalizersKeepIsEmptiedFirst(t *testing.T) {
 
 func TestARefusedEmptyingIsReportedAndDoesNotStopTheDelete(t *testing.T) {
 	w := newWorld(t)
-	b := create(w, held(binding(w.ns, "x", "view", user("alice"))))
+	b := create(w, held(binding(w.ns, "x", "cluster-admin", user("alice"))))
 	cannotBind := newEnsurer(w.connect(w.operator(ruleIn(rbacv1.GroupName, "get,patch,delete", "rolebindings")), nil))
 	result, err := cannotBind.EnsureAbsent(w.ctx, b)
 	assert.True(t, apierrors.IsForbidden(err))

@@ -68,6 +68,8 @@ func explain(k *kind, err error) error {
 		return err
 	}
 	switch status := statusOf(err); {
+	case k.isStray404(err):
+		return fail(nil, "%w: this 404 is not the API server's, so check what stands in front of it", err)
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		return fail(ErrTerminating, "its namespace is being deleted (%w): wait until that is done", err)
 	case apierrors.IsNotFound(err) && status.Details != nil && status.Details.Kind == "namespaces":

@@ -2,6 +2,8 @@ package ensure_test
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -10,6 +12,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/ensure"
@@ -132,4 +135,19 @@ func TestAKindThatCannotBeListedKeepsTheFinalizer(t *testing.T) {
 	assert.NotEmpty(t, stored(w, owner).Finalizers)
 	assert.True(t, w.exists(role(ns, "reader")))
 	assert.False(t, w.exists(account(ns, "x")))
+}
+
+func TestAProxys404IsNotTakenForAbsence(t *testing.T) {
+	w := newWorld(t)
+	owner, b := w.owner(w.ns, "owner"), clusterBinding(w.ns, "view", user("alice"))
+	w.sync(w.rbac.For(owner).Add(b))
+	proxy := httptest.NewServer(http.NotFoundHandler())
+	defer proxy.Close()
+	rbac := newEnsurer(w.connect(&rest.Config{Host: proxy.URL}, nil))
+
+	for _, err := range []error{
+		errorOf(rbac.RemoveSubjects(w.ctx, b, b.Subjects)), errorOf(rbac.EnsureAbsent(w.ctx, b)), errorOf(rbac.Finalize(w.ctx, owner)),
+	} {
+		assert.ErrorContains(t, err, "not the API server's")
+	}
 }

@@ -59,10 +59,19 @@ func (cl *cluster) getLive(ctx context.Context, s *settings, k *kind, key client
 			obj, err = k.fromUnstructured(loose)
 		}
 	}
-	if err != nil {
-		return nil, client.IgnoreNotFound(err)
+	switch {
+	case err == nil:
+		return obj, nil
+	case apierrors.IsNotFound(err) && !k.isStray404(err):
+		return nil, nil
 	}
-	return obj, nil
+	return nil, err
+}
+
+// isStray404 reports a 404 that is not the server's, such as a proxy's. Taken for absence, it would pass for a
+// revocation. A kind without built-in rules may really be answered so, once its CRD is gone.
+func (k *kind) isStray404(err error) bool {
+	return k.form == builtIn && apierrors.IsNotFound(err) && apierrors.IsUnexpectedServerError(err)
 }
 
 func (k *kind) fromUnstructured(loose *unstructured.Unstructured) (client.Object, error) {
@@ -85,7 +94,7 @@ func (cl *cluster) list(ctx context.Context, s *settings, k *kind, live bool, ma
 	}
 	for next := opts; ; {
 		page := k.emptyList(s.scheme, convert)
-		if err := reader.List(ctx, page, next...); meta.IsNoMatchError(err) || apierrors.IsNotFound(err) {
+		if err := reader.List(ctx, page, next...); k.form != builtIn && (meta.IsNoMatchError(err) || apierrors.IsNotFound(err)) {
 			return nil, nil // the kind is not served, so there is no such object
 		} else if err != nil {
 			return nil, err
