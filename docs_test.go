@@ -19,6 +19,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	// The snippets' heavy imports, so that go test has compiled them before the test's clock starts.
+	_ "sigs.k8s.io/controller-runtime"
+	_ "sigs.k8s.io/controller-runtime/pkg/client/fake"
 )
 
 func pages(t *testing.T) map[string]string {
