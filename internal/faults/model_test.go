@@ -21,6 +21,9 @@ var (
 	firstSeed  = flag.Uint64("seed", 1, "the seed of the first run")
 )
 
+// Calls of each actor in a run. A long test makes long runs, or it would spend half its time between them.
+const shortRun, longRun = 50, 250
+
 // The subtests share a server, and look at all goroutines, so they run one after another.
 func TestModel(t *testing.T) {
 	log.SetLogger(logr.Discard())
@@ -32,9 +35,13 @@ func TestModel(t *testing.T) {
 	require.NoError(t, err)
 
 	t.Run("what is acknowledged stays true under faults", func(t *testing.T) {
-		s, seed := &scenario{plane: plane, admin: admin}, *firstSeed
+		s, seed := &scenario{plane: plane, admin: admin, steps: shortRun}, *firstSeed
+		if *operations > 10_000 {
+			s.steps = longRun
+		}
 		for ; s.operations.Load() < *operations; seed++ {
 			require.NoError(t, s.play(t, seed), "seed %d", seed)
+			t.Logf("seed %d holds: %d operations so far", seed, s.operations.Load())
 		}
 		assert.Positive(t, s.failed.Load())
 		assert.Less(t, s.failed.Load(), s.operations.Load()/2, "most calls must be acknowledged, or little is checked")
@@ -51,7 +58,7 @@ func TestModel(t *testing.T) {
 		"the memory of own writes": {forgetful: true},
 	} {
 		t.Run("it notices the loss of "+safeguard, func(t *testing.T) {
-			s.plane, s.admin = plane, admin
+			s.plane, s.admin, s.steps = plane, admin, shortRun
 			var violation error
 			for seed := uint64(1); violation == nil && seed <= 20; seed++ {
 				violation = s.play(t, seed)
@@ -63,7 +70,7 @@ func TestModel(t *testing.T) {
 	}
 
 	t.Run("it stays true while the server restarts", func(t *testing.T) {
-		s := &scenario{plane: plane, admin: admin, midway: func() { assert.NoError(t, plane.RestartAPIServer()) }}
+		s := &scenario{plane: plane, admin: admin, steps: shortRun, midway: func() { assert.NoError(t, plane.RestartAPIServer()) }}
 		require.NoError(t, s.play(t, *firstSeed))
 	})
 }

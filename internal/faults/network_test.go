@@ -43,8 +43,8 @@ func (n *network) delay(longest time.Duration) {
 // failing delays requests, answers some itself, and drops some replies.
 func (n *network) failing(next http.RoundTripper) http.RoundTripper {
 	return roundTripper(func(r *http.Request) (*http.Response, error) {
-		// A write that has left is not called back by its context.
-		r = r.Clone(context.WithoutCancel(r.Context()))
+		// A write that has left is not called back by its context. Nor may a connection keep that context alive.
+		r = r.Clone(context.Background())
 		write, fault := r.Method != http.MethodGet, n.roll(100)
 		if write && n.tamper != nil {
 			body, _ := io.ReadAll(r.Body)

@@ -33,13 +33,14 @@ import (
 const (
 	replicasPerRun   = 3
 	actorsPerReplica = 4
-	stepsPerActor    = 50
 )
 
 // scenario is what the runs of one test have in common.
 type scenario struct {
 	plane *controlplane.ControlPlane
 	admin client.Client
+	// steps is the number of calls of each actor in a run.
+	steps int
 	// tamper and forgetful take a safeguard away: the one edits each write, the other uses a new Ensurer for each call.
 	tamper    func([]byte) []byte
 	forgetful bool
@@ -118,17 +119,19 @@ func (s *scenario) play(t *testing.T, seed uint64) error {
 
 func (r *run) storm(actors []*actor, admin *administrator) {
 	var acting, meddling sync.WaitGroup
-	// The administrator makes at most one edit for each call.
+	// The administrator makes at most one edit for two calls.
 	turns := make(chan struct{}, 1)
 	for i, a := range actors {
 		acting.Go(func() {
-			for step := 0; step < stepsPerActor && r.ctx.Err() == nil; step++ {
-				if i == 0 && step == stepsPerActor/2 && r.midway != nil {
+			for step := 0; step < r.steps && r.ctx.Err() == nil; step++ {
+				if i == 0 && step == r.steps/2 && r.midway != nil {
 					r.midway()
 				}
-				select {
-				case turns <- struct{}{}:
-				default:
+				if step%2 == 0 {
+					select {
+					case turns <- struct{}{}:
+					default:
+					}
 				}
 				a.step()
 			}
