@@ -69,12 +69,13 @@ func TestAnEmptyListOfNamesNeverGrantsEveryObject(t *testing.T) {
 	}
 	r := role(w.ns, "x", merge.NamedRule(rule("get", "secrets"), "mine")...)
 	w.expect(ensure.Created)(w.rbac.Ensure(w.ctx, r))
-	create(w, bindingOf(r, user("alice")))
-	w.awaitAccess("alice", get("mine"), true)
+	alice := uniqueName("alice")
+	create(w, bindingOf(r, user(alice)))
+	w.awaitAccess(alice, get("mine"), true)
 
 	w.expect(ensure.Patched)(w.rbac.Ensure(w.ctx, role(w.ns, "x", merge.NamedRule(rule("get", "secrets"))...)))
-	w.awaitAccess("alice", get("mine"), false)
-	w.awaitAccess("alice", get("other"), false)
+	w.awaitAccess(alice, get("mine"), false)
+	w.awaitAccess(alice, get("other"), false)
 
 	// It is refused even where the stored role compares equal.
 	create(w, role(w.ns, "wide", rule("get", "secrets")))

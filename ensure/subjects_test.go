@@ -45,7 +45,7 @@ func TestExactLeavesJustTheDesiredSubjectsAndAllMetadata(t *testing.T) {
 
 func TestAccessIsReallyGrantedAndRevokedInEverySpelling(t *testing.T) {
 	w := newWorld(t)
-	reader := role(w.ns, "reader", rule("get", "pods"))
+	reader, alice := role(w.ns, "reader", rule("get", "pods")), uniqueName("alice") // other tests grant to "alice" cluster-wide
 	account, getPods := "system:serviceaccount:"+w.ns+":app", authorizationv1.ResourceAttributes{Namespace: w.ns, Verb: "get", Resource: "pods"}
 	w.awaitAccess(account, getPods, false)
 	w.expect(ensure.Created)(w.rbac.EnsureRole(w.ctx, reader))
@@ -53,15 +53,15 @@ func TestAccessIsReallyGrantedAndRevokedInEverySpelling(t *testing.T) {
 	w.awaitAccess(account, getPods, true)
 
 	b := edit(w, bindingOf(reader), func(b *rbacv1.RoleBinding) {
-		b.Subjects = append(b.Subjects, user("alice"), robot(w.ns, "app"), user(account))
+		b.Subjects = append(b.Subjects, user(alice), robot(w.ns, "app"), user(account))
 	})
 	result := w.expect(ensure.Patched)(w.rbac.RemoveSubjects(w.ctx, b, []rbacv1.Subject{robot(w.ns, "app")}))
 	assert.Equal(t, []string{"-subject ServiceAccount " + w.ns + "/app"}, changes(result))
 	w.awaitAccess(account, getPods, false)
-	w.awaitAccess("alice", getPods, true)
+	w.awaitAccess(alice, getPods, true)
 
 	w.expect(ensure.Deleted)(w.rbac.EnsureAbsent(w.ctx, b))
-	w.awaitAccess("alice", getPods, false)
+	w.awaitAccess(alice, getPods, false)
 }
 
 func TestRemoveSubjectsFuncSeesAccountsWithTheirNamespace(t *testing.T) {
