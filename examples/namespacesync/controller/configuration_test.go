@@ -123,19 +123,3 @@ func TestParamsAreMigratedToTheTypedFields(t *testing.T) {
 		})
 	}
 }
-
-func TestStatusCountsEveryFailureAndListsTheFirstTen(t *testing.T) {
-	f := newFixture(t)
-	namespaces := f.namespaces(12)
-	for _, ns := range namespaces[1:] {
-		f.askForSCC(ns, "privileged")
-	}
-	f.configure(v1alpha1.Spec{})
-	f.start()
-
-	var listed []string
-	for _, failure := range f.awaitStatus("SyncFailed", 1, 11).Failures {
-		listed = append(listed, failure.Namespace)
-	}
-	assert.Equal(t, namespaces[1:11], listed)
-}

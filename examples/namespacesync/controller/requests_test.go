@@ -63,7 +63,7 @@ func TestARestartOrResyncWithNothingChangedMakesNoRequestButLists(t *testing.T) 
 	f.awaitStatus("SyncFailed", 4, 2)
 	var sent []string
 	for _, r := range f.take() {
-		if r.Verb != "list" && r.Status != 409 {
+		if r.Verb != "list" {
 			sent = append(sent, r.String())
 		}
 	}

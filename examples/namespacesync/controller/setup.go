@@ -46,6 +46,9 @@ type syncer struct {
 	rbac     *ensure.Ensurer
 	// sets is rbac for Sync and Finalize, which find their objects by claims.
 	sets *ensure.Ensurer
+	// outdatedVersion is the last version of the configuration that the status reconciler, which has one worker, knows to
+	// be replaced. The cache may still hold it.
+	outdatedVersion string
 }
 
 // Setup adds the controller to mgr, which was made with [ManagerOptions] and has not started.

@@ -17,7 +17,8 @@ import (
 // reconcileStatus brings the configuration's status into line with the ledger.
 func (s *syncer) reconcileStatus(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 	p, err := s.loadPolicy(ctx)
-	if err != nil || !p.active {
+	// A write on an old version could only conflict, and the newer version's event is on its way.
+	if err != nil || !p.active || p.config.ResourceVersion == s.outdatedVersion {
 		return reconcile.Result{}, err
 	}
 	status := p.config.Status.DeepCopy()
@@ -45,8 +46,15 @@ func (s *syncer) reconcileStatus(ctx context.Context, _ reconcile.Request) (reco
 	}
 
 	p.config.Status = *status
-	if err = s.client.Status().Update(ctx, p.config); apierrors.IsConflict(err) {
-		return reconcile.Result{}, nil // the newer version's event is on its way
+	return reconcile.Result{}, s.writeStatus(ctx, p.config)
+}
+
+func (s *syncer) writeStatus(ctx context.Context, config *v1alpha1.NamespaceSync) error {
+	version := config.ResourceVersion
+	err := s.client.Status().Update(ctx, config)
+	if apierrors.IsConflict(err) || err == nil && config.ResourceVersion != version {
+		s.outdatedVersion = version
+		return nil
 	}
-	return reconcile.Result{}, client.IgnoreNotFound(err)
+	return client.IgnoreNotFound(err)
 }
