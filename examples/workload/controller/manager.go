@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -22,11 +23,13 @@ import (
 	"github.com/rbackit/rbackit/examples/workload/api/v1alpha1"
 )
 
-// NewManager returns the whole operator, ready to start. It sets the scheme, the cache's filters and the lease's name in
-// options. opts are further defaults for the Ensurer.
+// NewManager returns the whole operator, ready to start. It sets the scheme, the cache's filters, the kind of queue and
+// the lease's name in options. opts are further defaults for the Ensurer.
 func NewManager(ctx context.Context, config *rest.Config, options ctrl.Options, opts ...ensure.Option) (ctrl.Manager, error) {
 	var err error
 	options.Scheme, options.LeaderElectionID = runtime.NewScheme(), Name
+	// The priority queue of controller-runtime v0.23 can deadlock when it is shut down while busy.
+	options.Controller.UsePriorityQueue = ptr.To(false)
 	if err := errors.Join(clientgoscheme.AddToScheme(options.Scheme), v1alpha1.AddToScheme(options.Scheme)); err != nil {
 		return nil, err
 	}
