@@ -73,10 +73,6 @@ func TestAnInvalidSelectorChangesNothingButDeletedNamespacesStillLeave(t *testin
 			f, ns := running(t, v1alpha1.Spec{})
 			goes := f.namespace("b")
 			f.awaitSynced(2)
-			made := append(provisions(ns), clusterRole(sccClusterRole))
-			for _, obj := range made {
-				get(t, f, obj)
-			}
 
 			f.patch(config(), patch)
 
@@ -87,7 +83,7 @@ func TestAnInvalidSelectorChangesNothingButDeletedNamespacesStillLeave(t *testin
 
 			f.patch(config(), `{"spec": {"namespaceSelector": {"matchExpressions": null}, "secretBindings": null}}`)
 			f.awaitSynced(1)
-			f.assertUntouched(made...)
+			f.assertUntouched(append(provisions(ns), clusterRole(sccClusterRole))...)
 		})
 	}
 }

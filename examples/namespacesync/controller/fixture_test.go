@@ -46,7 +46,8 @@ type fixture struct {
 	options        controller.Options
 	managerOptions func() manager.Options
 	requests       requestlog.Log
-	stop           func() // nil while the controller is down
+	history        requestlog.Requests // all that take has returned
+	stop           func()
 	// expectRefusals turns off the check that the shipped rights were enough.
 	expectRefusals bool
 }
@@ -88,7 +89,9 @@ func (f *fixture) take() requestlog.Requests {
 	for _, r := range requests {
 		assert.True(f.t, f.expectRefusals || r.Status != http.StatusForbidden, "the shipped RBAC refuses %s", r)
 	}
-	return slices.DeleteFunc(requests, func(r requestlog.Request) bool { return r.Resource == "events" })
+	requests = slices.DeleteFunc(requests, func(r requestlog.Request) bool { return r.Resource == "events" })
+	f.history = append(f.history, requests...)
+	return requests
 }
 
 func config() *v1alpha1.NamespaceSync {
@@ -199,13 +202,11 @@ func (f *fixture) awaitShared(namespaces ...string) {
 	})
 }
 
-// assertUntouched checks that objects are stored as they were when last read or written.
+// assertUntouched checks that the controller has not tried to change or delete objects, at any time in the test.
 func (f *fixture) assertUntouched(objects ...client.Object) {
 	f.t.Helper()
-	for _, obj := range objects {
-		before := obj.GetResourceVersion()
-		assert.Equal(f.t, before, get(f.t, f, obj).GetResourceVersion(), "%T %s was written to", obj, obj.GetName())
-	}
+	f.take()
+	exampletest.AssertUntouched(f.t, f.admin, f.history, objects...)
 }
 
 // counter sums the series of a counter that have the label value.

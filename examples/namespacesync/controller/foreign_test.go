@@ -123,14 +123,13 @@ func TestAUsersClusterRoleBindingOfTheSharedNameIsLeftAlone(t *testing.T) {
 
 func TestARoleThatLostItsClaimIsStillTheControllers(t *testing.T) {
 	f, ns := running(t, v1alpha1.Spec{})
-	bound := get(t, f, binding(ns, sccBinding))
 
 	f.patch(clusterRole(sccClusterRole), `{"metadata": {"labels": null, "annotations": null}}`)
 
 	f.eventually(func(c *assert.CollectT) { assert.NotEmpty(c, get(c, f, clusterRole(sccClusterRole)).Annotations) })
 	f.namespace("b")
 	f.awaitSynced(2)
-	f.assertUntouched(bound)
+	f.assertUntouched(binding(ns, sccBinding))
 }
 
 func TestAClaimOnAnObjectOfAnotherNameDoesNotBlockDeletingTheConfiguration(t *testing.T) {

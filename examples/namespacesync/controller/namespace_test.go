@@ -98,14 +98,13 @@ func TestANamespaceThatStopsMatchingLosesWhatWasMadeThere(t *testing.T) {
 	f, stays := running(t, v1alpha1.Spec{})
 	ns := f.namespace("b")
 	f.awaitSynced(2)
-	kept := get(t, f, account(stays))
 
 	f.patch(namespaceNamed(ns), deselect)
 
 	f.awaitGone(provisions(ns)...)
 	f.awaitShared(stays)
 	f.awaitSynced(1)
-	f.assertUntouched(kept)
+	f.assertUntouched(account(stays))
 }
 
 func TestAFlagTurnedOffRemovesItsObjectsAlone(t *testing.T) {

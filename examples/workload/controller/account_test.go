@@ -79,12 +79,12 @@ func TestAUsersBindingOfTheManagedNameIsNeitherChangedNorDeleted(t *testing.T) {
 	f.offer(f.accepting()) // for the finalizer, so that the operator sees the deletion through
 	theirs := &rbacv1.RoleBinding{ObjectMeta: f.named(managedName), RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "view"}}
 	f.create(theirs)
-	f.run()
+	op := f.run()
 	assert.Contains(t, f.awaitCondition(v1alpha1.Synced, "NameTaken").Message, "RoleBinding "+f.home+"/"+managedName)
 
 	f.delete(f.workload)
 	f.awaitGone(f.workload)
-	assert.Equal(t, theirs.ResourceVersion, get(f, theirs).ResourceVersion)
+	f.assertUntouched(op, theirs)
 }
 
 func TestAUsersAccountOfTheManagedNameIsNeitherChangedNorBound(t *testing.T) {
@@ -92,9 +92,9 @@ func TestAUsersAccountOfTheManagedNameIsNeitherChangedNorBound(t *testing.T) {
 	f.workload.Spec.ImagePullSecrets = pullSecrets("registry")
 	theirs := f.account(managedName)
 	f.create(theirs)
-	f.run()
+	op := f.run()
 	f.awaitCondition(v1alpha1.Synced, "NameTaken")
-	assert.Equal(t, theirs.ResourceVersion, get(f, theirs).ResourceVersion)
+	f.assertUntouched(op, theirs)
 	assert.False(t, f.exists(t, &rbacv1.RoleBinding{ObjectMeta: f.named(managedName)}))
 	assert.False(t, f.exists(t, f.deployment("web")), "no pod runs as it")
 }
@@ -103,13 +103,13 @@ func TestASuppliedAccountIsNeitherChangedNorBoundAndItsPodsGetThePullSecrets(t *
 	f := newFixture(t)
 	f.useEverything()
 	own := get(f, f.account("own"))
-	f.run()
+	op := f.run()
 
 	pod := get(f, f.deployment("web")).Spec.Template.Spec
 	assert.Equal(t, "own", pod.ServiceAccountName)
 	assert.Equal(t, pullSecrets("registry", "own-registry"), pod.ImagePullSecrets)
 	assert.Equal(t, managedName, get(f, f.deployment("jobs")).Spec.Template.Spec.ServiceAccountName)
-	assert.Equal(t, own.ResourceVersion, get(f, own).ResourceVersion)
+	f.assertUntouched(op, own)
 	assert.Equal(t, []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: f.home, Name: managedName}},
 		get(f, &rbacv1.RoleBinding{ObjectMeta: f.named(managedName)}).Subjects)
 
@@ -121,14 +121,14 @@ func TestASuppliedAccountIsNeitherChangedNorBoundAndItsPodsGetThePullSecrets(t *
 
 func TestAMissingSuppliedAccountIsAConditionThatClearsWhenItAppears(t *testing.T) {
 	f := newFixture(t)
-	f.run()
+	op := f.run()
 	before := get(f, f.deployment("web"))
 
 	f.respec(func(s *v1alpha1.WorkloadSpec) { s.Components[0].ServiceAccountName = "own" })
 	assert.Equal(t, "component web waits for ServiceAccount own", f.awaitCondition(v1alpha1.ServiceAccountsFound, "ServiceAccountMissing").Message)
 	f.awaitCondition(v1alpha1.Synced, "ServiceAccountMissing")
 	assert.False(t, f.exists(t, f.account("own")))
-	assert.Equal(t, before.ResourceVersion, get(f, before).ResourceVersion, "the pods that run go on running")
+	f.assertUntouched(op, before) // the pods that run go on running
 
 	f.create(f.account("own"))
 	f.awaitCondition(v1alpha1.ServiceAccountsFound, asExpected)

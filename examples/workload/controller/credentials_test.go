@@ -169,10 +169,10 @@ func TestAUsersSecretOfTheCopysNameIsLeftAloneUntilItGoes(t *testing.T) {
 	f.offer(taken, free)
 	theirs := f.copyIn(taken)
 	f.create(theirs)
-	f.run()
+	op := f.run()
 	assert.Contains(t, f.awaitCondition(v1alpha1.CredentialsDelivered, "NameTaken").Message, taken.Name)
 	assert.True(t, f.exists(t, f.copyIn(free)))
-	assert.Equal(t, theirs.ResourceVersion, get(f, theirs).ResourceVersion)
+	f.assertUntouched(op, theirs)
 
 	f.delete(theirs)
 	f.awaitCondition(v1alpha1.CredentialsDelivered, asExpected)

@@ -16,7 +16,7 @@ func TestExtrasRollTheirComponentAloneAndRemovingThemRollsItBack(t *testing.T) {
 	f := newFixture(t)
 	f.workload.Spec.ImagePullSecrets = pullSecrets("registry")
 	f.create(f.account("own"))
-	f.run()
+	op := f.run()
 	plain, jobs := get(f, f.deployment("web")), get(f, f.deployment("jobs"))
 
 	f.respec(func(s *v1alpha1.WorkloadSpec) {
@@ -35,7 +35,7 @@ func TestExtrasRollTheirComponentAloneAndRemovingThemRollsItBack(t *testing.T) {
 
 	f.respec(func(s *v1alpha1.WorkloadSpec) { s.Components[0] = f.workload.Spec.Components[0] })
 	assert.Equal(t, plain.Spec, get(f, plain).Spec)
-	assert.Equal(t, jobs.ResourceVersion, get(f, jobs).ResourceVersion)
+	f.assertUntouched(op, jobs)
 }
 
 func TestAVolumesModeReturnsToTheDefaultWhenItIsUnset(t *testing.T) {
@@ -93,14 +93,14 @@ func TestARemovedComponentLosesItsDeployment(t *testing.T) {
 
 func TestAComponentThatCannotBeBuiltKeepsItsDeploymentAndHoldsUpNoOther(t *testing.T) {
 	f := newFixture(t)
-	f.run()
+	op := f.run()
 	web := get(f, f.deployment("web"))
 	f.respec(func(s *v1alpha1.WorkloadSpec) {
 		mountSettings(&s.Components[0], "/tmp")
 		s.Components[1].Image = "jobs:2"
 	})
 	assert.Contains(t, f.awaitCondition(v1alpha1.Synced, "InvalidComponent").Message, `component web: container "main": mount path "/tmp" is taken`)
-	assert.Equal(t, web.ResourceVersion, get(f, web).ResourceVersion)
+	f.assertUntouched(op, web)
 	assert.Equal(t, "jobs:2", get(f, f.deployment("jobs")).Spec.Template.Spec.Containers[0].Image)
 }
 

@@ -81,6 +81,12 @@ func (f *fixture) start(adjust ...func(*ctrl.Options)) *operator {
 	return op
 }
 
+// assertUntouched checks that op has not tried to change or delete objects. It empties op's log.
+func (f *fixture) assertUntouched(op *operator, objects ...client.Object) {
+	f.t.Helper()
+	exampletest.AssertUntouched(f.t, admin, op.requests.Take(), objects...)
+}
+
 // run starts the operator, creates the Workload and waits for its first status.
 func (f *fixture) run() *operator {
 	f.t.Helper()

@@ -1,6 +1,7 @@
 package controller_test
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -45,9 +46,17 @@ func TestARefusedDeploymentIsExplainedInAnEventAndNotInTheStatus(t *testing.T) {
 	assert.Equal(t, "Deployment "+f.home+"/app-web could not be written: see the Workload's events", f.awaitCondition(v1alpha1.Synced, "Failed").Message)
 	f.awaitEvent(corev1.EventTypeWarning, "must not contain '..'")
 
-	version, syncs := get(f, f.workload).ResourceVersion, op.syncs.Load()
+	op.requests.Take()
+	syncs := op.syncs.Load()
 	exampletest.Eventually(t, func(c *assert.CollectT) { assert.Greater(c, op.syncs.Load(), syncs+1, "it is tried again") })
-	assert.Equal(t, version, get(f, f.workload).ResourceVersion)
+	for _, r := range op.requests.Take() {
+		assert.False(t, r.Resource == "workloads/status" && r.Status == http.StatusOK, "the status was written again")
+	}
+}
+
+func TestTheOperatorAvoidsTheQueueThatCanDeadlockAtShutdown(t *testing.T) {
+	op := newFixture(t).start(func(o *ctrl.Options) { o.Controller.UsePriorityQueue = nil })
+	assert.Equal(t, ptr.To(false), op.GetControllerOptions().UsePriorityQueue)
 }
 
 func TestWritesShowAsEventsAndMetrics(t *testing.T) {
