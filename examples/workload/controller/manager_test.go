@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/rbackit/rbackit/examples/workload/api/v1alpha1"
+	"github.com/rbackit/rbackit/examples/workload/controller"
 	"github.com/rbackit/rbackit/internal/exampletest"
 	"github.com/rbackit/rbackit/internal/requestlog"
 )
@@ -55,8 +56,11 @@ func TestARefusedDeploymentIsExplainedInAnEventAndNotInTheStatus(t *testing.T) {
 }
 
 func TestTheOperatorAvoidsTheQueueThatCanDeadlockAtShutdown(t *testing.T) {
-	op := newFixture(t).start(func(o *ctrl.Options) { o.Controller.UsePriorityQueue = nil })
-	assert.Equal(t, ptr.To(false), op.GetControllerOptions().UsePriorityQueue)
+	options := exampletest.ManagerOptions()
+	options.Controller.UsePriorityQueue = nil
+	mgr, err := controller.NewManager(t.Context(), asOperator, options)
+	require.NoError(t, err)
+	assert.Equal(t, ptr.To(false), mgr.GetControllerOptions().UsePriorityQueue)
 }
 
 func TestWritesShowAsEventsAndMetrics(t *testing.T) {
