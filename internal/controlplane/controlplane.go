@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -246,7 +247,7 @@ func (p *ControlPlane) Stop() error {
 
 // unlessGone drops envtest's complaint that the leash was quicker than its signal.
 func unlessGone(err error) error {
-	if errors.Is(err, os.ErrProcessDone) {
+	if errors.Is(err, os.ErrProcessDone) || errors.Is(err, syscall.ESRCH) {
 		return nil
 	}
 	return err

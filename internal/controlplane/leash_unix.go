@@ -29,11 +29,14 @@ type leash struct {
 // Opening the pipe for writing first keeps the open for reading from blocking
 // when the leash is already cut. The watcher is a member of the group that it
 // kills, so the group's id cannot have been reused. envtest's --help probe has
-// no group of its own, and gets no watcher.
+// no group of its own, and gets no watcher. The watcher ignores SIGTERM, which
+// newer envtest sends to the whole group.
 const leashScript = `#!/bin/sh
 if [ "$1" != --help ]; then
 	exec 3<>%[1]s 4<%[1]s 3>&-
+	trap '' TERM
 	(read -r line <&4; rm -rf %[2]s; kill -s KILL -- -$$) >/dev/null 2>&1 &
+	trap - TERM
 	exec 4<&-
 fi
 exec %[3]s "$@"
