@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/internal/requestlog"
 )
 
@@ -16,7 +17,7 @@ func AssertUntouched(t *testing.T, admin client.Client, sent requestlog.Requests
 	t.Helper()
 	for _, obj := range objects {
 		key := client.ObjectKeyFromObject(obj)
-		assert.NoError(t, admin.Get(t.Context(), key, obj.DeepCopyObject().(client.Object)))
+		assert.NoError(t, admin.Get(t.Context(), key, object.Copy(obj)))
 		kind, err := admin.GroupVersionKindFor(obj)
 		require.NoError(t, err)
 		mapping, err := admin.RESTMapper().RESTMapping(kind.GroupKind(), kind.Version)

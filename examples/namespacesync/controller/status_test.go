@@ -15,7 +15,6 @@ import (
 
 	"github.com/rbackit/rbackit/examples/namespacesync/api/v1alpha1"
 	"github.com/rbackit/rbackit/examples/namespacesync/controller"
-	"github.com/rbackit/rbackit/internal/requestlog"
 )
 
 func TestStatusCountsEveryFailureAndListsTheFirstTen(t *testing.T) {
@@ -48,28 +47,29 @@ func TestNoStatusIsSentOnAVersionThatIsKnownToBeOld(t *testing.T) {
 			if overtaken {
 				f.touchConfig()
 			}
-			f.take()
+			earlier := f.statusWrites()
 
 			f.namespace("b")
 
-			var sent requestlog.Requests
-			statusWrites := func() int {
-				sent = append(sent, f.take()...)
-				return strings.Count(sent.String(), "update namespacesyncs/status")
-			}
-			f.eventually(func(c *assert.CollectT) { assert.Positive(c, statusWrites()) })
+			f.eventually(func(c *assert.CollectT) { assert.Positive(c, f.statusWrites()-earlier) })
 			before := statusReconciles(t)
 			f.eventually(func(c *assert.CollectT) {
 				f.touchConfig()
 				assert.Greater(c, statusReconciles(c), before+2)
 			})
-			assert.Equal(t, 1, statusWrites())
+			assert.Equal(t, 1, f.statusWrites()-earlier)
 
 			stalledAt.Store(nil)
 			f.namespace("c")
 			f.awaitSynced(3)
 		})
 	}
+}
+
+// statusWrites counts those that the controller has sent in this test, refused ones included.
+func (f *fixture) statusWrites() int {
+	f.take()
+	return strings.Count(f.history.String(), "update namespacesyncs/status")
 }
 
 // touchConfig gives the configuration a new version, and so wakes the status reconciler.
