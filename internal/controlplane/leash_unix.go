@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -23,7 +24,7 @@ import (
 // ends. The watcher then kills the program's group.
 type leash struct {
 	path string // run this in place of the program, in a new process group
-	pipe *os.File
+	cut  func() // kills the program, also if it starts later; does not wait
 }
 
 // Opening the pipe for writing first keeps the open for reading from blocking
@@ -56,16 +57,12 @@ func newLeash(dir, program string) (*leash, error) {
 	if err != nil {
 		return nil, err
 	}
-	pipe, err := os.OpenFile(pipePath, os.O_RDWR, 0)
+	// Not an os.File: the garbage collector closes one that nothing refers to, which would kill the program.
+	pipe, err := unix.Open(pipePath, unix.O_RDWR|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("open %s: %w", pipePath, err)
 	}
-	return &leash{path: path, pipe: pipe}, nil
-}
-
-// cut kills the program, also if it starts later. It does not wait.
-func (l *leash) cut() {
-	_ = l.pipe.Close() // fails only when already cut
+	return &leash{path: path, cut: sync.OnceFunc(func() { _ = unix.Close(pipe) })}, nil
 }
 
 func (l *leash) command(ctx context.Context, args ...string) *exec.Cmd {
