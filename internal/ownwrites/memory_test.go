@@ -70,7 +70,9 @@ func TestMarksExpireWithoutBeingAskedFor(t *testing.T) {
 
 		m.Idle(inFlight)
 		pass(lifetime / 2)
+		m.mu.RLock() // to the race detector, a timer that fires later is not ordered after this read
 		assert.Empty(t, m.tagged)
+		m.mu.RUnlock()
 		pass(lifetime / 2)
 		assert.Nil(t, m.marks)
 	})
