@@ -39,6 +39,12 @@ func (q *queues) take(key ownwrites.Key) []*ticket {
 	return waiting
 }
 
+func (q *queues) hasWaiting(key ownwrites.Key) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.waiting[key]) > 0
+}
+
 // ticket is a call that waits for the writer.
 type ticket struct {
 	call

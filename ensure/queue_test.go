@@ -213,6 +213,53 @@ func TestAnOwnerThatLeavesAndJoinsInOneWriteCanStillPrune(t *testing.T) {
 	})
 }
 
+// lingering is a context that holds up the writer after it has answered, when it stops watching for the context's end.
+type lingering struct {
+	context.Context
+	done, resume chan struct{}
+}
+
+func (l lingering) Done() <-chan struct{} { return l.done }
+
+func (l lingering) AfterFunc(func()) (stop func() bool) {
+	return func() bool { <-l.resume; return true }
+}
+
+func TestACallThatOverlapsNoOtherStartsFromItsOwnRead(t *testing.T) {
+	t.Parallel()
+	for name, option := range map[string]ensure.Option{"cached": nil, "uncached": ensure.Uncached(&rbacv1.RoleBinding{})} {
+		t.Run(name, func(t *testing.T) {
+			inJam(t, func(j *jam) {
+				ctx := lingering{context.Background(), make(chan struct{}), make(chan struct{})}
+				a, b := j.add(ctx, "a"), j.add(j.Context(), "b")
+				j.clear()
+				assert.Equal(j, []ensure.Operation{ensure.Patched, ensure.Patched}, operations([]ensure.Result{*a, *b}))
+				assert.NoError(j, j.store.Patch(j.Context(), binding("ns", "x", "view"), client.RawPatch("application/merge-patch+json", []byte(`{"metadata":{"labels":{"a":"1"}}}`))))
+				j.recorder.Reset()
+
+				later := j.start(func() (ensure.Result, error) {
+					return j.rbac.Ensure(j.Context(), binding("ns", "x", "view", user("c")), option)
+				})
+				assert.Empty(j, later.Operation, "the old writer is still there")
+				close(ctx.resume)
+				synctest.Wait()
+
+				assert.Equal(j, ensure.Patched, later.Operation)
+				assert.Equal(j, "[get RoleBinding ns/x patch RoleBinding ns/x]", fmt.Sprint(j.recorder.Requests()))
+			})
+		})
+	}
+}
+
+func TestQueuedCallsBuildOnTheWriteTheyWaitedFor(t *testing.T) {
+	inJam(t, func(j *jam) {
+		j.add(j.Context(), "a")
+		j.recorder.Reset()
+		j.clear()
+		assert.Equal(j, "[patch RoleBinding ns/x]", fmt.Sprint(j.recorder.Requests()))
+	})
+}
+
 func TestADeleteRunsAloneInItsTurn(t *testing.T) {
 	inJam(t, func(j *jam) {
 		before := j.add(j.Context(), "before")

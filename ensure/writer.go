@@ -22,6 +22,8 @@ type writer struct {
 	// stored is the object as last seen, or nil if there was none.
 	stored client.Object
 	source source
+	// awaited is whether calls had queued behind the last batch before it was answered.
+	awaited bool
 }
 
 // source is where writer.stored came from, in rising order of authority.
@@ -37,6 +39,10 @@ const (
 
 // serve answers each of tickets.
 func (w *writer) serve(tickets []*ticket) {
+	// A call that came after the answers starts afresh, or its requests would depend on how soon this writer retires.
+	if !w.awaited {
+		w.stored, w.source = nil, unknown
+	}
 	w.source = min(w.source, fromServer)
 	for len(tickets) > 0 {
 		n := 1
@@ -69,6 +75,7 @@ func (w *writer) serveBatch(tickets []*ticket) (served int) {
 	if len(b.turns) > 0 {
 		tickets = tickets[:len(b.turns)]
 	}
+	w.awaited = w.queues.hasWaiting(w.key)
 	switch {
 	case err == nil:
 		for _, t := range b.turns {
