@@ -89,12 +89,13 @@ func TestServersListenOnLoopbackAndDieWithTheirKilledParent(t *testing.T) {
 	require.Equal(t, "started: <nil>\n", line)
 
 	// The table of sockets is no snapshot: a read can skip or repeat a row while others come and go.
-	assert.EventuallyWithT(t, func(t *assert.CollectT) {
+	// So the count gets another try, and a wrong address does not.
+	assert.EventuallyWithT(t, func(c *assert.CollectT) {
 		var addresses []string
 		for _, process := range processesUsing(scratch) {
 			addresses = append(addresses, listeners(process)...)
 		}
-		assert.Len(t, addresses, 3, "etcd's client and peer ports, and the API server's")
+		assert.Len(c, addresses, 3, "etcd's client and peer ports, and the API server's")
 		for _, address := range addresses {
 			assert.Regexp(t, "^(0100007F|0{24}01000000):", address, "want 127.0.0.1 or ::1")
 		}
