@@ -22,6 +22,7 @@ import (
 	"github.com/rbackit/rbackit/examples/workload/api/v1alpha1"
 	"github.com/rbackit/rbackit/examples/workload/controller"
 	"github.com/rbackit/rbackit/internal/exampletest"
+	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/internal/requestlog"
 	"github.com/rbackit/rbackit/retry"
 )
@@ -186,7 +187,7 @@ func (f *fixture) mayGet(t require.TestingT, group, resource, name string) bool 
 }
 
 func (f *fixture) exists(t require.TestingT, obj client.Object) bool {
-	err := admin.Get(f.t.Context(), client.ObjectKeyFromObject(obj), obj.DeepCopyObject().(client.Object))
+	err := admin.Get(f.t.Context(), client.ObjectKeyFromObject(obj), object.Copy(obj))
 	require.NoError(t, client.IgnoreNotFound(err))
 	return !apierrors.IsNotFound(err)
 }
