@@ -25,8 +25,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/rbackit/rbackit/ensure"
-	"github.com/rbackit/rbackit/internal/controlplane"
-	"github.com/rbackit/rbackit/internal/requestlog"
+	"github.com/rbackit/rbackit/internal/testing/controlplane"
+	"github.com/rbackit/rbackit/internal/testing/requestlog"
 )
 
 const manager = "test-operator"

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/rbackit/rbackit/ensure"
-	"github.com/rbackit/rbackit/internal/exampletest"
+	"github.com/rbackit/rbackit/internal/testing/exampletest"
 	"github.com/rbackit/rbackit/ownership"
 )
 

@@ -20,7 +20,7 @@ import (
 	"github.com/rbackit/rbackit/examples/namespacesync/config"
 	"github.com/rbackit/rbackit/examples/namespacesync/controller"
 	"github.com/rbackit/rbackit/internal/manifest"
-	"github.com/rbackit/rbackit/internal/requestlog"
+	"github.com/rbackit/rbackit/internal/testing/requestlog"
 )
 
 func namespaceSyncChapter() chapter {

@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/rbackit/rbackit/internal/controlplane"
+	"github.com/rbackit/rbackit/internal/testing/controlplane"
 )
 
 // cluster is where the demo runs.

@@ -20,7 +20,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rbackit/rbackit/internal/controlplane"
+	"github.com/rbackit/rbackit/internal/testing/controlplane"
 )
 
 const sample = "testdata/rbac.yaml"

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/rbackit/rbackit/ensure"
-	"github.com/rbackit/rbackit/internal/requestlog"
+	"github.com/rbackit/rbackit/internal/testing/requestlog"
 )
 
 func (s *stage) say(format string, args ...any) {

@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/ensure"
-	"github.com/rbackit/rbackit/internal/requestlog"
+	"github.com/rbackit/rbackit/internal/testing/requestlog"
 )
 
 // managerName is the operator that the demo plays.

@@ -22,8 +22,8 @@ import (
 
 	"github.com/rbackit/rbackit/examples/namespacesync/api/v1alpha1"
 	"github.com/rbackit/rbackit/examples/namespacesync/controller"
-	"github.com/rbackit/rbackit/internal/controlplane"
-	"github.com/rbackit/rbackit/internal/exampletest"
+	"github.com/rbackit/rbackit/internal/testing/controlplane"
+	"github.com/rbackit/rbackit/internal/testing/exampletest"
 )
 
 func TestTheProgramRunsAsItsDeploymentStartsIt(t *testing.T) {

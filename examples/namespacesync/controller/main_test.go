@@ -11,8 +11,8 @@ import (
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/rbackit/rbackit/internal/controlplane"
-	"github.com/rbackit/rbackit/internal/exampletest"
+	"github.com/rbackit/rbackit/internal/testing/controlplane"
+	"github.com/rbackit/rbackit/internal/testing/exampletest"
 )
 
 // A cluster has one configuration, so the tests take turns on one control plane.

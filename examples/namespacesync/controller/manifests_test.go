@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/examples/namespacesync/api/v1alpha1"
-	"github.com/rbackit/rbackit/internal/exampletest"
 	"github.com/rbackit/rbackit/internal/manifest"
+	"github.com/rbackit/rbackit/internal/testing/exampletest"
 )
 
 // TestMain has had the server accept the rest.

@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/examples/workload/api/v1alpha1"
-	"github.com/rbackit/rbackit/internal/exampletest"
+	"github.com/rbackit/rbackit/internal/testing/exampletest"
 )
 
 func TestTheManagedAccountFollowsTheWorkloadAndKeepsWhatOthersAdd(t *testing.T) {

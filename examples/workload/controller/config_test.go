@@ -19,8 +19,8 @@ import (
 
 	"github.com/rbackit/rbackit/examples/workload/api/v1alpha1"
 	"github.com/rbackit/rbackit/examples/workload/controller"
-	"github.com/rbackit/rbackit/internal/exampletest"
 	"github.com/rbackit/rbackit/internal/manifest"
+	"github.com/rbackit/rbackit/internal/testing/exampletest"
 )
 
 func readAll(t *testing.T, pattern string) (objects []*unstructured.Unstructured) {

@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/examples/workload/api/v1alpha1"
-	"github.com/rbackit/rbackit/internal/controlplane"
-	"github.com/rbackit/rbackit/internal/exampletest"
+	"github.com/rbackit/rbackit/internal/testing/controlplane"
+	"github.com/rbackit/rbackit/internal/testing/exampletest"
 )
 
 // Set once, before the tests.

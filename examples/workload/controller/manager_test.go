@@ -18,8 +18,8 @@ import (
 
 	"github.com/rbackit/rbackit/examples/workload/api/v1alpha1"
 	"github.com/rbackit/rbackit/examples/workload/controller"
-	"github.com/rbackit/rbackit/internal/exampletest"
-	"github.com/rbackit/rbackit/internal/requestlog"
+	"github.com/rbackit/rbackit/internal/testing/exampletest"
+	"github.com/rbackit/rbackit/internal/testing/requestlog"
 )
 
 func TestARestartAndResyncsWithNothingChangedMakeNoWrite(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/object"
-	"github.com/rbackit/rbackit/internal/requestlog"
+	"github.com/rbackit/rbackit/internal/testing/requestlog"
 )
 
 // AssertUntouched checks that the objects exist, and that no request in sent tried to change or delete one. A create

@@ -17,7 +17,7 @@ import (
 	"k8s.io/component-helpers/auth/rbac/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rbackit/rbackit/internal/controlplane"
+	"github.com/rbackit/rbackit/internal/testing/controlplane"
 )
 
 const (

@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
-	"github.com/rbackit/rbackit/internal/controlplane"
 	"github.com/rbackit/rbackit/internal/manifest"
+	"github.com/rbackit/rbackit/internal/testing/controlplane"
 )
 
 // Load returns the objects that the kustomization in dir lists, in order. It refuses one that does more than list

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/rbackit/rbackit/internal/requestlog"
+	"github.com/rbackit/rbackit/internal/testing/requestlog"
 )
 
 // refusingServer answers 409 to everything.

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/rbackit/rbackit/internal/controlplane"
+	"github.com/rbackit/rbackit/internal/testing/controlplane"
 )
 
 var (
