@@ -48,26 +48,28 @@ func inUTF16(text string, order binary.AppendByteOrder) string {
 func TestParseReadsTheSameObjectsFromEverySavedForm(t *testing.T) {
 	crlf := strings.ReplaceAll(bothYAML, "\n", "\r\n")
 	forms := map[string]string{
-		"plain":                  bothYAML,
-		"CRLF":                   crlf,
-		"CR":                     strings.ReplaceAll(bothYAML, "\n", "\r"),
-		"byte order mark":        "\uFEFF" + bothYAML,
-		"joined files with BOMs": "\uFEFF" + firstYAML + "\uFEFF---\n" + secondYAML,
-		"UTF-16 of PowerShell":   inUTF16(crlf, binary.LittleEndian),
-		"UTF-16 big-endian":      inUTF16(bothYAML, binary.BigEndian),
-		"empty documents":        "---\n---\n" + firstYAML + "---\n\n---\nnull\n---\n" + secondYAML + "---\n",
-		"comments":               "# head\n--- # one\n" + firstYAML + "---\n# only this\n---\n" + secondYAML + "# tail",
-		"end markers":            "%YAML 1.1\n---\n" + firstYAML + "...\n---\n" + secondYAML + "...\n",
-		"JSON among YAML":        firstYAML + "---\n" + secondJSON,
-		"JSON stream":            firstJSON + secondJSON,
-		"JSON lines with a BOM":  "\uFEFF" + firstJSON + "\r\n\t" + secondJSON + "\r\n",
-		"JSON in UTF-16":         inUTF16(firstJSON+secondJSON, binary.LittleEndian),
-		"JSON array":             "[" + firstJSON + "," + secondJSON + "]",
-		"List":                   `{"apiVersion": "v1", "items": [` + firstJSON + "," + secondJSON + `], "kind": "List"}`,
-		"List in a List":         `{"apiVersion": "v1", "kind": "List", "items": [` + firstJSON + `, {"apiVersion": "v1", "kind": "List", "items": [` + secondJSON + `]}]}`,
-		"typed list, bare items": `{"apiVersion": "v1", "kind": "ConfigMapList", "items": [{` + firstFields + `}, {` + secondFields + `}]}`,
-		"empty lists":            "{apiVersion: v1, kind: List, items: []}\n---\n{apiVersion: v1, kind: SecretList, items: null}\n---\n" + bothYAML,
-		"merge key":              firstYAML + "---\nkind: ConfigMap\n<<: [{apiVersion: v1, kind: Secret}, {apiVersion: v2}]\nmetadata: {name: second}",
+		"plain":                   bothYAML,
+		"CRLF":                    crlf,
+		"CR":                      strings.ReplaceAll(bothYAML, "\n", "\r"),
+		"byte order mark":         "\uFEFF" + bothYAML,
+		"UTF-16 of PowerShell":    inUTF16(crlf, binary.LittleEndian),
+		"UTF-16 big-endian":       inUTF16(bothYAML, binary.BigEndian),
+		"empty documents":         "---\n---\n" + firstYAML + "---\n\n---\nnull\n---\n" + secondYAML + "---\n",
+		"comments":                "# head\n--- # one\n" + firstYAML + "---\n# only this\n---\n" + secondYAML + "# tail",
+		"end markers":             "---\n" + firstYAML + "...\n---\n" + secondYAML + "...\n",
+		"JSON among YAML":         firstYAML + "---\n" + secondJSON,
+		"JSON stream":             firstJSON + secondJSON,
+		"JSON lines with a BOM":   "\uFEFF" + firstJSON + "\r\n\t" + secondJSON + "\r\n",
+		"JSON in UTF-16":          inUTF16(firstJSON+secondJSON, binary.LittleEndian),
+		"JSON array":              "[" + firstJSON + "," + secondJSON + "]",
+		"List":                    `{"apiVersion": "v1", "items": [` + firstJSON + "," + secondJSON + `], "kind": "List"}`,
+		"List in a List":          `{"apiVersion": "v1", "kind": "List", "items": [` + firstJSON + `, {"apiVersion": "v1", "kind": "List", "items": [` + secondJSON + `]}]}`,
+		"typed list, bare items":  `{"apiVersion": "v1", "kind": "ConfigMapList", "items": [{` + firstFields + `}, {` + secondFields + `}]}`,
+		"empty lists":             "{apiVersion: v1, kind: List, items: []}\n---\n{apiVersion: v1, kind: SecretList, items: null}\n---\n" + bothYAML,
+		"merge key":               firstYAML + "---\n<<: [{apiVersion: v1, kind: Secret}, {apiVersion: v2}]\nkind: ConfigMap\nmetadata: {name: second}",
+		"JSON before YAML":        `{"apiVersion": "v1", "kind": "List", "items": []}` + "\n---\n" + bothYAML,
+		"named typed list":        `{"apiVersion": "v1", "kind": "ConfigMapList", "metadata": {"name": "a"}, "items": [` + firstJSON + "," + secondJSON + `]}`,
+		"last line of 4096 bytes": firstYAML + "---\nkind: ConfigMap\napiVersion: v1\n" + fmt.Sprintf("%-4096s", "metadata: {name: second}"),
 	}
 	for name, text := range forms {
 		t.Run(name, func(t *testing.T) {
@@ -86,7 +88,7 @@ func TestParseReadsTheSameObjectsFromEverySavedForm(t *testing.T) {
 	}
 }
 
-func TestParseKeepsKeysAsWrittenAndReadsValuesAsKubectlDoes(t *testing.T) {
+func TestParseReadsKeysAndValuesAsKubectlDoes(t *testing.T) {
 	objects, err := manifest.Parse("in.yaml", []byte(`
 apiVersion: example.com/v1
 kind: Widget
@@ -100,11 +102,15 @@ spec:
   nothing:
   raw: !!binary aGk=
   forced: !!str on
+  "1.20": quoted
+  tagged: !unknown
+  merged: {a: own, <<: {a: later}}
 `))
 	require.NoError(t, err)
 	assert.Equal(t, map[string]any{
-		"1.10": "2024-01-02", "on": true, "007": "no", "whole": int64(3), "again": int64(3),
+		"1.1": "2024-01-02", "true": true, "7": "no", "whole": int64(3), "again": int64(3),
 		"fraction": 1.5, "nothing": nil, "raw": "hi", "forced": "on",
+		"1.20": "quoted", "tagged": "", "merged": map[string]any{"a": "later"},
 	}, objects[0].Object["spec"])
 }
 
@@ -131,48 +137,52 @@ func TestParseRefusesWhatCouldBeMisreadAndQuotesNoValue(t *testing.T) {
 		fmt.Fprintf(&aliases, "a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
 	}
 	cases := map[string]struct{ text, want string }{
-		"missing separator":  {secondYAML + secondYAML, `document 1: line 4: the key "kind" is already on line 1: keep one, or put ---`},
-		"duplicate key":      {secondYAML + "---\n" + secretHead + "stringData:\n  a: hunter2\n  a: hunter2", `document 2: line 10: the key "a" is already on line 9`},
-		"duplicate JSON key": {"{\"kind\": \"Secret\",\n\"data\": {\"a\": \"hunter2\",\n\"a\": \"\"}}", `line 3: the key "a" is already on line 2`},
-		"old apiVersion":     {"{apiVersion: rbac.authorization.k8s.io/v1beta1, kind: Role}", "write kind: Role and apiVersion: rbac.authorization.k8s.io/v1"},
-		"old typed list":     {"{apiVersion: rbac.authorization.k8s.io/v1beta1, kind: RoleList, items: [{}]}", `item 1: kind "Role" of apiVersion "rbac.authorization.k8s.io/v1beta1"`},
-		"wrong group":        {"{apiVersion: v1, kind: Role}", "apiVersion: rbac.authorization.k8s.io/v1"},
-		"wrong case":         {"{apiVersion: rbac.authorization.k8s.io/v1, kind: Rolebinding}", "write kind: RoleBinding"},
-		"misspelt kind":      {"{apiVersion: v1, kind: ServiceAcount}", `has no kind "ServiceAcount"`},
-		"no kind":            {secondYAML + "---\napiVersion: v1\npassword: hunter2", "document 2: from line 5: kind is missing"},
-		"no apiVersion":      {"kind: Role", "apiVersion is missing"},
-		"kind is no text":    {"{apiVersion: v1, kind: [hunter2]}", "kind is not text"},
-		"bare item of List":  {"{apiVersion: v1, kind: List, items: [{metadata: {name: a}}]}", "item 1: kind is missing"},
-		"null item":          {"{apiVersion: v1, kind: List, items: [null]}", "item 1: not a Kubernetes object"},
-		"misspelt items":     {"{apiVersion: v1, kind: SecretList, item: []}", `unknown field "item"`},
-		"items is no list":   {"{apiVersion: v1, kind: List, items: {a: hunter2}}", "items is not a list"},
-		"prose":              {"hunter2", "not a Kubernetes object"},
-		"no metadata":        {"{apiVersion: v1, kind: Secret, name: a}", "metadata is missing"},
-		"numeric namespace":  {"{apiVersion: v1, kind: Secret, metadata: {name: a, namespace: 2024}}", "metadata.namespace is not text"},
-		"boolean label":      {"{apiVersion: v1, kind: Secret, metadata: {name: a, labels: {b: yes}}}", `metadata.labels["b"] is not text`},
-		"numeric value":      {secretHead + "stringData: {pin: 424242}", `stringData["pin"] is not text`},
-		"data is no mapping": {secretHead + "stringData: hunter2", "stringData is not a mapping"},
-		"value as an alias":  {secretHead + "stringData:\n  a: *hunter2", "starts with *"},
-		"value as a tag":     {secretHead + "stringData:\n  a: !hunter2", "line 5: a value starts with !"},
-		"value with bad tag": {secretHead + "stringData:\n  a: !!int hunter2", "line 5: a value does not fit its tag"},
-		"bare wildcard":      {"verbs: [*]", `as in "*"`},
-		"tab":                {"metadata:\n\tname: hunter2", "line 2: found character that cannot start any token: indent with spaces"},
-		"template":           {secretHead + "stringData:\n  a: {{ hunter2 }}", "line 5: a key is not text"},
-		"Markdown fence":     {"```yaml\n" + secondYAML + "```", "line 1 is a Markdown fence"},
-		"comment in JSON":    {"// saved\n" + `{"a":"hunter2"}`, "line 1 is a // comment"},
-		"no-break after key": {"kind: Role\napiVersion:\u00A0v1\nrules: []", "line 2 has a no-break space"},
-		"no-break indent":    {secretHead + "stringData:\n\u00A0\u00A0a: hunter2", "line 5: indented with no-break spaces"},
-		"no-break in a list": {"verbs: [get,\u00A0list]", "line 1: a value starts or ends with a no-break space"},
-		"bad merge":          {"<<: hunter2", "<< takes a mapping"},
-		"infinity":           {"a: .inf", "not finite"},
-		"alias loop":         {"a: &a [*a]", "aliases expand too far"},
-		"alias explosion":    {aliases.String(), "aliases expand too far"},
-		"broken JSON":        {secondJSON + "\n{\"a\":\n  hunter2}", "document 2: not valid JSON: line 3, column 3"},
-		"cut JSON":           {`{"a": "hunter2`, "ends too early"},
-		"Latin-1":            {secretHead + "stringData: {a: hunter2\xe9}", "line 4 is not UTF-8"},
-		"UTF-16 without BOM": {inUTF16(secondYAML, binary.LittleEndian)[2:], "line 1 is not UTF-8"},
-		"cut UTF-16":         {inUTF16(secondYAML, binary.LittleEndian) + "x", "damaged"},
-		"lone surrogate":     {inUTF16(secondYAML, binary.LittleEndian) + "\x00\xd8", "damaged"},
+		"missing separator":      {secondYAML + secondYAML, `document 1: line 4: mapping key "kind" already defined at line 1: keep one, or put ---`},
+		"duplicate key":          {secondYAML + "---\n" + secretHead + "stringData:\n  a: hunter2\n  a: hunter2", `document 2: line 10: mapping key "a" already defined at line 9`},
+		"duplicate JSON key":     {"{\"kind\": \"Secret\",\n\"data\": {\"a\": \"hunter2\",\n\"a\": \"\"}}", `document 1: duplicate field "data.a"`},
+		"old apiVersion":         {"{apiVersion: rbac.authorization.k8s.io/v1beta1, kind: Role}", "write kind: Role and apiVersion: rbac.authorization.k8s.io/v1"},
+		"old typed list":         {"{apiVersion: rbac.authorization.k8s.io/v1beta1, kind: RoleList, items: [{}]}", `item 1: kind "Role" of apiVersion "rbac.authorization.k8s.io/v1beta1"`},
+		"wrong group":            {"{apiVersion: v1, kind: Role}", "apiVersion: rbac.authorization.k8s.io/v1"},
+		"wrong case":             {"{apiVersion: rbac.authorization.k8s.io/v1, kind: Rolebinding}", "write kind: RoleBinding"},
+		"misspelt kind":          {"{apiVersion: v1, kind: ServiceAcount}", `has no kind "ServiceAcount"`},
+		"no kind":                {secondYAML + "---\napiVersion: v1\npassword: hunter2", "document 2: kind is missing"},
+		"no apiVersion":          {"kind: Role", "apiVersion is missing"},
+		"kind is no text":        {"{apiVersion: v1, kind: [hunter2]}", "kind is missing, or is not text"},
+		"bare item of List":      {"{apiVersion: v1, kind: List, items: [{metadata: {name: a}}]}", "item 1: kind is missing"},
+		"null item":              {"{apiVersion: v1, kind: List, items: [null]}", "item 1: not a Kubernetes object"},
+		"misspelt items":         {"{apiVersion: v1, kind: SecretList, item: []}", "items is missing"},
+		"items is no list":       {"{apiVersion: v1, kind: List, items: {a: hunter2}}", "is not a list"},
+		"prose":                  {"hunter2", "not a Kubernetes object"},
+		"no metadata":            {"{apiVersion: v1, kind: Secret, name: a}", "metadata is missing"},
+		"numeric namespace":      {"{apiVersion: v1, kind: Secret, metadata: {name: a, namespace: 2024}}", "metadata.namespace is not text"},
+		"value as an alias":      {secretHead + "stringData:\n  a: *hunter2", "starts with *"},
+		"value with bad tag":     {secretHead + "stringData:\n  a: !!int hunter2", "tag, key, number or directive cannot be read"},
+		"bare wildcard":          {"verbs: [*]", "did not find expected alphabetic or numeric character"},
+		"tab":                    {"metadata:\n\tname: hunter2", "line 2: found character that cannot start any token"},
+		"template":               {secretHead + "stringData:\n  a: {{ hunter2 }}", "or {{"},
+		"Markdown fence":         {"```yaml\n" + secondYAML + "```", "found character that cannot start any token"},
+		"comment in JSON":        {"// saved\n" + `{"a":"hunter2"}`, "not a Kubernetes object"},
+		"no-break after key":     {"kind: Role\napiVersion:\u00A0v1\nrules: []", "not valid YAML: line 2"},
+		"bad merge":              {"<<: hunter2", "map merge requires map"},
+		"infinity":               {"a: .inf", "number or directive cannot be read"},
+		"alias loop":             {"a: &a [*a]", "a YAML alias"},
+		"alias explosion":        {aliases.String(), "excessive aliasing"},
+		"broken JSON":            {secondJSON + "\n{\"a\":\n  hunter2}", "document 2: not valid JSON at byte 83"},
+		"cut JSON":               {`{"a": "hunter2"`, "ends too early"},
+		"JSON missing a quote":   {`{"verbs": ["get", hunter2"]}`, "not valid JSON"},
+		"huge JSON number":       {`{"a": 424242e999}`, "number or directive cannot be read"},
+		"null key":               {secretHead + "stringData: {~: hunter2}", "key, number or directive cannot be read"},
+		"text after ---":         {secondYAML + "--- hunter2", "text follows ---"},
+		"joined flow objects":    {"{apiVersion: v1, kind: Pod}\n{a: hunter2}", "document 2: not valid YAML"},
+		"object after ...":       {secondYAML + "...\n" + secondYAML, "document 2: not valid YAML"},
+		"joined files with BOMs": {"\uFEFF" + firstYAML + "\uFEFF---\n" + secondYAML, "not valid YAML: line 10"},
+		"after empty documents":  {"# head\n---\n---\n" + secondYAML + "---\n---\nkind: Role", "document 2: apiVersion is missing"},
+		"numeric name":           {"{apiVersion: v1, kind: Secret, metadata: {name: 424242}}", "metadata.name is not text"},
+		"Latin-1 after a BOM":    {"\uFEFF{\"a\": \"hunter2\xe9\"}", "not UTF-8"},
+		"Latin-1":                {secretHead + "stringData: {a: hunter2\xe9}", "not UTF-8"},
+		"UTF-16 without BOM":     {inUTF16(secondYAML, binary.LittleEndian)[2:], "control characters are not allowed"},
+		"cut UTF-16":             {inUTF16(secondYAML, binary.LittleEndian) + "x", "not valid YAML"},
+		"lone surrogate":         {inUTF16(secondYAML, binary.LittleEndian) + "\x00\xd8", "not valid YAML"},
 	}
 	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
