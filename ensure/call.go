@@ -1,159 +1,163 @@
 package ensure
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"slices"
-	"strings"
-	"time"
 
-	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rbackit/rbackit/internal/fields"
+	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/object"
-	"github.com/rbackit/rbackit/internal/ownwrites"
+	"github.com/rbackit/rbackit/internal/plan"
+	"github.com/rbackit/rbackit/internal/writer"
 )
 
-// intent is what a call is after.
+// intent is what a user's call is after.
 type intent uint8
 
 const (
-	ensuring  intent = iota
-	releasing        // the owner's claim or, without an owner, the object
-	unbinding        // some subjects
-	addingFinalizer
-	removingFinalizer
+	ensuring intent = iota
+	releasing
+	removingSubjects
 )
 
-// call is one request of a user about one object, with its options resolved.
+// call is a user's call on one object, on its way from the arguments to the writer, and back to a Result.
 type call struct {
 	intent intent
 	opts   *settings
-	on     flag // the options that are set, and apply
-	kind   *kind
-	key    client.ObjectKey
-	holder *holder // nil without an owner
-	// recordKey is the annotation of this manager's and owner's record.
-	recordKey string
-	// seen is the object as a list showed it, which saves the first read.
-	seen client.Object
-
-	desired client.Object
-	merger  merger
-	anchor  *metav1.OwnerReference
-	// withheld says why a binding must gain nothing.
-	withheld *verdict
-
-	subjects []rbacv1.Subject
-	unwanted func(rbacv1.Subject) bool
-
-	// pinned makes a release fail unless the object is still this one.
-	pinned client.Object
+	// kind is nil and key is empty until the object has been identified.
+	kind    *kinds.Kind
+	key     client.ObjectKey
+	holder  *plan.Holder // nil without an owner
+	request plan.Request
+	// listed is the object as a list showed it, which saves the first read.
+	listed client.Object
 }
 
-// do is the way of every public call on one object.
-func (e *Ensurer) do(ctx context.Context, c *call, obj client.Object) (result Result, _ error) {
+// do is the way of every public call on one object. newRequest is given the call once that is identified.
+func (e *Ensurer) do(ctx context.Context, c *call, obj client.Object, newRequest func() (plan.Request, error)) (result Result, _ error) {
 	start := c.opts.now()
-	if err := e.prepare(c, obj); err != nil {
-		result = c.result(verdict{err: err}, nil)
+	err := e.identifyWithOwner(c, obj)
+	if err == nil {
+		c.request, err = newRequest()
+	}
+	if err == nil {
+		result = e.core.run(ctx, c)
 	} else {
-		result = e.cluster.run(ctx, c)
+		result = c.failed(err)
 	}
 	c.report(ctx, &result, start)
 	return result, result.failure()
 }
 
-// now is the time if somebody will want it: reading the clock twice is a tenth of a call that changes nothing.
-func (s *settings) now() (now time.Time) {
-	if len(s.observers) > 0 {
-		now = time.Now()
+func (e *Ensurer) identifyWithOwner(c *call, obj client.Object) (err error) {
+	if c.opts.err != nil {
+		c.nameAfter(obj)
+		return c.opts.err
 	}
-	return now
+	if err := e.core.identify(c, obj); err != nil {
+		return err
+	}
+	if c.opts.owner != nil {
+		c.holder, err = e.core.holderOf(c.opts.owner)
+	}
+	return err
 }
 
-// run answers from the cache where it can, and otherwise hands the call to the object's writer.
-func (cl *cluster) run(ctx context.Context, c *call) Result {
-	seen, trusted, err := cl.look(ctx, c)
-	var v verdict
-	if trusted {
-		v = c.plan(seen)
-		// Only a create can rely on a cached NotFound, since the server checks it. The cache may be filtered.
-		trusted = seen != nil || v.step == store
+// identify finds out which object the call is about.
+func (co *core) identify(c *call, obj client.Object) (err error) {
+	c.kind, err = co.client.KindOf(obj, c.intent == ensuring && c.opts.flags.has(metadataOnly))
+	if err != nil {
+		c.nameAfter(obj)
+		return err
 	}
-	settled := trusted && v.step == stay
-	if settled && v.err == nil {
-		return c.unchanged(seen)
+	c.key.Name = obj.GetName()
+	if c.kind.Namespaced {
+		c.key.Namespace = obj.GetNamespace()
 	}
-	if err := cmp.Or(c.validate(), err, ctx.Err()); err != nil {
-		return c.result(verdict{err: err}, nil)
-	}
-	if settled {
-		return c.result(v, seen)
-	}
-	return cl.submit(ctx, *c, seen, trusted)
-}
-
-// validate runs only once the cache has not settled the call: what is stored has passed the server's checks.
-func (c *call) validate() error {
-	if faults := c.kind.checkName(c.key.Name); len(faults) > 0 {
-		return fail(ErrInvalid, "its name is invalid (%s): rename it", strings.Join(faults, "; "))
-	}
-	if faults := validation.IsDNS1123Label(c.key.Namespace); c.key.Namespace != "" && len(faults) > 0 {
-		return fail(ErrInvalid, "its namespace is invalid (%s): correct it", strings.Join(faults, "; "))
-	}
-	if c.intent != ensuring {
-		return nil
-	}
-	desired := c.desiredFields()
-	if err := cmp.Or(desired.CheckRules(), desired.Validate()); err != nil {
-		return fail(ErrInvalid, "%w", err)
-	}
-	return checkSize(&desired)
-}
-
-func checkSize(f *fields.Fields) error {
-	if err := f.CheckSize(); err != nil {
-		return fail(ErrTooLarge, "%w", err)
+	switch {
+	case obj.GetGenerateName() != "" && (c.key.Name == "" || !object.IsLiveCopy(obj)):
+		return errs.Errorf(ErrInvalid, "it has generateName, so no later call could find it again: set metadata.name instead")
+	case c.key.Name == "":
+		return errs.Errorf(ErrInvalid, "it has no name: set metadata.name")
+	case c.kind.Namespaced && c.key.Namespace == "":
+		return errs.Errorf(ErrInvalid, "it has no namespace: set metadata.namespace")
 	}
 	return nil
 }
 
-// detach makes the call independent of its caller's memory, since a cancelled caller returns before the writer is done.
-func (c *call) detach() {
-	if c.desired != nil {
-		c.desired = object.Copy(c.desired)
+// nameAfter notes as much of obj as can be said without a client, for the error of a call that gets no further.
+func (c *call) nameAfter(obj client.Object) {
+	k, isNil := kinds.BuiltInOf(obj)
+	c.kind = k
+	if !isNil {
+		c.key = client.ObjectKeyFromObject(obj)
 	}
-	c.subjects = slices.Clone(c.subjects)
 }
 
-func (c *call) memoryKey() ownwrites.Key {
-	return c.kind.keyOf(c.key)
+func (c *call) objectKey() kinds.Key { return c.kind.KeyOf(c.key) }
+
+// run has the writer carry out the call's request.
+func (co *core) run(ctx context.Context, c *call) Result {
+	job := writer.Job{
+		Kind: c.kind, Key: c.key, Request: c.request, Listed: c.listed,
+		Reads: &c.opts.reads, Retry: c.opts.retry, DryRun: c.opts.flags.has(dryRun),
+	}
+	if c.holder != nil && c.intent != removingSubjects {
+		job.Tag, job.Untag = tagOf(c.holder), c.intent == releasing
+	}
+	outcome := co.writer.Do(ctx, &job)
+	return c.result(&outcome)
 }
 
-func (c *call) unchanged(stored client.Object) Result {
-	var kind string
+// tagOf stands for the holder's Set among the writer's recent writes; outside a Set, for all that the holder has.
+func tagOf(h *plan.Holder) writer.Tag {
+	if !h.InSet() {
+		return writer.Tag{Group: h.ClaimKey}
+	}
+	return writer.Tag{Group: h.ClaimKey, Member: h.ScopeHash}
+}
+
+// failed is the Result of a call that did not get to the writer.
+func (c *call) failed(err error) Result { return c.result(&writer.Outcome{Err: err}) }
+
+func (c *call) result(outcome *writer.Outcome) Result {
+	r := Result{
+		Operation: operationOf(outcome.Effect), Key: c.key, DryRun: c.opts.flags.has(dryRun),
+		Stats: Stats{Conflicts: outcome.Conflicts, BatchSize: outcome.BatchSize}, stored: outcome.Stored,
+	}
 	if c.kind != nil {
-		kind = c.kind.gvk.Kind
+		r.Kind = c.kind.GVK.Kind
 	}
-	return Result{Operation: Unchanged, Kind: kind, Key: c.key, DryRun: c.opts.flags.has(dryRun), stored: stored}
-}
-
-// result is the Result of a call that wrote nothing, and left stored. The writer adds what it wrote.
-func (c *call) result(v verdict, stored client.Object) Result {
-	r := c.unchanged(stored)
-	if v.err == nil {
+	for _, change := range outcome.Changes {
+		r.Changes = append(r.Changes, Change{Field: change.Field, Key: change.Key, Action: Action(change.Action)})
+	}
+	err := outcome.Err
+	if err == nil {
 		return r
 	}
 	if c.kind != nil {
-		v.err = explain(c.kind, v.err)
+		err = c.kind.Explain(err)
 	}
-	r.Operation, r.Err = Failed, about(r.Kind, r.Key, v.err)
-	if v.skip || c.intent == ensuring && c.holder != nil && c.holder.inSet && errors.Is(v.err, ErrTerminating) {
+	r.Operation, r.Err = Failed, errs.About(r.Kind, r.Key, err)
+	isMember := c.intent == ensuring && c.holder != nil && c.holder.InSet()
+	if outcome.Skip || isMember && errors.Is(err, ErrTerminating) {
 		r.Operation = Skipped
 	}
 	return r
+}
+
+func operationOf(effect writer.Effect) Operation {
+	switch effect {
+	case writer.Created:
+		return Created
+	case writer.Patched:
+		return Patched
+	case writer.Recreated:
+		return Recreated
+	case writer.Deleted:
+		return Deleted
+	}
+	return Unchanged
 }

@@ -7,17 +7,21 @@ import (
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/rbackit/rbackit/internal/claim"
+	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/object"
-	"github.com/rbackit/rbackit/internal/ownwrites"
+	"github.com/rbackit/rbackit/internal/plan"
+	"github.com/rbackit/rbackit/internal/writer"
 	"github.com/rbackit/rbackit/ownership"
+	"github.com/rbackit/rbackit/retry"
 )
 
 // CollectorOptions configures a [Collector].
@@ -32,10 +36,10 @@ type CollectorOptions struct {
 // Collector releases this manager's claims for owners that went without their finalizer. Add it to a manager, which runs
 // it on the leader.
 type Collector struct {
-	cluster         *cluster
+	core            *core
 	opts            *settings
-	kinds           managedKinds
-	owners          map[schema.GroupKind]*kind
+	managed         managedKinds
+	owners          map[schema.GroupKind]*kinds.Kind
 	interval, grace time.Duration
 
 	mu sync.Mutex // one sweep at a time
@@ -45,7 +49,7 @@ type Collector struct {
 
 // orphan is one claim on one dependent. Each has its own grace, since a restore brings dependents back one by one.
 type orphan struct {
-	dependent ownwrites.Key
+	dependent kinds.Key
 	uid       types.UID
 	owner     ownership.Ref
 }
@@ -56,7 +60,7 @@ func (e *Ensurer) Collector(options CollectorOptions) (*Collector, error) {
 	s := *e.settings(nil)
 	s.owner = nil
 	switch {
-	case s.reader == nil:
+	case s.reads.Live == nil:
 		s.refuse("the Collector must not take a cache's word that an owner is gone: give ensure.Reader to ensure.New")
 	case s.trust == nil:
 		s.refuse("the Collector must not act on forged claims: give ensure.Trust to ensure.New")
@@ -65,20 +69,20 @@ func (e *Ensurer) Collector(options CollectorOptions) (*Collector, error) {
 	case options.Interval < 0 || options.Grace < 0:
 		s.refuse("CollectorOptions has a negative Interval or Grace: use zero for the default")
 	}
-	kinds, err := e.managedKinds(&s)
+	managed, err := e.managedKinds(&s)
 	if err != nil {
 		return nil, err
 	}
 	c := &Collector{
-		cluster: e.cluster, opts: &s, kinds: kinds, owners: map[schema.GroupKind]*kind{},
+		core: e.core, opts: &s, managed: managed, owners: map[schema.GroupKind]*kinds.Kind{},
 		interval: cmp.Or(options.Interval, 5*time.Minute), grace: cmp.Or(options.Grace, 10*time.Minute),
 	}
 	for _, owner := range options.Owners {
 		gvk, err := object.Kind(owner, s.scheme)
 		if err != nil {
-			return nil, fail(ErrInvalid, "CollectorOptions.Owners: %w", err)
+			return nil, errs.Errorf(ErrInvalid, "CollectorOptions.Owners: %w", err)
 		}
-		c.owners[gvk.GroupKind()] = otherKind(gvk, false, ownerForm, s.scheme)
+		c.owners[gvk.GroupKind()] = kinds.Other(gvk, false, kinds.Owner, s.scheme)
 	}
 	return c, nil
 }
@@ -101,106 +105,103 @@ func (c *Collector) Start(ctx context.Context) error {
 func (c *Collector) Sweep(ctx context.Context) ([]Result, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	sweep := sweep{cluster: c.cluster, opts: c.opts}
-	gone := c.ownerLookup(ctx, &sweep)
+	cleanup := cleanup{core: c.core, opts: c.opts}
+	gone := c.ownerLookup(ctx, &cleanup)
 	missingSince := map[orphan]time.Time{}
-	for _, k := range c.kinds {
-		for _, dependent := range sweep.find(ctx, k, true, client.MatchingLabels{claim.OwnedLabel: "true"}) {
+	for _, k := range c.managed {
+		for _, dependent := range cleanup.list(ctx, k, true, client.MatchingLabels{claim.OwnedLabel: "true"}) {
 			key := client.ObjectKeyFromObject(dependent)
-			for _, owner := range c.claimants(k, dependent, &sweep) {
+			for _, owner := range c.claimants(k, dependent, &cleanup) {
 				if !gone(owner) {
 					continue
 				}
-				o := orphan{k.keyOf(key), dependent.GetUID(), owner}
+				o := orphan{k.KeyOf(key), dependent.GetUID(), owner}
 				since, seenBefore := c.missingSince[o]
 				if !seenBefore {
 					since = time.Now()
 				} else if time.Since(since) >= c.grace {
-					sweep.add(c.cluster.holderFor(owner), k, key, dependent)
+					cleanup.add(plan.NewHolder(c.core.manager, owner, c.core.emptyScopeHash), k, key, dependent)
 				}
 				missingSince[o] = since
 			}
 		}
 	}
 	c.missingSince = missingSince
-	results := sweep.release(ctx, c.release)
-	return results, joinFailures(results, sweep.errs)
+	results := cleanup.release(ctx, c.release)
+	return results, joinFailures(results, cleanup.errs)
 }
 
-// claimants returns the owners of known kinds that have a believed claim of this manager on dependent.
-func (c *Collector) claimants(k *kind, dependent client.Object, sweep *sweep) (owners []ownership.Ref) {
+// claimants returns the owners of known kinds that have a trusted claim of this manager on dependent.
+func (c *Collector) claimants(k *kinds.Kind, dependent client.Object, cleanup *cleanup) (owners []ownership.Ref) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err := fmt.Errorf("the policy given to ensure.Trust panicked: %v", cause)
-			owners, sweep.errs = nil, append(sweep.errs, about(k.gvk.Kind, client.ObjectKeyFromObject(dependent), err))
+			owners, cleanup.errs = nil, append(cleanup.errs, errs.About(k.GVK.Kind, client.ObjectKeyFromObject(dependent), err))
 		}
 	}()
 	claims, _ := ownership.Claims(dependent) // an unreadable claim names no owner to look for
 	shown := object.Copy(dependent)
 	for _, found := range claims {
-		if found.Manager == c.cluster.manager && c.ownerKind(found.Owner) != nil && c.opts.trust(found.Owner, shown) {
+		if found.Manager == c.core.manager && c.ownerKind(found.Owner) != nil && c.opts.trust(found.Owner, shown) {
 			owners = append(owners, found.Owner)
 		}
 	}
 	return owners
 }
 
-func (c *Collector) ownerKind(owner ownership.Ref) *kind {
+func (c *Collector) ownerKind(owner ownership.Ref) *kinds.Kind {
 	return c.owners[schema.GroupKind{Group: owner.Group, Kind: owner.Kind}]
 }
 
 // ownerLookup returns isGone for one sweep: it asks once for each owner, and notes the errors.
-func (c *Collector) ownerLookup(ctx context.Context, sweep *sweep) func(ownership.Ref) bool {
+func (c *Collector) ownerLookup(ctx context.Context, cleanup *cleanup) func(ownership.Ref) bool {
 	answers := map[ownership.Ref]bool{}
 	return func(owner ownership.Ref) bool {
 		if _, asked := answers[owner]; !asked {
-			var err error
-			if answers[owner], err = c.isGone(ctx, owner); err != nil {
-				sweep.errs = append(sweep.errs, err)
+			gone, err := c.isGone(ctx, owner)
+			answers[owner] = gone
+			if err != nil {
+				cleanup.errs = append(cleanup.errs, err)
 			}
 		}
 		return answers[owner]
 	}
 }
 
-// isGone takes only a NotFound that names the owner: a proxy, or a server that lacks the kind, answers 404 too.
 func (c *Collector) isGone(ctx context.Context, owner ownership.Ref) (bool, error) {
 	k, key := c.ownerKind(owner), client.ObjectKey{Namespace: owner.Namespace, Name: owner.Name}
-	err := c.opts.reader.Get(ctx, key, k.empty(), pastCache{})
-	if err == nil {
-		return false, nil
+	gone, err := c.core.client.IsGone(ctx, &c.opts.reads, k, key)
+	if err != nil {
+		err = errs.About(owner.Kind, key, errs.Errorf(nil, "its dependents stay, since it cannot be told whether it is gone: %w", k.Explain(err)))
 	}
-	details := statusOf(err).Details
-	if apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) && details != nil && details.Name == owner.Name && details.Group == owner.Group {
-		return true, nil
-	}
-	return false, about(owner.Kind, key, fail(nil, "its dependents stay, since it cannot be told whether it is gone: %w", explain(k, err)))
+	return gone, err
 }
 
 // release reads the dependent, then the owner, and releases that version of the dependent. An owner that comes back
 // later writes its new UID into the claim, which moves the version; so a conflict starts over.
-func (c *Collector) release(ctx context.Context, listed *call) (result Result) {
-	err := c.opts.retryPolicy().Do(ctx, func(ctx context.Context, _ int) error {
-		result = listed.result(verdict{}, nil)
-		dependent, err := c.cluster.getLive(ctx, c.opts, listed.kind, listed.key)
+func (c *Collector) release(ctx context.Context, found *call) (result Result) {
+	err := ptr.Deref(c.opts.retry, retry.Policy{}).Do(ctx, func(ctx context.Context, _ int) error {
+		result = found.result(&writer.Outcome{})
+		dependent, err := c.core.client.GetLive(ctx, &c.opts.reads, found.kind, found.key)
 		if err != nil || dependent == nil {
 			return err
 		}
 		// A new object, or a claim that was renewed, has had no grace.
-		claimKey := listed.holder.claimKey
-		if dependent.GetUID() != listed.seen.GetUID() || dependent.GetAnnotations()[claimKey] != listed.seen.GetAnnotations()[claimKey] {
+		claimKey := found.holder.ClaimKey
+		if dependent.GetUID() != found.listed.GetUID() || dependent.GetAnnotations()[claimKey] != found.listed.GetAnnotations()[claimKey] {
 			return nil
 		}
-		if gone, err := c.isGone(ctx, listed.holder.ref); !gone {
+		if gone, err := c.isGone(ctx, found.holder.Owner); !gone {
 			return err
 		}
-		pinned := *listed
-		pinned.seen, pinned.pinned = dependent, dependent
-		result = c.cluster.run(ctx, &pinned)
+		current := *found
+		current.listed = dependent
+		current.request = &plan.Release{Target: c.core.target(found), Precondition: dependent}
+		result = c.core.run(ctx, &current)
 		return result.failure()
 	})
 	if err != nil && result.Operation != Failed {
-		return listed.result(verdict{err: err}, nil)
+		return found.failed(err)
 	}
 	return result
 }

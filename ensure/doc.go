@@ -6,8 +6,8 @@
 // pruning and clean-up.
 //
 // A call reads the client's cache, and makes no request if nothing differs. Otherwise it sends one create, or one patch
-// that is locked to the version that it read, and merges again if another writer came first. It does not trust a cache
-// that may be behind its own writes. Concurrent calls on one object share writes.
+// under an optimistic lock, and merges again if another writer came first. It does not trust a cache that may be behind
+// its own writes. Concurrent calls on one object share writes.
 //
 // Functions that you pass in ([MergeWith], [Trust], [Ensurer.RemoveSubjectsFunc]) may run more than once and on another
 // goroutine, though never after the call has returned. They must not call the Ensurer.

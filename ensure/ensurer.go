@@ -2,6 +2,7 @@ package ensure
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -10,30 +11,30 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/claim"
-	"github.com/rbackit/rbackit/internal/ownwrites"
+	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/kinds"
+	"github.com/rbackit/rbackit/internal/kube"
+	"github.com/rbackit/rbackit/internal/object"
+	"github.com/rbackit/rbackit/internal/plan"
 	"github.com/rbackit/rbackit/internal/record"
+	"github.com/rbackit/rbackit/internal/writer"
+	"github.com/rbackit/rbackit/ownership"
 )
 
 // Ensurer writes objects for one operator. It is safe for concurrent use, and has nothing to close. Make one for the
 // life of the process: it remembers its own recent writes, and its calls share them.
 type Ensurer struct {
-	cluster  *cluster
+	core     *core
 	defaults settings
 }
 
-// cluster is what an Ensurer shares with those derived from it.
-type cluster struct {
-	client  client.Client
+// core is what an Ensurer shares with those derived from it.
+type core struct {
+	client  *kube.Client
+	writer  *writer.Writer
 	manager string
-	// recordKey is the annotation of the manager's record when it acts for no owner.
-	recordKey         string
-	reservedScopeHash string
-	getOptions        []client.GetOption
-
-	queues queues
-	// memory stands apart because its timers keep it alive for minutes, which must not go for the client.
-	memory  *ownwrites.Memory
-	indexes indexes
+	// These hashes are the same for every call, and would be much of the cost of one that changes nothing.
+	ownerlessRecordKey, emptyScopeHash string
 }
 
 // New returns an Ensurer that reads and writes through c, usually the manager's cache-backed client.
@@ -42,13 +43,13 @@ type cluster struct {
 // never change. opts are defaults for each call, and are ignored by calls that they cannot apply to. With a nil client,
 // an empty manager or a bad option, every call fails with [ErrInvalid].
 func New(c client.Client, manager string, opts ...Option) *Ensurer {
-	e := &Ensurer{cluster: &cluster{
-		client:            c,
-		manager:           manager,
-		recordKey:         record.Prefix + claim.ID(manager, claim.Owner{}),
-		reservedScopeHash: claim.Hash(""),
-		getOptions:        []client.GetOption{client.UnsafeDisableDeepCopy},
-		memory:            &ownwrites.Memory{},
+	requests := kube.New(c, manager)
+	e := &Ensurer{core: &core{
+		client:             requests,
+		writer:             writer.New(requests),
+		manager:            manager,
+		ownerlessRecordKey: record.Prefix + claim.ID(manager, claim.Owner{}),
+		emptyScopeHash:     claim.Hash(""),
 	}}
 	switch {
 	case c == nil:
@@ -70,14 +71,14 @@ func (e *Ensurer) With(opts ...Option) *Ensurer {
 	derived := &Ensurer{defaults: *e.settings(opts)}
 	derived.defaults.given = 0
 	if e != nil {
-		derived.cluster = e.cluster
+		derived.core = e.core
 	}
 	return derived
 }
 
 // settings returns the defaults with opts on top. The result must not be changed.
 func (e *Ensurer) settings(opts []Option) *settings {
-	if e == nil || e.cluster == nil {
+	if e == nil || e.core == nil {
 		var unmade settings
 		unmade.refuse("the Ensurer was not made by ensure.New: use that")
 		return &unmade
@@ -85,31 +86,69 @@ func (e *Ensurer) settings(opts []Option) *settings {
 	return e.defaults.with(opts)
 }
 
-// Ensure creates desired, or merges it into the stored object. It never changes desired.
-//
-// desired is a ServiceAccount, Role, RoleBinding, ClusterRole, ClusterRoleBinding, ConfigMap or Secret, typed or
-// Unstructured; other kinds need [MergeWith] or [MetadataOnly]. The typed methods say how each kind is merged. Labels
-// and annotations are set key by key, and rbackit's own keys are ignored. Owner references and finalizers are set on
-// creation only.
-//
-// A copy of a live object, known by its UID or resourceVersion, will do, also for another namespace: its server-set
-// metadata, owner references, finalizers and kubectl's last-applied annotation are ignored.
-//
-// The error is the Result's Err if the call Failed, and otherwise nil.
-func (e *Ensurer) Ensure(ctx context.Context, desired client.Object, opts ...Option) (Result, error) {
-	return e.do(ctx, &call{intent: ensuring, opts: e.settings(opts)}, desired)
+// holderOf returns the manager as it acts for owner, outside a Set.
+func (co *core) holderOf(owner client.Object) (*plan.Holder, error) {
+	ref, err := ownership.RefOf(owner, co.client.Scheme())
+	if err != nil {
+		return nil, errs.Errorf(ErrInvalid, "%w", err)
+	}
+	gvk, _ := object.Kind(owner, co.client.Scheme())
+	h := plan.NewHolder(co.manager, ref, co.emptyScopeHash)
+	h.Version = gvk.Version
+	return h, nil
 }
 
-// EnsureMetadata is [Ensurer.Ensure] with [MetadataOnly].
-func (e *Ensurer) EnsureMetadata(ctx context.Context, desired client.Object, opts ...Option) (Result, error) {
-	return e.Ensure(ctx, desired, append([]Option{MetadataOnly()}, opts...)...)
+// managedKinds is the kinds given to Manages.
+type managedKinds []*kinds.Kind
+
+func (e *Ensurer) managedKinds(s *settings) (managedKinds, error) {
+	if s.err != nil {
+		return nil, s.err
+	}
+	if len(s.manages) == 0 {
+		return nil, errs.Errorf(ErrInvalid, "the Ensurer does not know which kinds to look through: give %s to ensure.New", manages)
+	}
+	managed := make(managedKinds, 0, len(s.manages))
+	for _, obj := range s.manages {
+		k, err := e.core.client.KindOf(obj, false)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", manages, err)
+		}
+		if managed.find(k.ID) == nil {
+			managed = append(managed, k)
+		}
+	}
+	return managed, nil
 }
 
-// EnsureAbsent deletes the object of any kind that obj names. If there is none the result is Unchanged. A binding or
-// role that finalizers would keep is emptied first, so Deleted means revoked.
-//
-// With [OwnedBy] it releases that owner's claim, which deletes the object only if nobody else holds it, and skips an
-// object that the owner does not hold. Without, it refuses an object that an owner holds with [ErrNotOwned].
-func (e *Ensurer) EnsureAbsent(ctx context.Context, obj client.Object, opts ...Option) (Result, error) {
-	return e.do(ctx, &call{intent: releasing, opts: e.settings(opts)}, obj)
+func (m managedKinds) find(id kinds.ID) *kinds.Kind {
+	for _, k := range m {
+		if k.ID == id {
+			return k
+		}
+	}
+	return nil
+}
+
+// Index adds an index to the cache for each kind given to [Manages] that is not [Uncached]. It is optional: with it, the
+// cost of a Sync no longer grows with the number of others' objects. Pass the GetFieldIndexer() of the manager whose
+// client the Ensurer has, before that manager starts.
+func (e *Ensurer) Index(ctx context.Context, indexer client.FieldIndexer) error {
+	s := e.settings(nil)
+	managed, err := e.managedKinds(s)
+	if err != nil {
+		return err
+	}
+	if indexer == nil {
+		return errs.Errorf(ErrInvalid, "the indexer is nil: pass the manager's GetFieldIndexer()")
+	}
+	for _, k := range managed {
+		if s.reads.IsUncached(k) {
+			continue
+		}
+		if err := e.core.client.Index(ctx, indexer, k); err != nil {
+			return errs.About(k.GVK.Kind, client.ObjectKey{}, fmt.Errorf("cannot index them: %w", err))
+		}
+	}
+	return nil
 }

@@ -74,7 +74,13 @@ func MergeWith[T client.Object](merge func(live, desired T) error) Option {
 		if merge == nil {
 			s.refuse("%s was given a nil function: pass one", mergeWith)
 		}
-		s.mergers = append(slices.Clip(s.mergers), mergerOf[T](merge))
+		s.mergers = append(slices.Clip(s.mergers), merger{
+			accepts: func(desired client.Object) bool {
+				_, ok := desired.(T)
+				return ok
+			},
+			merge: func(live, desired client.Object) error { return merge(live.(T), desired.(T)) },
+		})
 	}
 }
 
@@ -83,21 +89,22 @@ func MergeWith[T client.Object](merge func(live, desired T) error) Option {
 // a client needs this option.
 func Reader(live client.Reader) Option {
 	return func(s *settings) {
-		if s.reader = live; live == nil {
+		s.reads.Live = live
+		if live == nil {
 			s.refuse("ensure.Reader was given nil: pass the manager's GetAPIReader()")
 		}
 	}
 }
 
 // Uncached always reads these kinds from the API server, so that no informer is started for them, and the operator
-// needs no right to watch them.
+// needs no permission to watch them.
 func Uncached(kinds ...client.Object) Option {
 	return func(s *settings) {
 		for _, kind := range s.kinds("ensure.Uncached", kinds) {
 			if gvk, err := object.Kind(kind, s.scheme); err != nil {
 				s.refuse("ensure.Uncached: %v", err)
 			} else {
-				s.uncached = append(slices.Clip(s.uncached), gvk.GroupKind())
+				s.reads.Uncached = append(slices.Clip(s.reads.Uncached), gvk.GroupKind())
 			}
 		}
 	}
@@ -123,7 +130,8 @@ func Observe(observer func(context.Context, Result)) Option {
 // The reason is Created, Patched, Recreated, Deleted or Failed. A dry run records none.
 func Events(recorder events.EventRecorder) Option {
 	return func(s *settings) {
-		if s.recorder = recorder; recorder == nil {
+		s.recorder = recorder
+		if recorder == nil {
 			s.refuse("ensure.Events was given nil: pass the manager's GetEventRecorder(name)")
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/rbackit/rbackit/ownership"
 )
 
-// OwnedBy puts owner's exclusive claim on the object, and a native controller reference too wherever one is legal. An
+// OwnedBy puts owner's exclusive claim on the object, and a controller ownerReference too wherever one is legal. An
 // owner with the same name and a new UID is the same owner. Removals skip an object that owner does not hold.
 //
 // No Sync prunes a claim that was made this way, and no finalizer goes on the owner: the claim is released by
@@ -18,14 +18,15 @@ import (
 func OwnedBy(owner client.Object) Option {
 	return func(s *settings) {
 		s.set(ownedBy)
-		if s.owner = owner; object.IsNil(owner) {
+		s.owner = owner
+		if object.IsNil(owner) {
 			s.owner = nil
 			s.refuse("the owner is nil: pass the object that is being reconciled")
 		}
 	}
 }
 
-// Anchor gives the object a native reference to clusterScoped wherever its owner cannot be one, so that tools such as
+// Anchor gives the object an ownerReference to clusterScoped wherever its owner cannot be one, so that tools such as
 // Argo CD show it, and uninstalling the anchor removes it.
 func Anchor(clusterScoped client.Object) Option {
 	return func(s *settings) {
@@ -51,18 +52,19 @@ const (
 	Refuse ForeignPolicy = iota
 	// Skip leaves the object alone, and reports Skipped.
 	Skip
-	// Contribute adds entries and records them. Releasing removes those entries, never the object. It sets no native
-	// reference and ignores [Exact] and [Recreate]. Changing rules, or a value that it did not add, is [ErrNotOwned].
+	// Contribute adds entries and records them. Releasing removes those entries, never the object. It sets no
+	// ownerReference, and ignores [Exact] and [Recreate]. Changing rules, or a value that it did not add, is [ErrNotOwned].
 	Contribute
 	// Adopt makes the object the owner's, to be deleted with it. It never takes one from another owner.
 	Adopt
 )
 
-// WhenForeign sets the [ForeignPolicy]. An unclaimed object whose native controller is the owner is always adopted.
+// WhenForeign sets the [ForeignPolicy]. An unclaimed object whose controller is the owner is always adopted.
 func WhenForeign(policy ForeignPolicy) Option {
 	return func(s *settings) {
 		s.set(whenForeign)
-		if s.foreign = policy; policy < Refuse || policy > Adopt {
+		s.foreign = policy
+		if policy < Refuse || policy > Adopt {
 			s.refuse("%s was given %d: use Refuse, Skip, Contribute or Adopt", whenForeign, policy)
 		}
 	}
@@ -95,7 +97,8 @@ func WithoutFinalizer() Option { return func(s *settings) { s.set(withoutFinaliz
 // released, keeps nothing alive, and is not made in the first place.
 func Trust(policy ownership.Policy) Option {
 	return func(s *settings) {
-		if s.trust = policy; policy == nil {
+		s.trust = policy
+		if policy == nil {
 			s.refuse("ensure.Trust was given a nil policy: pass one")
 		}
 	}

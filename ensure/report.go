@@ -32,8 +32,8 @@ func (c *call) recordEvent(result Result) {
 	// The recorder gets the object's identity alone, never its content.
 	var regarding, related runtime.Object
 	if c.kind != nil && c.key.Name != "" {
-		stub := c.kind.blank(c.key)
-		stub.GetObjectKind().SetGroupVersionKind(c.kind.gvk)
+		stub := c.kind.Blank(c.key)
+		stub.GetObjectKind().SetGroupVersionKind(c.kind.GVK)
 		if result.stored != nil {
 			stub.SetUID(result.stored.GetUID())
 			// The recorder folds events whose references are equal into one, whatever their notes say.

@@ -7,7 +7,6 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/object"
 )
 
@@ -93,8 +92,7 @@ type Result struct {
 	DryRun bool
 	Stats  Stats
 
-	stored    client.Object // may belong to a cache
-	writtenOn string        // the resourceVersion that the write was locked to
+	stored client.Object // may belong to a cache
 }
 
 // Changed reports whether the call changed the object or, in a dry run, would have.
@@ -146,17 +144,4 @@ func (r *Result) failure() error {
 		return r.Err
 	}
 	return nil
-}
-
-// changesBetween lists the difference of two objects of one kind. before may be nil.
-func changesBetween(k *kind, before, after client.Object) (changes []Change) {
-	var from fields.Fields
-	if before != nil {
-		from = k.read(before)
-	}
-	to := k.read(after)
-	for _, change := range fields.Diff(&from, &to) {
-		changes = append(changes, Change{Field: change.Field, Key: change.Key, Action: Action(change.Action)})
-	}
-	return changes
 }

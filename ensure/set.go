@@ -4,14 +4,17 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/object"
-	"github.com/rbackit/rbackit/internal/ownwrites"
+	"github.com/rbackit/rbackit/internal/plan"
 	"github.com/rbackit/rbackit/ownership"
 )
 
@@ -24,8 +27,9 @@ type Set struct {
 	members []member
 }
 
+// member is an object that was added to a Set, or kept in it.
 type member struct {
-	call
+	call call
 	obj  client.Object
 	keep bool
 	// err fails this member alone.
@@ -63,10 +67,9 @@ func (s *Set) Scope(name string) *Set {
 
 // Add puts a copy of desired in the Set. Sync ensures it as [Ensurer.Ensure] would with opts, [OwnedBy] and [PruneStale].
 func (s *Set) Add(desired client.Object, opts ...Option) *Set {
-	m := member{obj: desired}
-	m.opts = s.settings().with(opts)
-	if loose, ok := desired.(*unstructured.Unstructured); ok && loose != nil {
-		m.obj, m.err = copyUnstructured(loose)
+	m := member{obj: desired, call: call{intent: ensuring, opts: s.settings().with(opts)}}
+	if u, ok := desired.(*unstructured.Unstructured); ok && u != nil {
+		m.obj, m.err = copyUnstructured(u)
 	} else if !object.IsNil(desired) {
 		m.obj = object.Copy(desired)
 	}
@@ -94,7 +97,7 @@ func copyUnstructured(obj *unstructured.Unstructured) (client.Object, error) {
 	if obj.GetKind() == "" {
 		return obj, nil
 	}
-	copied, err := otherKind(obj.GroupVersionKind(), false, unstructuredForm, nil).normalise(obj)
+	copied, err := kinds.Other(obj.GroupVersionKind(), false, kinds.Unstructured, nil).Normalise(obj)
 	if err != nil {
 		return obj, err
 	}
@@ -103,35 +106,36 @@ func copyUnstructured(obj *unstructured.Unstructured) (client.Object, error) {
 
 // prepare returns the members as calls of h, and their keys. An error means that one of them cannot be identified, so
 // that nothing can safely be pruned.
-func (s *Set) prepare(h *holder, kinds managedKinds) ([]member, sets.Set[ownwrites.Key], error) {
-	cl := s.ensurer.cluster
-	members, wanted := make([]member, len(s.members)), make(sets.Set[ownwrites.Key], len(s.members))
-	var errs []error
+func (s *Set) prepare(h *plan.Holder, managed managedKinds) ([]member, sets.Set[kinds.Key], error) {
+	co := s.ensurer.core
+	members, wanted := slices.Clone(s.members), make(sets.Set[kinds.Key], len(s.members))
+	var failures []error
 	for i := range members {
 		m := &members[i]
-		*m = s.members[i]
-		m.holder = h
-		err := cl.identify(&m.call, m.obj)
+		c := &m.call
+		c.holder = h
+		err := co.identify(c, m.obj)
 		if err == nil {
-			if kinds.find(m.kind.id) == nil {
-				err = fail(ErrInvalid, "its kind is not among those given to %s, so it could never be pruned: add it there", manages)
-			} else if wanted.Has(m.memoryKey()) {
-				err = fail(ErrInvalid, "it is in the Set twice: merge the two, or rename one")
+			if managed.find(c.kind.ID) == nil {
+				err = errs.Errorf(ErrInvalid, "its kind is not among those given to %s, so it could never be pruned: add it there", manages)
+			} else if wanted.Has(c.objectKey()) {
+				err = errs.Errorf(ErrInvalid, "it is in the Set twice: merge the two, or rename one")
 			}
-			wanted.Insert(m.memoryKey())
+			wanted.Insert(c.objectKey())
 		}
 		if err != nil {
-			errs = append(errs, fmt.Errorf("member %d of the Set of %s: %w", i+1, h.ref, m.result(verdict{err: err}, nil).Err))
+			failures = append(failures, fmt.Errorf("member %d of the Set of %s: %w", i+1, h.Owner, c.failed(err).Err))
 			continue
 		}
-		if misplaced := m.opts.given & (ownedBy | dryRun); misplaced != 0 {
-			m.opts, m.err = s.opts, misplaced.misplaced()
+		if misplaced := c.opts.given & (ownedBy | dryRun); misplaced != 0 {
+			c.opts, m.err = s.opts, misplaced.misplaced()
 		}
-		if m.err = cmp.Or(m.err, m.opts.err); m.err == nil && !m.keep {
-			m.err = cl.resolve(&m.call, m.obj)
+		m.err = cmp.Or(m.err, c.opts.err)
+		if m.err == nil && !m.keep {
+			c.request, m.err = co.ensureRequest(c, m.obj)
 		}
 	}
-	return members, wanted, errors.Join(errs...)
+	return members, wanted, errors.Join(failures...)
 }
 
 func (s *Set) scopeName() string { return cmp.Or(s.scope, ownership.DefaultScope) }

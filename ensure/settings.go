@@ -4,14 +4,17 @@ import (
 	"context"
 	"math/bits"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/kube"
 	"github.com/rbackit/rbackit/internal/object"
+	"github.com/rbackit/rbackit/internal/plan"
 	"github.com/rbackit/rbackit/ownership"
 	"github.com/rbackit/rbackit/retry"
 )
@@ -74,7 +77,7 @@ func (f flag) has(other flag) bool { return f&other != 0 }
 // misplaced is the error for the first option in f.
 func (f flag) misplaced() error {
 	name, where := f.describe()
-	return fail(ErrInvalid, "%s applies only to %s: drop it here", name, where)
+	return errs.Errorf(ErrInvalid, "%s applies only to %s: drop it here", name, where)
 }
 
 // settings is the sum of layers of options. Layers share slices, so an option must not append in place.
@@ -84,8 +87,7 @@ type settings struct {
 	err   error
 
 	scheme    *runtime.Scheme
-	reader    client.Reader
-	uncached  []schema.GroupKind
+	reads     kube.Reads
 	retry     *retry.Policy
 	observers []func(context.Context, Result)
 	recorder  events.EventRecorder
@@ -122,7 +124,7 @@ func (s *settings) set(option flag) {
 // refuse makes every call with these settings fail.
 func (s *settings) refuse(format string, args ...any) {
 	if s.err == nil {
-		s.err = fail(ErrInvalid, format, args...)
+		s.err = errs.Errorf(ErrInvalid, format, args...)
 	}
 }
 
@@ -135,19 +137,26 @@ func (s *settings) kinds(option string, kinds []client.Object) []client.Object {
 	return kinds
 }
 
-func (s *settings) isUncached(k *kind) bool {
-	return len(s.uncached) > 0 && slices.Contains(s.uncached, k.gvk.GroupKind())
-}
-
-func (s *settings) retryPolicy() retry.Policy {
-	if s.retry == nil {
-		return retry.Policy{}
+// now is the time if an observer will want it: reading the clock twice is a tenth of a call that changes nothing.
+func (s *settings) now() (now time.Time) {
+	if len(s.observers) > 0 {
+		now = time.Now()
 	}
-	return *s.retry
+	return now
 }
 
-func (s *settings) retriesLike(other *settings) bool {
-	a, b := s.retryPolicy(), other.retryPolicy()
-	return s.retry == other.retry ||
-		a.Retriable == nil && b.Retriable == nil && a.Attempts == b.Attempts && a.Base == b.Base && a.Max == b.Max
+// merger is a function given to MergeWith.
+type merger struct {
+	accepts func(desired client.Object) bool
+	merge   plan.MergeFunc
+}
+
+// mergeFuncFor returns the last function that was given to MergeWith for the type of desired, or nil.
+func (s *settings) mergeFuncFor(desired client.Object) plan.MergeFunc {
+	for _, m := range slices.Backward(s.mergers) {
+		if m.accepts(desired) {
+			return m.merge
+		}
+	}
+	return nil
 }

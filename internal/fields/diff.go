@@ -54,13 +54,13 @@ func Diff(before, after *Fields) []Change {
 	diffList(&c, before.Rules, after.Rules, absent[rbacv1.PolicyRule, lookup.RuleText], func(r rbacv1.PolicyRule) Change {
 		return Change{Field: "rule", Key: describeRule(r)}
 	})
-	c.account(before, after)
+	c.serviceAccount(before, after)
 	c.data(before, after)
 	c.metadata(&before.Metadata, &after.Metadata)
 	return c
 }
 
-func (c *changes) account(before, after *Fields) {
+func (c *changes) serviceAccount(before, after *Fields) {
 	diffList(c, before.Secrets, after.Secrets, absent[corev1.ObjectReference, lookup.SecretName], func(r corev1.ObjectReference) Change {
 		return entryChange("secret", record.Secret, r.Name)
 	})
@@ -209,14 +209,14 @@ func describeRule(rule rbacv1.PolicyRule) string {
 	return text
 }
 
-// Frozen says why the server would refuse to turn before into after. It is empty if no immutable field differs.
-func Frozen(before, after *Fields) string {
+// ImmutableDiff says why the server would refuse to turn before into after. It is empty if no immutable field differs.
+func ImmutableDiff(before, after *Fields) string {
 	switch {
 	case !sameRole(before.RoleRef, after.RoleRef):
 		return fmt.Sprintf("roleRef is %s, want %s, and cannot be changed", roleName(before.RoleRef), roleName(after.RoleRef))
 	case secretType(before) != secretType(after):
 		return fmt.Sprintf("type is %s, want %s, and cannot be changed", secretType(before), secretType(after))
-	case before.Sealed():
+	case before.IsImmutable():
 		var c changes
 		if c.data(before, after); len(c) > 0 {
 			return fmt.Sprintf("it is immutable, and %s differs", strings.TrimSpace(c[0].Field+" "+c[0].Key))

@@ -56,5 +56,5 @@ func (f *Fields) Revoke() (changed bool) {
 	return changed
 }
 
-// Sealed reports whether the server refuses changes to f's data.
-func (f *Fields) Sealed() bool { return f.Immutable != nil && *f.Immutable }
+// IsImmutable reports whether the server refuses changes to f's data.
+func (f *Fields) IsImmutable() bool { return f.Immutable != nil && *f.Immutable }

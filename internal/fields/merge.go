@@ -31,7 +31,7 @@ func mergeKeys(live *map[string]string, desired map[string]string) bool {
 }
 
 // MergeBody brings all but the metadata to what is desired. It removes no entry that a record could list, and does not
-// ask what the server lets change: see Frozen.
+// ask what the server lets change: see ImmutableDiff.
 func (f *Fields) MergeBody(desired *Fields, additiveRules bool) (changed bool) {
 	var binding, role, account, data bool // the conditions only spare a kind the work for the others
 	if desired.RoleRef != nil {
@@ -41,7 +41,7 @@ func (f *Fields) MergeBody(desired *Fields, additiveRules bool) (changed bool) {
 		role = f.mergeRole(desired, additiveRules)
 	}
 	if desired.Secrets != nil || desired.PullSecrets != nil || desired.Automount != nil {
-		account = f.mergeAccount(desired)
+		account = f.mergeServiceAccount(desired)
 	}
 	if desired.Text != nil || desired.Binary != nil || desired.SecretData != nil || desired.SecretType != "" || desired.Immutable != nil {
 		data = f.mergeData(desired)
@@ -80,7 +80,7 @@ func sameAggregation(a, b *rbacv1.AggregationRule) bool {
 	return a == b || equality.Semantic.DeepEqual(a, b)
 }
 
-func (f *Fields) mergeAccount(desired *Fields) bool {
+func (f *Fields) mergeServiceAccount(desired *Fields) bool {
 	return either(
 		assign(&f.Secrets)(merge.SecretRefs(f.Secrets, desired.Secrets)),
 		assign(&f.PullSecrets)(merge.PullSecrets(f.PullSecrets, desired.PullSecrets)),

@@ -73,9 +73,9 @@ func CheckSubjects(subjects []rbacv1.Subject, namespace string) error {
 		case s.APIGroup != "" && (account || s.APIGroup != rbacv1.GroupName):
 			fault = fmt.Sprintf("has the wrong apiGroup %q: leave it empty", s.APIGroup)
 		case account && s.Namespace == "" && namespace == "":
-			fault = "has no namespace, which a ClusterRoleBinding requires: set the account's"
+			fault = "has no namespace, which a ClusterRoleBinding requires: set the ServiceAccount's"
 		case account && len(validation.IsDNS1123Subdomain(s.Name)) > 0:
-			fault = "cannot be an account's name: use lower-case letters, digits, '-' and '.'"
+			fault = "cannot be a ServiceAccount's name: use lower-case letters, digits, '-' and '.'"
 		}
 		if fault != "" {
 			return fmt.Errorf("subjects[%d] (kind %q, name %q) %s", i, s.Kind, s.Name, fault)

@@ -29,6 +29,17 @@ func Copy(obj client.Object) client.Object {
 	return obj.DeepCopyObject().(client.Object)
 }
 
+// IsLiveCopy reports whether obj was read from a cluster, rather than built by hand.
+func IsLiveCopy(obj client.Object) bool { return obj.GetUID() != "" || obj.GetResourceVersion() != "" }
+
+// Version returns the resourceVersion of obj, or "" for nil, which stands for no object.
+func Version(obj client.Object) string {
+	if obj == nil {
+		return ""
+	}
+	return obj.GetResourceVersion()
+}
+
 // Kind returns the kind of obj: from its TypeMeta if that is set, since its type may be in no scheme.
 func Kind(obj client.Object, scheme *runtime.Scheme) (schema.GroupVersionKind, error) {
 	if gvk := obj.GetObjectKind().GroupVersionKind(); gvk.Kind != "" && gvk.Version != "" {

@@ -29,21 +29,21 @@ func FuzzRevise(f *testing.F) {
 		f.Add(seed, "")
 	}
 	f.Fuzz(func(t *testing.T, own, other string) {
-		book := record.Book{
+		records := record.Records{
 			Object: types.NamespacedName{Namespace: "ns", Name: "x"}, Key: record.Prefix + "own",
 			Annotations: map[string]string{record.Prefix + "own": own, record.Prefix + "other": other},
 		}
 		all := func(record.Entry) bool { return true }
 		wanted := record.Entry{Field: record.Label, Key: "wanted"}
-		revision := record.Revision{Wanted: []record.Entry{wanted}, Take: all, Drop: all}
-		text, stale := book.Revise(revision)
+		revision := record.Revision{Wanted: []record.Entry{wanted}, ShouldRecord: all, ShouldDrop: all}
+		text, stale := records.Revise(revision)
 
-		listed, _ := record.Decode(book.Object, other)
-		require.True(t, book.Own().IsSuperset(stale), "only what the own record lists can go")
+		listed, _ := record.Decode(records.Object, other)
+		require.True(t, records.Own().IsSuperset(stale), "only what the own record lists can go")
 		require.False(t, stale.HasAny(append(listed, wanted)...))
 
-		book.Annotations[book.Key] = text
-		again, stale := book.Revise(revision)
+		records.Annotations[records.Key] = text
+		again, stale := records.Revise(revision)
 		require.Equal(t, text, again)
 		require.Empty(t, stale)
 	})

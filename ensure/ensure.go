@@ -1,0 +1,115 @@
+package ensure
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/plan"
+)
+
+// Ensure creates desired, or merges it into the stored object. It never changes desired.
+//
+// desired is a ServiceAccount, Role, RoleBinding, ClusterRole, ClusterRoleBinding, ConfigMap or Secret, typed or
+// Unstructured; other kinds need [MergeWith] or [MetadataOnly]. The typed methods say how each kind is merged. Labels
+// and annotations are set key by key, and rbackit's own keys are ignored. Owner references and finalizers are set on
+// creation only.
+//
+// A copy of a live object, known by its UID or resourceVersion, will do, also for another namespace: its server-set
+// metadata, owner references, finalizers and kubectl's last-applied annotation are ignored.
+//
+// The error is the Result's Err if the call Failed, and otherwise nil.
+func (e *Ensurer) Ensure(ctx context.Context, desired client.Object, opts ...Option) (Result, error) {
+	c := &call{intent: ensuring, opts: e.settings(opts)}
+	return e.do(ctx, c, desired, func() (plan.Request, error) { return e.core.ensureRequest(c, desired) })
+}
+
+// EnsureServiceAccount is [Ensurer.Ensure] for a ServiceAccount. Secrets and image pull secrets are added by name, and others'
+// stay. An unset AutomountServiceAccountToken is no opinion.
+func (e *Ensurer) EnsureServiceAccount(ctx context.Context, desired *corev1.ServiceAccount, opts ...Option) (Result, error) {
+	return e.Ensure(ctx, desired, opts...)
+}
+
+// EnsureRole is [Ensurer.Ensure] for a Role. Its rules are replaced when they grant something else than desired's,
+// whatever their order and grouping; no rules means none. See [AdditiveRules] for a role that others add to.
+//
+// A rule with no ResourceNames grants every object, so build computed lists with merge.NamedRule. A list that is empty
+// but not nil is [ErrInvalid].
+func (e *Ensurer) EnsureRole(ctx context.Context, desired *rbacv1.Role, opts ...Option) (Result, error) {
+	return e.Ensure(ctx, desired, opts...)
+}
+
+// EnsureClusterRole is [Ensurer.EnsureRole] for a ClusterRole. Its AggregationRule becomes desired's. With one, rules are
+// neither compared nor written: the cluster fills them in.
+func (e *Ensurer) EnsureClusterRole(ctx context.Context, desired *rbacv1.ClusterRole, opts ...Option) (Result, error) {
+	return e.Ensure(ctx, desired, opts...)
+}
+
+// EnsureRoleBinding is [Ensurer.Ensure] for a RoleBinding. Desired's subjects are added, and others' stay, so this is
+// also how to add one subject. Another RoleRef is [ErrImmutable], unless [Recreate] is given.
+func (e *Ensurer) EnsureRoleBinding(ctx context.Context, desired *rbacv1.RoleBinding, opts ...Option) (Result, error) {
+	return e.Ensure(ctx, desired, opts...)
+}
+
+// EnsureClusterRoleBinding is [Ensurer.EnsureRoleBinding] for a ClusterRoleBinding. Its ServiceAccounts need a namespace.
+func (e *Ensurer) EnsureClusterRoleBinding(ctx context.Context, desired *rbacv1.ClusterRoleBinding, opts ...Option) (Result, error) {
+	return e.Ensure(ctx, desired, opts...)
+}
+
+// EnsureConfigMap is [Ensurer.Ensure] for a ConfigMap. Data and BinaryData are set key by key, and others' keys stay. An
+// unset Immutable is no opinion. Other data for an immutable ConfigMap is [ErrImmutable], unless [Recreate] is given.
+func (e *Ensurer) EnsureConfigMap(ctx context.Context, desired *corev1.ConfigMap, opts ...Option) (Result, error) {
+	return e.Ensure(ctx, desired, opts...)
+}
+
+// EnsureSecret is [Ensurer.EnsureConfigMap] for a Secret; StringData counts as Data. An unset Type is no opinion, and
+// another one is [ErrImmutable]. No value reaches a change, an error, a log or an event. See [Uncached] for how to avoid
+// an informer over every Secret.
+func (e *Ensurer) EnsureSecret(ctx context.Context, desired *corev1.Secret, opts ...Option) (Result, error) {
+	return e.Ensure(ctx, desired, opts...)
+}
+
+// EnsureMetadata is [Ensurer.Ensure] with [MetadataOnly].
+func (e *Ensurer) EnsureMetadata(ctx context.Context, desired client.Object, opts ...Option) (Result, error) {
+	return e.Ensure(ctx, desired, append([]Option{MetadataOnly()}, opts...)...)
+}
+
+// EnsureAbsent deletes the object of any kind that obj names. If there is none the result is Unchanged. A binding or
+// role that finalizers would keep is emptied first, so Deleted means revoked.
+//
+// With [OwnedBy] it releases that owner's claim, which deletes the object only if nobody else holds it, and skips an
+// object that the owner does not hold. Without, it refuses an object that an owner holds with [ErrNotOwned].
+func (e *Ensurer) EnsureAbsent(ctx context.Context, obj client.Object, opts ...Option) (Result, error) {
+	c := &call{intent: releasing, opts: e.settings(opts)}
+	return e.do(ctx, c, obj, func() (plan.Request, error) { return e.core.releaseRequest(c) })
+}
+
+// RemoveSubjects takes every spelling of subjects out of the RoleBinding or ClusterRoleBinding that binding names,
+// whoever added them. It leaves the binding in place, even if empty. If there is none the result is Unchanged.
+//
+// With [OwnedBy] it skips a binding that the owner does not hold, and a contributor can remove only what it added. To
+// add a subject, use [Ensurer.EnsureRoleBinding] or [Ensurer.EnsureClusterRoleBinding].
+func (e *Ensurer) RemoveSubjects(ctx context.Context, binding client.Object, subjects []rbacv1.Subject, opts ...Option) (Result, error) {
+	c := &call{intent: removingSubjects, opts: e.settings(opts)}
+	return e.do(ctx, c, binding, func() (plan.Request, error) { return e.core.removeSubjectsRequest(c, subjects) })
+}
+
+// RemoveSubjectsFunc is [Ensurer.RemoveSubjects] for the subjects that remove picks. It is asked about the binding as
+// that is when the write is made, and sees each ServiceAccount with its namespace filled in.
+func (e *Ensurer) RemoveSubjectsFunc(ctx context.Context, binding client.Object, remove func(rbacv1.Subject) bool, opts ...Option) (Result, error) {
+	c := &call{intent: removingSubjects, opts: e.settings(opts)}
+	return e.do(ctx, c, binding, func() (plan.Request, error) {
+		request, err := e.core.removeSubjectsRequest(c, nil)
+		if err != nil {
+			return nil, err
+		}
+		if remove == nil {
+			return nil, errs.Errorf(ErrInvalid, "the function that picks subjects is nil: pass one")
+		}
+		request.Unwanted = remove
+		return request, nil
+	})
+}

@@ -1,0 +1,143 @@
+package ensure
+
+import (
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/fields"
+	"github.com/rbackit/rbackit/internal/kinds"
+	"github.com/rbackit/rbackit/internal/object"
+	"github.com/rbackit/rbackit/internal/plan"
+)
+
+// This file turns the options of an identified call into a plan.Request. Nothing below package ensure knows an option.
+
+// ensureRequest returns a plan.Ensure or, with MetadataOnly, a plan.Metadata.
+func (co *core) ensureRequest(c *call, obj client.Object) (plan.Request, error) {
+	desired, err := c.kind.Normalise(obj)
+	if err != nil {
+		return nil, err
+	}
+	merge := c.opts.mergeFuncFor(desired)
+	active, err := activeOptions(c, ensureOptions(c, merge != nil))
+	if err != nil {
+		return nil, err
+	}
+	owning, err := ownershipOf(c.opts, active)
+	if err != nil {
+		return nil, err
+	}
+	inSet := c.holder != nil && c.holder.InSet()
+	prune := plan.Prune{
+		Stale: inSet || active.has(pruneStale|shared), Exact: active.has(exact),
+		Labels: c.opts.withoutLabels, Annotations: c.opts.withoutAnnotations,
+	}
+	switch {
+	case active.has(metadataOnly):
+		return &plan.Metadata{Target: co.target(c), Desired: desired, Ownership: owning, Prune: prune}, nil
+	case c.kind.Form == kinds.BuiltIn:
+		merge = nil
+	case merge == nil:
+		return nil, errs.Errorf(ErrInvalid, "there are no rules to merge a %T of this kind: use %s or EnsureMetadata", desired, mergeWith)
+	}
+	return &plan.Ensure{
+		Target: co.target(c), Desired: desired, Ownership: owning, Prune: prune, MergeWith: merge,
+		AdditiveRules: active.has(additiveRules), Recreate: active.has(recreate), UpdateOnly: active.has(updateOnly),
+	}, nil
+}
+
+func (co *core) releaseRequest(c *call) (plan.Request, error) {
+	if err := checkRemovalOptions(c); err != nil {
+		return nil, err
+	}
+	return &plan.Release{Target: co.target(c)}, nil
+}
+
+// removeSubjectsRequest checks the subjects up front: a misspelt one matches nothing, so it would pass for revoked.
+func (co *core) removeSubjectsRequest(c *call, subjects []rbacv1.Subject) (*plan.RemoveSubjects, error) {
+	if err := checkRemovalOptions(c); err != nil {
+		return nil, err
+	}
+	if !c.kind.IsBinding() {
+		return nil, errs.Errorf(ErrInvalid, "it has no subjects: pass a RoleBinding or a ClusterRoleBinding")
+	}
+	if err := fields.CheckSubjects(subjects, c.key.Namespace); err != nil {
+		return nil, errs.Errorf(ErrInvalid, "%w", err)
+	}
+	return &plan.RemoveSubjects{Target: co.target(c), Subjects: subjects}, nil
+}
+
+func (co *core) target(c *call) plan.Target {
+	t := plan.Target{Kind: c.kind, Key: c.key, Holder: c.holder, RecordKey: co.ownerlessRecordKey, Trust: c.opts.trust}
+	if c.holder != nil {
+		t.RecordKey = c.holder.RecordKey
+	}
+	return t
+}
+
+func checkRemovalOptions(c *call) error {
+	active, err := activeOptions(c, 0)
+	if err == nil {
+		_, err = ownershipOf(c.opts, active)
+	}
+	return err
+}
+
+// ensureOptions returns the options that apply only to ensuring the call's object.
+func ensureOptions(c *call, hasMergeFunc bool) flag {
+	applicable := pruneStale | withoutLabels | withoutAnnotations | updateOnly | metadataOnly
+	switch {
+	case c.opts.flags.has(metadataOnly):
+	case c.kind.Body == kinds.Subjects || c.kind.Body == kinds.Data:
+		applicable |= exact | recreate
+	case c.kind.Body == kinds.Rules:
+		applicable |= additiveRules
+	case c.kind.Body == kinds.UnknownBody && hasMergeFunc:
+		applicable |= mergeWith
+	}
+	return applicable
+}
+
+// activeOptions returns the options that are set and apply: those of any call, and the further ones. A default that does
+// not apply is ignored, but an option that was given to this very call is an error.
+func activeOptions(c *call, further flag) (flag, error) {
+	applicable := dryRun | ownedBy | further
+	if c.holder != nil {
+		applicable |= anchor | shared | whenForeign | withoutFinalizer
+	}
+	given := c.opts.given
+	if misplaced := given &^ applicable; misplaced != 0 {
+		return 0, misplaced.misplaced()
+	}
+	active := c.opts.flags & applicable
+	if active.has(shared) && active.has(exact) {
+		// Shared on this call wins over a default Exact. The reverse is refused: an owner must never silently stop sharing.
+		if !given.has(shared) || given.has(exact) {
+			return 0, exact.misplaced()
+		}
+		active &^= exact
+	}
+	return active, nil
+}
+
+func ownershipOf(s *settings, active flag) (o plan.Ownership, err error) {
+	o.Shared = active.has(shared)
+	o.Foreign = [...]plan.ForeignPolicy{Refuse: plan.Refuse, Skip: plan.Skip, Contribute: plan.Contribute, Adopt: plan.Adopt}[s.foreign]
+	if active.has(anchor) {
+		o.Anchor, err = anchorReference(s)
+	}
+	return o, err
+}
+
+func anchorReference(s *settings) (*metav1.OwnerReference, error) {
+	gvk, err := object.Kind(s.anchor, s.scheme)
+	if err != nil {
+		return nil, errs.Errorf(ErrInvalid, "%s: %w", anchor, err)
+	}
+	if s.anchor.GetName() == "" {
+		return nil, errs.Errorf(ErrInvalid, "%s: the %s has no name: pass it as it was read from the cluster", anchor, gvk.Kind)
+	}
+	return &metav1.OwnerReference{APIVersion: gvk.GroupVersion().String(), Kind: gvk.Kind, Name: s.anchor.GetName(), UID: s.anchor.GetUID()}, nil
+}

@@ -1,0 +1,67 @@
+package errs
+
+import (
+	"errors"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/rbackit/rbackit/retry"
+)
+
+// Resource is what the meaning of an error depends on, of the kind that the request was about.
+type Resource struct {
+	// BuiltIn says that every API server serves the kind.
+	BuiltIn bool
+	Binding bool
+}
+
+// IsStray404 reports a 404 that is not the API server's, such as a proxy's. Taken for absence, it would pass for a
+// revocation. Another kind may really be answered so, once its CRD is gone.
+func (r Resource) IsStray404(err error) bool {
+	return r.BuiltIn && apierrors.IsNotFound(err) && apierrors.IsUnexpectedServerError(err)
+}
+
+// Explain adds the class, the cause and the way out to an error of the client.
+func (r Resource) Explain(err error) error {
+	if errors.As(err, new(*worded)) {
+		return err
+	}
+	switch status := StatusOf(err); {
+	case r.IsStray404(err):
+		return Errorf(nil, "%w: this 404 is not the API server's, so check what stands in front of it", err)
+	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+		return Errorf(ErrTerminating, "its namespace is being deleted (%w): wait until that is done", err)
+	case apierrors.IsNotFound(err) && status.Details != nil && status.Details.Kind == "namespaces":
+		return Errorf(ErrMissing, "its namespace does not exist (%w): create that first", err)
+	case apierrors.IsNotFound(err) && r.Binding:
+		return Errorf(ErrMissing, "the role in its roleRef does not exist (%w): create the role first, or let the operator bind it", err)
+	case isTooLarge(err):
+		return Errorf(ErrTooLarge, "it is too large to store (%w): split it over several objects", err)
+	case apierrors.IsForbidden(err):
+		return Errorf(nil, "%w: %s", err, r.remedyForForbidden(status.Message))
+	case apierrors.IsInvalid(err) && strings.Contains(status.Message, "is immutable"):
+		return Errorf(ErrImmutable, "%w: delete the object, so that it can be made anew", err)
+	case apierrors.IsInvalid(err) || apierrors.IsBadRequest(err):
+		return Errorf(ErrInvalid, "%w: correct the desired object", err)
+	case retry.IsRace(err):
+		return Errorf(nil, "%w: another writer keeps changing it, so try again later, or allow more attempts with ensure.Retry", err)
+	case IsTransient(err):
+		return Errorf(nil, "%w: try again", err)
+	}
+	return err
+}
+
+func (r Resource) remedyForForbidden(message string) string {
+	escalates := strings.Contains(message, "attempting to grant RBAC permissions")
+	switch {
+	case escalates && r.Binding:
+		return `give the operator those rules, or the verb "bind" on the role`
+	case escalates:
+		return `give the operator those rules, or the verb "escalate" on this role`
+	case strings.Contains(message, "aggregationRule"):
+		return `give the operator the verb "escalate" on this role`
+	}
+	return "give the operator that permission (rbackit's docs/permissions.md lists them), or lift the policy that refuses"
+}

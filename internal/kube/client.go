@@ -1,0 +1,48 @@
+// Package kube is the only code on ensure's path that calls a client.Client. It reads from the cache or from the API
+// server, lists page by page, sends writes, and keeps the values of Secrets out of the errors that come back.
+package kube
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/kinds"
+)
+
+// Client makes the requests of one manager. It is safe for concurrent use.
+type Client struct {
+	client  client.Client
+	manager string
+	// cachedGet is made once, since a variadic call through an interface allocates its arguments.
+	cachedGet []client.GetOption
+	indexes   indexes
+}
+
+// New returns a Client that writes through c, with manager as the field manager.
+func New(c client.Client, manager string) *Client {
+	return &Client{client: c, manager: manager, cachedGet: []client.GetOption{client.UnsafeDisableDeepCopy}}
+}
+
+// Scheme returns the scheme of the wrapped client.
+func (c *Client) Scheme() *runtime.Scheme { return c.client.Scheme() }
+
+// KindOf is kinds.Of with the wrapped client's scheme and mapper.
+func (c *Client) KindOf(obj client.Object, metadataSuffices bool) (*kinds.Kind, error) {
+	return kinds.Of(obj, c.client, metadataSuffices)
+}
+
+// Reads says where a caller wants objects read from.
+type Reads struct {
+	// Live reads from the API server. If it is nil, an Unstructured read on the client does, which skips the cache.
+	Live client.Reader
+	// Uncached lists the kinds for which no informer may be started.
+	Uncached []schema.GroupKind
+}
+
+// IsUncached reports whether k must be kept away from the cache.
+func (r *Reads) IsUncached(k *kinds.Kind) bool {
+	return len(r.Uncached) > 0 && slices.Contains(r.Uncached, k.GVK.GroupKind())
+}

@@ -1,0 +1,66 @@
+package kube
+
+import (
+	"context"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/kinds"
+)
+
+// GetCached reads through the client, and so from its cache if it has one. It returns nil if there is no such object.
+// The result may share memory with the cache.
+func (c *Client) GetCached(ctx context.Context, k *kinds.Kind, key client.ObjectKey) (client.Object, error) {
+	obj := k.New()
+	err := c.client.Get(ctx, key, obj, c.cachedGet...)
+	switch {
+	case err == nil:
+		return obj, nil
+	case apierrors.IsNotFound(err):
+		return nil, nil
+	case errs.StatusOf(err).Code != 0 && !apierrors.IsTimeout(err):
+		return nil, err // the client has no cache, and the server's answer says it all
+	}
+	return nil, errs.Errorf(nil, "reading it failed (%w): a cache needs the permissions to list and watch every %s, so grant them or use ensure.Uncached", err, k.GVK.Kind)
+}
+
+// GetLive reads from the API server. It returns nil if there is no such object.
+func (c *Client) GetLive(ctx context.Context, reads *Reads, k *kinds.Kind, key client.ObjectKey) (client.Object, error) {
+	obj, err := c.getLive(ctx, reads, k, key)
+	switch {
+	case err == nil:
+		return obj, nil
+	case apierrors.IsNotFound(err) && !k.IsStray404(err):
+		return nil, nil
+	}
+	return nil, err
+}
+
+// IsGone reports whether the API server says that there is no such object. Only a NotFound that names the object counts:
+// a proxy, or a server that lacks the kind, answers 404 too.
+func (c *Client) IsGone(ctx context.Context, reads *Reads, k *kinds.Kind, key client.ObjectKey) (bool, error) {
+	_, err := c.getLive(ctx, reads, k, key)
+	if !apierrors.IsNotFound(err) || apierrors.IsUnexpectedServerError(err) {
+		return false, err
+	}
+	if details := errs.StatusOf(err).Details; details != nil && details.Name == key.Name && details.Group == k.GVK.Group {
+		return true, nil
+	}
+	return false, err
+}
+
+func (c *Client) getLive(ctx context.Context, reads *Reads, k *kinds.Kind, key client.ObjectKey) (client.Object, error) {
+	if reads.Live != nil {
+		obj := k.New()
+		return obj, reads.Live.Get(ctx, key, obj, skipReadYourWrites{})
+	}
+	u := &unstructured.Unstructured{}
+	u.SetGroupVersionKind(k.GVK)
+	if err := c.client.Get(ctx, key, u, skipReadYourWrites{}); err != nil {
+		return nil, err
+	}
+	return k.FromUnstructured(u)
+}

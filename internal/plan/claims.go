@@ -1,0 +1,117 @@
+package plan
+
+import (
+	"errors"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/claim"
+	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/object"
+	"github.com/rbackit/rbackit/ownership"
+)
+
+// trustsHolder reports whether a claim of the caller's owner on dependent would count.
+func (t *Target) trustsHolder(dependent client.Object) bool {
+	return t.Trust == nil || t.Trust(t.Holder.Owner, object.Copy(dependent))
+}
+
+func (t *Target) distrusted() error {
+	return errs.Errorf(errs.ErrNotOwned,
+		"the policy given to ensure.Trust rejects a claim of %s on it, so none would be released: widen the policy, or drop the object", t.Holder.Owner)
+}
+
+// ownClaim returns the claim of the caller's owner on live, if there is one that is readable and trusted.
+func (t *Target) ownClaim(live client.Object) *claim.Claim {
+	key := t.Holder.ClaimKey
+	own, err := claim.Decode(key, live.GetAnnotations()[key], t.Key)
+	if err != nil || !t.trustsHolder(live) {
+		return nil
+	}
+	return &own
+}
+
+// existingClaims is the claims on an object, sorted by what they mean to the caller. Void ones are left out.
+type existingClaims struct {
+	own           *claim.Claim
+	ownUnreadable error
+	// One of each mode among others' claims, and the key of one that is unreadable.
+	exclusive, shared, contributor *claim.Claim
+	unreadable                     string
+	// heldUnderAnotherManager says that another operator holds the object exclusively for the same owner.
+	heldUnderAnotherManager bool
+	distrusted              sets.Set[string] // IDs
+}
+
+func (t *Target) existingClaims(live client.Object) (claims existingClaims) {
+	var dependent client.Object // the policy's own copy
+	for key, text := range live.GetAnnotations() {
+		id, ok := strings.CutPrefix(key, claim.Prefix)
+		if !ok {
+			continue
+		}
+		if t.Trust != nil && dependent == nil {
+			dependent, claims.distrusted = object.Copy(live), sets.New[string]()
+		}
+		found, err := claim.Decode(key, text, t.Key)
+		switch own := t.Holder != nil && key == t.Holder.ClaimKey; {
+		case errors.Is(err, claim.ErrCopied):
+		case err != nil && own:
+			claims.ownUnreadable = err
+		case err != nil:
+			claims.unreadable = max(claims.unreadable, key)
+		case t.Trust != nil && !t.Trust(ownership.Ref(found.Owner), dependent):
+			claims.distrusted.Insert(id)
+		case own:
+			claims.own = &found
+		default:
+			claims.addOther(&found, t.Holder)
+		}
+	}
+	return claims
+}
+
+func (c *existingClaims) addOther(found *claim.Claim, h *Holder) {
+	slot := &c.contributor
+	switch found.Mode {
+	case claim.Exclusive:
+		slot = &c.exclusive
+		if h != nil && claim.Prefix+claim.ID(h.Manager, found.Owner) == h.ClaimKey {
+			c.heldUnderAnotherManager = true
+		}
+	case claim.Shared:
+		slot = &c.shared
+	}
+	// Annotations come in random order. An error that named another owner each time would rewrite the status that
+	// holds it on every reconcile, so always pick the same one.
+	if *slot == nil || describeClaim(found) < describeClaim(*slot) {
+		*slot = found
+	}
+}
+
+// blockingClaim describes another's claim that keeps the object alive. It is empty if there is none.
+func (c *existingClaims) blockingClaim() string {
+	switch {
+	case c.exclusive != nil:
+		return "it is held by " + describeClaim(c.exclusive)
+	case c.shared != nil:
+		return "it is shared by " + describeClaim(c.shared)
+	case c.unreadable != "":
+		return "it has the unreadable claim " + c.unreadable
+	}
+	return ""
+}
+
+// anyOtherClaim is blockingClaim with contributors counted in.
+func (c *existingClaims) anyOtherClaim() string {
+	if blocking := c.blockingClaim(); blocking != "" || c.contributor == nil {
+		return blocking
+	}
+	return "it has a contribution of " + describeClaim(c.contributor)
+}
+
+func describeClaim(c *claim.Claim) string {
+	return ownership.Ref(c.Owner).String() + " (manager " + object.Quote(c.Manager) + ")"
+}

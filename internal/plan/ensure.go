@@ -1,0 +1,216 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/claim"
+	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/fields"
+	"github.com/rbackit/rbackit/internal/kinds"
+	"github.com/rbackit/rbackit/internal/object"
+	"github.com/rbackit/rbackit/merge"
+)
+
+// Ensure creates an object, or merges the desired one into it.
+type Ensure struct {
+	Target    Target
+	Desired   client.Object
+	Ownership Ownership
+	Prune     Prune
+
+	AdditiveRules, Recreate, UpdateOnly bool
+	// MergeWith merges the body of a kind that is not one of the seven.
+	MergeWith MergeFunc
+	// BlockedBy, if set, is the answer to a binding that would be created or gain a subject.
+	BlockedBy *Decision
+}
+
+// Validate implements Request.
+func (r *Ensure) Validate() error {
+	desired := r.desiredFields()
+	return validate(&desired)
+}
+
+func validate(desired *fields.Fields) error {
+	if err := cmp.Or(desired.CheckRules(), desired.Validate()); err != nil {
+		return errs.Errorf(errs.ErrInvalid, "%w", err)
+	}
+	return checkSize(desired)
+}
+
+// Detach implements Request.
+func (r *Ensure) Detach() Request {
+	detached := *r
+	detached.Desired = object.Copy(r.Desired)
+	return &detached
+}
+
+// Plan implements Request.
+func (r *Ensure) Plan(live client.Object) Decision {
+	t := &r.Target
+	desired := t.Kind.Read(r.Desired) // as desiredFields, whose result would be copied
+	r.Prune.narrow(&desired, r.Desired, t.Key.Namespace)
+	if err := desired.CheckRules(); err != nil {
+		return Decision{Err: errs.Errorf(errs.ErrInvalid, "%w", err)}
+	}
+	if live == nil {
+		return r.planCreate(&desired)
+	}
+	c, err := t.checkOwnership(live, r.Ownership)
+	if err != nil {
+		return r.Ownership.refusal(err)
+	}
+	if live.GetDeletionTimestamp() != nil {
+		return r.pruning(live, &desired, c).despite(terminating(live))
+	}
+
+	after := t.Kind.Read(live)
+	changed, err := r.merge(live, &after, &desired, c)
+	if err != nil {
+		return Decision{Err: err}
+	}
+	var d Decision
+	if changed {
+		d = r.planUpdate(live, &after, &desired, c)
+	}
+	if r.MergeWith != nil && d.Err == nil {
+		return r.planMergeWith(live, d, c)
+	}
+	return d
+}
+
+func terminating(live client.Object) Decision {
+	return Decision{Err: errs.Errorf(errs.ErrTerminating, "it is being deleted: wait for its finalizers %q to finish", live.GetFinalizers())}
+}
+
+func missing() Decision {
+	return Decision{Err: errs.Errorf(errs.ErrMissing, "it does not exist, and this call only updates: create it first"), Skip: true}
+}
+
+func (r *Ensure) desiredFields() fields.Fields {
+	desired := r.Target.Kind.Read(r.Desired)
+	r.Prune.narrow(&desired, r.Desired, r.Target.Key.Namespace)
+	return desired
+}
+
+// desiredCopy returns a deep copy of the desired object, without what only the server may set.
+func (r *Ensure) desiredCopy() client.Object {
+	obj := object.Copy(r.Target.Kind.With(r.Desired, r.desiredFields()))
+	obj.SetNamespace(r.Target.Key.Namespace)
+	obj.SetGenerateName("")
+	obj.SetUID("")
+	obj.SetResourceVersion("")
+	obj.SetGeneration(0)
+	obj.SetCreationTimestamp(metav1.Time{})
+	obj.SetDeletionTimestamp(nil)
+	obj.SetDeletionGracePeriodSeconds(nil)
+	obj.SetManagedFields(nil)
+	return obj
+}
+
+func (r *Ensure) pruning(live client.Object, desired *fields.Fields, c desiredClaim) *pruning {
+	return &pruning{target: &r.Target, options: &r.Prune, live: live, desired: desired, mode: c.mode, covers: anyEntry}
+}
+
+// merge brings f, which starts as the fields of live, to what the caller wants.
+func (r *Ensure) merge(live client.Object, f, desired *fields.Fields, c desiredClaim) (changed bool, err error) {
+	t := &r.Target
+	changed = f.MergeMetadata(&desired.Metadata)
+	changed = f.MergeBody(desired, r.AdditiveRules) || changed
+	if c.mode == claim.Contributor && changed {
+		if err := t.checkContribution(live, f); err != nil {
+			return false, err
+		}
+	}
+	changed = r.pruning(live, desired, c).afterMerge(f) || changed
+	changed = t.setClaim(f, c) || changed
+	return t.setReferences(f, c.mode, r.Ownership.Anchor) || changed, nil
+}
+
+// planCreate merges into a blank object, so that what is created is what a later call will find unchanged.
+func (r *Ensure) planCreate(desired *fields.Fields) Decision {
+	t := &r.Target
+	if r.UpdateOnly {
+		return missing()
+	}
+	if r.BlockedBy != nil {
+		return *r.BlockedBy
+	}
+	blank := t.Kind.Blank(t.Key)
+	if t.Kind.Form != kinds.BuiltIn {
+		blank = r.desiredCopy()
+		kinds.SetMetadata(blank, fields.Metadata{})
+	}
+	f := t.Kind.Read(blank)
+	f.OwnerReferences, f.Finalizers, f.SecretType = desired.OwnerReferences, desired.Finalizers, desired.SecretType
+	var c desiredClaim
+	if t.Holder != nil {
+		c = t.desiredClaim(r.Ownership.mode(), t.Holder.Scope)
+	}
+	if _, err := r.merge(blank, &f, desired, c); err != nil {
+		return Decision{Err: err}
+	}
+	if err := checkSize(&f); err != nil {
+		return Decision{Err: err}
+	}
+	d := t.write(blank, &f, true)
+	if t.Holder != nil && !t.trustsHolder(d.Next) {
+		return r.Ownership.refusal(t.distrusted())
+	}
+	return d
+}
+
+// planUpdate decides how live gets the fields after, which differ from its own.
+func (r *Ensure) planUpdate(live client.Object, after, desired *fields.Fields, c desiredClaim) Decision {
+	t := &r.Target
+	before := t.Kind.Read(live)
+	immutable := fields.ImmutableDiff(&before, after)
+	if r.BlockedBy != nil {
+		if _, gains := merge.Subjects(before.Subjects, desired.Subjects, t.Key.Namespace); gains || immutable != "" {
+			return r.pruning(live, desired, c).despite(*r.BlockedBy)
+		}
+	}
+	if immutable != "" {
+		return r.planRecreate(live, desired, c, immutable)
+	}
+	if err := checkSize(after); err != nil {
+		return Decision{Err: err}
+	}
+	return t.write(live, after, true)
+}
+
+// planRecreate deals with a difference in an immutable field, which immutable describes.
+func (r *Ensure) planRecreate(live client.Object, desired *fields.Fields, c desiredClaim, immutable string) Decision {
+	t := &r.Target
+	if !r.Recreate || c.mode == claim.Contributor {
+		return Decision{Err: errs.Errorf(errs.ErrImmutable, "%s: delete the %s or use ensure.Recreate", immutable, t.Kind.GVK.Kind)}
+	}
+	if finalizers := live.GetFinalizers(); len(finalizers) > 0 {
+		return Decision{Err: errs.Errorf(errs.ErrImmutable, "%s, and its finalizers %q keep it from being recreated: have them removed", immutable, finalizers)}
+	}
+	claims := t.existingClaims(live)
+	if other := claims.anyOtherClaim(); other != "" {
+		cause := errs.Errorf(errs.ErrNotOwned, "%s: have that released, or use another name", other)
+		return Decision{Err: errs.Errorf(errs.ErrImmutable, "%s, and it cannot be recreated: %w", immutable, cause)}
+	}
+
+	f := t.Kind.Read(live)
+	f.Subjects = nil // those that others added were given the old role, and nobody gave them the new one
+	f.Finalizers = desired.Finalizers
+	for _, ref := range desired.OwnerReferences {
+		if !slices.ContainsFunc(f.OwnerReferences, func(kept metav1.OwnerReference) bool { return kept.UID == ref.UID }) {
+			f.OwnerReferences = append(slices.Clip(f.OwnerReferences), ref)
+		}
+	}
+	if _, err := r.merge(t.Kind.With(live, f), &f, desired, c); err != nil {
+		return Decision{Err: err}
+	}
+	if err := checkSize(&f); err != nil {
+		return Decision{Err: err}
+	}
+	return Decision{Op: Recreate, Next: t.Kind.With(t.Kind.Blank(t.Key), f)}
+}

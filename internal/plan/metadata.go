@@ -1,0 +1,70 @@
+package plan
+
+import (
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/claim"
+	"github.com/rbackit/rbackit/internal/fields"
+	"github.com/rbackit/rbackit/internal/object"
+)
+
+// Metadata sets the labels and annotations of an existing object of any kind. It never creates, and sets no ownerReference.
+type Metadata struct {
+	Target    Target
+	Desired   client.Object
+	Ownership Ownership
+	Prune     Prune
+}
+
+// Validate implements Request.
+func (r *Metadata) Validate() error {
+	desired := r.desiredFields()
+	return validate(&desired)
+}
+
+// Detach implements Request.
+func (r *Metadata) Detach() Request {
+	detached := *r
+	detached.Desired = object.Copy(r.Desired)
+	return &detached
+}
+
+// Plan implements Request.
+func (r *Metadata) Plan(live client.Object) Decision {
+	if live == nil {
+		return missing()
+	}
+	t := &r.Target
+	c, err := t.checkMetadataOwnership(live, r.Ownership)
+	if err != nil {
+		return r.Ownership.refusal(err)
+	}
+	desired := r.desiredFields()
+	prune := pruning{target: t, options: &r.Prune, live: live, desired: &desired, mode: c.mode, covers: isMetadata}
+	if live.GetDeletionTimestamp() != nil {
+		return prune.despite(terminating(live))
+	}
+
+	f := t.Kind.Read(live)
+	changed := f.MergeMetadata(&desired.Metadata)
+	if c.mode == claim.Contributor && changed {
+		if err := t.checkContribution(live, &f); err != nil {
+			return Decision{Err: err}
+		}
+	}
+	changed = prune.afterMerge(&f) || changed
+	changed = t.setClaim(&f, c) || changed
+	if !changed {
+		return Decision{}
+	}
+	if err := checkSize(&f); err != nil {
+		return Decision{Err: err}
+	}
+	return t.write(live, &f, true)
+}
+
+func (r *Metadata) desiredFields() fields.Fields {
+	desired := fields.Fields{Metadata: r.Target.Kind.Read(r.Desired).Metadata}
+	r.Prune.narrow(&desired, r.Desired, r.Target.Key.Namespace)
+	return desired
+}

@@ -1,0 +1,87 @@
+// Package plan decides what must happen to an object. Each intent is a Request: a small struct whose Plan method is a pure
+// function from the stored object to a Decision. Nothing here makes a request or changes its arguments, so the same Plan
+// serves on a cache's copy, on a live read, and on what earlier requests of a batch have made of the object.
+package plan
+
+import (
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/fields"
+	"github.com/rbackit/rbackit/internal/kinds"
+	"github.com/rbackit/rbackit/ownership"
+)
+
+// Request is what a caller wants of one object.
+type Request interface {
+	// Plan decides what to do to live, which is nil if there is no such object.
+	Plan(live client.Object) Decision
+	// Validate refuses what the server would. It is the costly part of checking, and can be left out if Plan finds
+	// nothing to do: what is stored has passed the server's checks.
+	Validate() error
+	// Detach returns an equal Request that shares no memory with the user, who may return before the write is done.
+	Detach() Request
+}
+
+// Op is what has to happen to an object.
+type Op uint8
+
+const (
+	// None leaves the object as it is.
+	None Op = iota
+	// Write creates or patches it.
+	Write
+	// Delete deletes it.
+	Delete
+	// Recreate deletes it, and creates the next.
+	Recreate
+)
+
+// Decision is a Request's answer to one state of its object.
+type Decision struct {
+	Op Op
+	// Next is the object to store, for Write and Recreate.
+	Next client.Object
+	// Custom lists the top-level fields of Next that a MergeWith function changed.
+	Custom []string
+	// Err says why the request fails or, with Skip, stands back. With Write, the request removes something all the same.
+	Err  error
+	Skip bool
+}
+
+// Decide is request.Plan, with a panic turned into an error: a plan runs the user's functions.
+func Decide(request Request, live client.Object) (d Decision) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			d = Decision{Err: errs.Errorf(nil, "a function given to the call panicked, and nothing was written: %v", cause)}
+		}
+	}()
+	return request.Plan(live)
+}
+
+// Target is the object that a Request is about, and who asks.
+type Target struct {
+	Kind *kinds.Kind
+	Key  client.ObjectKey
+	// Holder is nil for a call without an owner.
+	Holder *Holder
+	// RecordKey is the annotation of the caller's record.
+	RecordKey string
+	// Trust says which claims count. Nil trusts all.
+	Trust ownership.Policy
+}
+
+// write is the Decision that gives live the fields f, if they changed.
+func (t *Target) write(live client.Object, f *fields.Fields, changed bool) Decision {
+	if !changed {
+		return Decision{}
+	}
+	return Decision{Op: Write, Next: t.Kind.With(live, *f)}
+}
+
+func checkSize(f *fields.Fields) error {
+	if err := f.CheckSize(); err != nil {
+		return errs.Errorf(errs.ErrTooLarge, "%w", err)
+	}
+	return nil
+}

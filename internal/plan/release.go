@@ -1,0 +1,101 @@
+package plan
+
+import (
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/claim"
+	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/record"
+)
+
+// Release takes the owner's claim and entries off an object, and deletes it if nobody else holds it. Without an owner it
+// deletes an object that nobody holds.
+type Release struct {
+	Target Target
+	// Precondition, if set, makes the release fail with a Conflict unless the object is still at this version.
+	Precondition client.Object
+}
+
+// Validate implements Request.
+func (*Release) Validate() error { return nil }
+
+// Detach implements Request.
+func (r *Release) Detach() Request { return r }
+
+// Plan implements Request.
+func (r *Release) Plan(live client.Object) Decision {
+	if live == nil {
+		return Decision{}
+	}
+	t := &r.Target
+	if !r.meetsPrecondition(live) {
+		return Decision{Err: t.Kind.Conflict(t.Key, "it changed after its owner was looked up")}
+	}
+	claims := t.existingClaims(live)
+	blocking := claims.blockingClaim()
+	switch {
+	case t.Holder == nil && blocking != "":
+		return Decision{Err: errs.Errorf(errs.ErrNotOwned, "%s: release that with ensure.OwnedBy, or delete the object by hand", blocking)}
+	case t.Holder == nil:
+		return r.planDelete(live)
+	case t.matchesAdoption(live) && t.trustsHolder(live):
+		return r.planDelete(live)
+	case !r.covers(live, &claims):
+		return t.notHeld()
+	case claims.own != nil && claims.own.Mode != claim.Contributor && blocking == "":
+		return r.planDelete(live)
+	}
+	return r.planLeave(live, &claims)
+}
+
+// meetsPrecondition also compares the claim, which an earlier request of the same batch may have renewed.
+func (r *Release) meetsPrecondition(live client.Object) bool {
+	if r.Precondition == nil {
+		return true
+	}
+	key := r.Target.Holder.ClaimKey
+	return live.GetResourceVersion() == r.Precondition.GetResourceVersion() && live.GetAnnotations()[key] == r.Precondition.GetAnnotations()[key]
+}
+
+// covers reports whether the object has a trusted claim of the owner, in a scope that the release is for.
+func (r *Release) covers(live client.Object, claims *existingClaims) bool {
+	h := r.Target.Holder
+	if claims.own != nil {
+		return !h.InSet() || claims.own.Scope == h.Scope
+	}
+	// Of an unreadable claim only the label is left to tell the scope.
+	inScope := !h.InSet() || live.GetLabels()[h.ClaimKey] == h.ScopeHash
+	return claims.ownUnreadable != nil && inScope && r.Target.trustsHolder(live)
+}
+
+func (t *Target) notHeld() Decision {
+	return Decision{Err: errs.Errorf(errs.ErrNotOwned, "%s does not hold it, so it is left alone", t.Holder.Owner), Skip: true}
+}
+
+func (r *Release) planDelete(live client.Object) Decision {
+	if f := r.Target.Kind.Read(live); live.GetDeletionTimestamp() != nil && !f.Revoke() {
+		return Decision{} // it grants nothing, and clean-up never waits for others' finalizers
+	}
+	return Decision{Op: Delete}
+}
+
+// planLeave takes the owner's part off an object that stays.
+func (r *Release) planLeave(live client.Object, claims *existingClaims) Decision {
+	t := &r.Target
+	f := t.Kind.Read(live)
+	// The server would for ever refuse to remove data from an immutable object, and the owner could never go.
+	immutable := f.IsImmutable()
+	removable := func(entry record.Entry) bool { return !immutable || entry.Field != record.Data }
+	changed := t.revise(live, &f, record.Revision{ShouldDrop: anyEntry}, removable)
+
+	// A contributor set no ownerReference. If another manager holds the object for the same owner, the one there is its.
+	contributed := claims.own != nil && claims.own.Mode == claim.Contributor
+	if !contributed && !claims.heldUnderAnotherManager {
+		changed = t.dropOwnerReference(&f) || changed
+	}
+	if claims.own != nil {
+		f.Labels, f.Annotations, _ = claim.Unstamp(f.Labels, f.Annotations, t.Holder.ClaimKey)
+		changed = true
+	}
+	return t.write(live, &f, changed)
+}

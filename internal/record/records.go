@@ -1,0 +1,121 @@
+package record
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/rbackit/rbackit/merge"
+)
+
+// Records is the records on one object, as one holder (a manager and perhaps an owner) sees them.
+type Records struct {
+	Object      types.NamespacedName
+	Annotations map[string]string
+	// Key is the holder's own annotation.
+	Key string
+	// Distrusted holds the IDs of holders whose records do not count.
+	Distrusted sets.Set[string]
+}
+
+// Revision is what a holder wants now.
+type Revision struct {
+	Wanted []Entry
+	// ShouldRecord reports whether a wanted entry that no record lists is the holder's from now on. If it is nil,
+	// the record only shrinks.
+	ShouldRecord func(Entry) bool
+	// ShouldDrop reports whether the holder lets go of a recorded entry that it does not want.
+	ShouldDrop func(Entry) bool
+}
+
+// Settled reports, without parsing, that the holder's record is exactly wanted, so that no Revision would change it.
+// False proves nothing.
+func (r Records) Settled(wanted []Entry) bool {
+	return r.Annotations[r.Key] == Encode(r.Object, wanted)
+}
+
+// Own returns the holder's entries. An unreadable record has none.
+func (r Records) Own() sets.Set[Entry] {
+	own, _ := Decode(r.Object, r.Annotations[r.Key])
+	return sets.New(own...)
+}
+
+// Revise returns the holder's new record, and the entries that it dropped and that no other record lists.
+func (r Records) Revise(revision Revision) (text string, stale sets.Set[Entry]) {
+	text = r.Annotations[r.Key]
+	recorded, err := Decode(r.Object, text)
+	if errors.Is(err, errNewer) {
+		return text, nil // the release that wrote it may come back for it
+	}
+	var others sets.Set[Entry]
+	listedByOthers := func(entry Entry) bool {
+		if others == nil {
+			others = r.others()
+		}
+		return others.Has(entry)
+	}
+
+	own, next, stale := sets.New(recorded...), make(sets.Set[Entry], len(revision.Wanted)), sets.New[Entry]()
+	var entries []Entry
+	keep := func(entry Entry) {
+		entries = append(entries, entry)
+		next.Insert(entry)
+	}
+	for _, entry := range revision.Wanted {
+		if !next.Has(entry) && (own.Has(entry) || revision.ShouldRecord != nil && (revision.ShouldRecord(entry) || listedByOthers(entry))) {
+			keep(entry)
+		}
+	}
+	for _, entry := range recorded {
+		switch {
+		case next.Has(entry):
+		case !revision.ShouldDrop(entry):
+			keep(entry)
+		case !listedByOthers(entry):
+			stale.Insert(entry)
+		}
+	}
+	if err == nil && next.Equal(own) {
+		return text, nil // another order is no reason to write
+	}
+	return Encode(r.Object, entries), stale
+}
+
+// Forget returns the holder's record less the entries that are gone.
+func (r Records) Forget(gone func(Entry) bool) string {
+	text := r.Annotations[r.Key]
+	recorded, _ := Decode(r.Object, text)
+	if !slices.ContainsFunc(recorded, gone) {
+		return text
+	}
+	return Encode(r.Object, slices.DeleteFunc(recorded, gone))
+}
+
+// Store returns annotations with text as the holder's record; without one if text is empty. It never writes into them.
+func (r Records) Store(annotations map[string]string, text string) (_ map[string]string, changed bool) {
+	if text != "" {
+		return merge.Annotations(annotations, map[string]string{r.Key: text})
+	}
+	if _, ok := annotations[r.Key]; !ok {
+		return annotations, false
+	}
+	annotations = maps.Clone(annotations)
+	delete(annotations, r.Key)
+	return annotations, true
+}
+
+// others ignores unreadable records: a scribbled annotation must not be able to block a revocation.
+func (r Records) others() sets.Set[Entry] {
+	others := sets.New[Entry]()
+	for key, text := range r.Annotations {
+		if id, ok := strings.CutPrefix(key, Prefix); ok && key != r.Key && !r.Distrusted.Has(id) {
+			entries, _ := Decode(r.Object, text)
+			others.Insert(entries...)
+		}
+	}
+	return others
+}

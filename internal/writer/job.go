@@ -1,0 +1,88 @@
+package writer
+
+import (
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/fields"
+	"github.com/rbackit/rbackit/internal/kinds"
+	"github.com/rbackit/rbackit/internal/kube"
+	"github.com/rbackit/rbackit/internal/plan"
+	"github.com/rbackit/rbackit/retry"
+)
+
+// Job is a Request on one object, and how to carry it out.
+type Job struct {
+	Kind    *kinds.Kind
+	Key     client.ObjectKey
+	Request plan.Request
+	// Listed is the object as the caller has just seen it, which saves the first read. It may be nil.
+	Listed client.Object
+
+	Reads *kube.Reads
+	// Retry is nil for the default policy.
+	Retry  *retry.Policy
+	DryRun bool
+
+	// Tag lists the object for Writer.Tagged, or with Untag takes it off that list. It may be zero.
+	Tag   Tag
+	Untag bool
+}
+
+// Tag names a list of recently written objects, which a cache may not show yet. An object under a Tag with a Member is
+// also under the Tag of its Group alone.
+type Tag struct{ Group, Member string }
+
+func (t Tag) String() string {
+	if t.Member == "" {
+		return t.Group
+	}
+	return t.Group + "=" + t.Member
+}
+
+func (j *Job) key() kinds.Key { return j.Kind.KeyOf(j.Key) }
+
+func (j *Job) retryPolicy() retry.Policy {
+	if j.Retry == nil {
+		return retry.Policy{}
+	}
+	return *j.Retry
+}
+
+// canBatchWith reports whether two jobs on one object can share a write.
+func (j *Job) canBatchWith(other *Job) bool {
+	if !j.Kind.SameForm(other.Kind) {
+		return false
+	}
+	a, b := j.retryPolicy(), other.retryPolicy()
+	sameLimits := a.Attempts == b.Attempts && a.Base == b.Base && a.Max == b.Max
+	return j.Retry == other.Retry || sameLimits && a.Retriable == nil && b.Retriable == nil // functions cannot be compared
+}
+
+// Effect is what a job did to its object or, in a dry run, would have.
+type Effect uint8
+
+// The effects.
+const (
+	Unchanged Effect = iota
+	Created
+	Patched
+	Recreated
+	Deleted
+)
+
+// Outcome is how a Job went.
+type Outcome struct {
+	Effect  Effect
+	Changes []fields.Change
+	// Stored is the object as the job left it: nil if there is none, or if it was not seen. It may belong to a cache.
+	Stored client.Object
+	// BaseVersion is the resourceVersion that the write was made on, if there was one.
+	BaseVersion string
+
+	// Err says why the job failed or, with Skip, stood back. It may have had an Effect all the same.
+	Err  error
+	Skip bool
+
+	// Conflicts counts the lost races, and BatchSize the jobs that shared the write.
+	Conflicts, BatchSize int
+}

@@ -1,0 +1,75 @@
+package writer
+
+import (
+	"cmp"
+	"context"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/kinds"
+	"github.com/rbackit/rbackit/internal/kube"
+	"github.com/rbackit/rbackit/internal/object"
+	"github.com/rbackit/rbackit/internal/plan"
+	"github.com/rbackit/rbackit/internal/writer/ownwrites"
+)
+
+// Writer carries out jobs. It is safe for concurrent use, and runs no goroutine while it has none.
+type Writer struct {
+	client *kube.Client
+	queues queues
+	// memory is a separate allocation: its timers keep it alive for minutes, and must not keep the client alive too.
+	memory *ownwrites.Memory
+}
+
+// New returns a Writer that makes its requests through c.
+func New(c *kube.Client) *Writer { return &Writer{client: c, memory: &ownwrites.Memory{}} }
+
+// Do answers job from the cache where it can, and otherwise waits for the object's worker to do it.
+func (w *Writer) Do(ctx context.Context, job *Job) Outcome {
+	cached, trusted, readErr := w.getCached(ctx, job)
+	var d plan.Decision
+	if trusted {
+		d = plan.Decide(job.Request, cached)
+		// A filtered cache lacks objects that exist. Only a create can rely on its NotFound, since the server checks it.
+		trusted = cached != nil || d.Op == plan.Write
+	}
+	settled := trusted && d.Op == plan.None
+	if settled && d.Err == nil {
+		return Outcome{Stored: cached}
+	}
+	if err := cmp.Or(job.Kind.CheckKey(job.Key), job.Request.Validate(), readErr, ctx.Err()); err != nil {
+		return Outcome{Err: err}
+	}
+	if settled {
+		return Outcome{Stored: cached, Err: d.Err, Skip: d.Skip}
+	}
+	return w.submit(ctx, job, cached, trusted)
+}
+
+// Get returns an object, or nil if there is none: from the cache if that has it and can be trusted, and otherwise live.
+func (w *Writer) Get(ctx context.Context, reads *kube.Reads, k *kinds.Kind, key client.ObjectKey) (client.Object, error) {
+	cached, trusted, err := w.getCached(ctx, &Job{Kind: k, Key: key, Reads: reads})
+	if err != nil || trusted && cached != nil {
+		return cached, err
+	}
+	return w.client.GetLive(ctx, reads, k, key)
+}
+
+// Tagged returns the objects that jobs with tag have recently written, or are writing.
+func (w *Writer) Tagged(tag Tag) []kinds.Key { return w.memory.Tagged(tag.String()) }
+
+// getCached returns the job's object as far as that costs no request; nil if there is none. trusted is false if there is
+// no cache to ask, or if the cache may not have seen our own last write yet.
+func (w *Writer) getCached(ctx context.Context, job *Job) (cached client.Object, trusted bool, err error) {
+	cached = job.Listed
+	if cached == nil {
+		if job.Reads.IsUncached(job.Kind) || job.Kind.Form == kinds.Owner {
+			return nil, false, nil
+		}
+		cached, err = w.client.GetCached(ctx, job.Kind, job.Key)
+		if err != nil {
+			return nil, false, err
+		}
+	}
+	return cached, w.memory.Trusts(job.key(), object.Version(cached)), nil
+}
