@@ -6,6 +6,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - errorlint
     - gocritic
     - intrange
@@ -18,6 +19,122 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    depguard:
+      rules: # each lists all that a layer may import of this module
+        ensure:
+          files: ["**/ensure/*.go", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/rbackit/rbackit/internal/writer$
+            - github.com/rbackit/rbackit/internal/kube
+            - github.com/rbackit/rbackit/internal/plan
+            - github.com/rbackit/rbackit/internal/kinds
+            - github.com/rbackit/rbackit/internal/fields
+            - github.com/rbackit/rbackit/internal/claim
+            - github.com/rbackit/rbackit/internal/record
+            - github.com/rbackit/rbackit/internal/subject
+            - github.com/rbackit/rbackit/internal/errs
+            - github.com/rbackit/rbackit/internal/object
+            - github.com/rbackit/rbackit/ownership
+            - github.com/rbackit/rbackit/merge
+            - github.com/rbackit/rbackit/retry
+          deny:
+            - pkg: github.com/rbackit/rbackit
+              desc: imports point down the layers in CONTRIBUTING.md
+        writer:
+          files: ["**/internal/writer/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/rbackit/rbackit/internal/writer/ownwrites
+            - github.com/rbackit/rbackit/internal/kube
+            - github.com/rbackit/rbackit/internal/plan
+            - github.com/rbackit/rbackit/internal/kinds
+            - github.com/rbackit/rbackit/internal/fields
+            - github.com/rbackit/rbackit/internal/errs
+            - github.com/rbackit/rbackit/internal/object
+            - github.com/rbackit/rbackit/retry
+          deny:
+            - pkg: github.com/rbackit/rbackit
+              desc: imports point down the layers in CONTRIBUTING.md
+        kube:
+          files: ["**/internal/kube/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/rbackit/rbackit/internal/kinds
+            - github.com/rbackit/rbackit/internal/fields
+            - github.com/rbackit/rbackit/internal/claim
+            - github.com/rbackit/rbackit/internal/errs
+            - github.com/rbackit/rbackit/internal/object
+          deny:
+            - pkg: github.com/rbackit/rbackit
+              desc: imports point down the layers in CONTRIBUTING.md
+        plan:
+          files: ["**/internal/plan/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/rbackit/rbackit/internal/kinds
+            - github.com/rbackit/rbackit/internal/fields
+            - github.com/rbackit/rbackit/internal/claim
+            - github.com/rbackit/rbackit/internal/record
+            - github.com/rbackit/rbackit/internal/subject
+            - github.com/rbackit/rbackit/internal/errs
+            - github.com/rbackit/rbackit/internal/object
+            - github.com/rbackit/rbackit/ownership
+            - github.com/rbackit/rbackit/merge
+          deny:
+            - pkg: github.com/rbackit/rbackit
+              desc: imports point down the layers in CONTRIBUTING.md
+        kinds:
+          files: ["**/internal/kinds/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/rbackit/rbackit/internal/fields
+            - github.com/rbackit/rbackit/internal/errs
+            - github.com/rbackit/rbackit/internal/object
+          deny:
+            - pkg: github.com/rbackit/rbackit
+              desc: imports point down the layers in CONTRIBUTING.md
+        fields:
+          files: ["**/internal/fields/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/rbackit/rbackit/internal/claim
+            - github.com/rbackit/rbackit/internal/record
+            - github.com/rbackit/rbackit/internal/subject
+            - github.com/rbackit/rbackit/internal/lookup
+            - github.com/rbackit/rbackit/merge
+          deny:
+            - pkg: github.com/rbackit/rbackit
+              desc: imports point down the layers in CONTRIBUTING.md
+        errs:
+          files: ["**/internal/errs/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/rbackit/rbackit/internal/object
+            - github.com/rbackit/rbackit/retry
+          deny:
+            - pkg: github.com/rbackit/rbackit
+              desc: imports point down the layers in CONTRIBUTING.md
+        formats:
+          files: ["**/ownership/**", "**/internal/claim/**", "**/internal/record/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/rbackit/rbackit/internal/claim
+            - github.com/rbackit/rbackit/internal/subject
+            - github.com/rbackit/rbackit/internal/object
+            - github.com/rbackit/rbackit/merge
+          deny:
+            - pkg: github.com/rbackit/rbackit
+              desc: imports point down the layers in CONTRIBUTING.md
+        leaves:
+          files: ["**/merge/**", "**/retry/**", "**/internal/subject/**", "**/internal/lookup/**", "**/internal/object/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/rbackit/rbackit/internal/subject
+            - github.com/rbackit/rbackit/internal/lookup
+          deny:
+            - pkg: github.com/rbackit/rbackit
+              desc: imports point down the layers in CONTRIBUTING.md
     nolintlint:
       require-explanation: true
       require-specific: true
