@@ -3,7 +3,7 @@
 //
 //   - [github.com/rbackit/rbackit/ensure] creates, patches, prunes and deletes. It is the only package that writes.
 //   - [github.com/rbackit/rbackit/ownership] reads the claims that tie an object to owners in any namespace, and
-//     wakes those owners.
+//     enqueues those owners.
 //   - [github.com/rbackit/rbackit/merge] has the pure functions that say what an object should look like.
 //   - [github.com/rbackit/rbackit/retry] says when to try again.
 //   - [github.com/rbackit/rbackit/ensure/metrics] exports results to Prometheus.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"reflect"
 	"testing"
 
@@ -188,6 +189,7 @@ func TestLiveReadsAndDryRunsStayOutOfReadYourWritesMode(t *testing.T) {
 	options := &client.CacheOptions{Reader: informers}
 	mode := reflect.ValueOf(options).Elem().FieldByName("EnableReadYourWritesConsistency")
 	if !mode.IsValid() {
+		require.Empty(t, os.Getenv("RBACKIT_NEWEST_MODULES"), "the newest controller-runtime has renamed the mode, so rbackit no longer switches it off")
 		t.Skip("this version of controller-runtime has no such mode")
 	}
 	mode.Set(reflect.ValueOf(ptr.To(true)))

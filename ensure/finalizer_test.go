@@ -18,7 +18,7 @@ import (
 	"github.com/rbackit/rbackit/ensure"
 )
 
-func TestTheFinalizerIsAddedOnlyWhereNativeCollectionFallsShort(t *testing.T) {
+func TestTheFinalizerIsAddedOnlyWhereGarbageCollectionFallsShort(t *testing.T) {
 	w := newWorld(t)
 	for name, test := range map[string]struct {
 		ns     string

@@ -13,7 +13,7 @@ import (
 	"github.com/rbackit/rbackit/ownership"
 )
 
-func TestAClaimThatCannotBeBelievedLeadsToNoDeletion(t *testing.T) {
+func TestAClaimThatCannotBeTrustedLeadsToNoDeletion(t *testing.T) {
 	t.Parallel()
 	for name, spoil := range map[string]func(text string) string{
 		"truncated":    func(text string) string { return text[:20] },

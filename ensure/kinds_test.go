@@ -88,7 +88,7 @@ func TestAnEmptyListOfNamesNeverGrantsEveryObject(t *testing.T) {
 	assert.Empty(t, w.verbs())
 }
 
-func TestAnAccountKeepsThePullSecretThatThePlatformAdded(t *testing.T) {
+func TestAServiceAccountKeepsThePullSecretThatThePlatformAdded(t *testing.T) {
 	w := newWorld(t)
 	desired := account(w.ns, "x", "ours")
 	w.expect(ensure.Created)(w.rbac.EnsureServiceAccount(w.ctx, desired))

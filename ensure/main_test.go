@@ -41,6 +41,10 @@ var server struct {
 
 func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard())
+	if controlplane.Short() {
+		m.Run()
+		return
+	}
 	if err := runWithServer(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
@@ -85,6 +89,7 @@ func newWorld(t *testing.T) *world {
 
 func newSerialWorld(t *testing.T) *world {
 	t.Helper()
+	controlplane.SkipIfShort(t)
 	w := &world{T: t, ctx: t.Context(), log: &requestlog.Log{}}
 	w.ns = w.namespace()
 	w.client = w.connect(server.Config(), server.cache)

@@ -27,7 +27,7 @@ func (w *world) runManager(setUp func(ctrl.Manager) error) {
 	exampletest.Run(w.T, mgr)
 }
 
-func TestAManagerWakesOwnersWhenTheirDependentsAreTouched(t *testing.T) {
+func TestAManagerEnqueuesOwnersWhenTheirDependentsAreTouched(t *testing.T) {
 	w := newWorld(t)
 	far, wide := binding(w.namespace(), "x", "view", user("a")), clusterBinding(w.ns, "view")
 	w.runManager(func(mgr ctrl.Manager) error {

@@ -93,7 +93,7 @@ func Manages(kinds ...client.Object) Option {
 // [Collector].
 func WithoutFinalizer() Option { return func(s *settings) { s.set(withoutFinalizer) } }
 
-// Trust sets which claims to believe; the default is all. A claim that policy rejects leads to no write: it is not
+// Trust sets which claims to trust; the default is all. A claim that policy rejects leads to no write: it is not
 // released, keeps nothing alive, and is not made in the first place.
 func Trust(policy ownership.Policy) Option {
 	return func(s *settings) {

@@ -45,7 +45,7 @@ func (w *world) awaitGarbageCollector() {
 	w.eventually("the garbage collector runs", func() bool { return !w.exists(dependent) })
 }
 
-func TestOwnedBySetsANativeReferenceOnlyWhereOneIsLegal(t *testing.T) {
+func TestOwnedBySetsAnOwnerReferenceOnlyWhereOneIsLegal(t *testing.T) {
 	w := newWorld(t)
 	owner, clusterOwner, anchor, other := w.owner(w.ns, "owner"), create(w, clusterRole(uniqueName("owner"))), create(w, clusterRole(uniqueName("anchor"))), w.namespace()
 	for _, test := range []struct {
@@ -104,7 +104,7 @@ func TestTwoOwnersOfOneNameAreRefusedUnlessTheyShare(t *testing.T) {
 	w.expect(ensure.Deleted)(b.EnsureAbsent(w.ctx, ofB))
 }
 
-func TestASharedAccountStaysUntilBothOwnersAreGone(t *testing.T) {
+func TestASharedServiceAccountStaysUntilBothOwnersAreGone(t *testing.T) {
 	w := newWorld(t)
 	a, b, shared := w.owner(w.ns, "a"), w.owner(w.ns, "b"), account(w.ns, "shared", "registry")
 	create(w, controlledBy(shared, a))

@@ -9,7 +9,7 @@ import (
 	"github.com/rbackit/rbackit/merge"
 )
 
-func TestPodIdentityNamesTheAccountAndTheSecretsThatAPodMustList(t *testing.T) {
+func TestPodIdentityNamesTheServiceAccountAndTheSecretsThatAPodMustList(t *testing.T) {
 	w := newWorld(t)
 	create(w, account(w.ns, "own", "theirs", "registry"))
 	w.settle()

@@ -85,7 +85,7 @@ func TestARemovedSubjectLeavesTheRecord(t *testing.T) {
 	w.expect(ensure.Unchanged)(w.rbac.Ensure(w.ctx, binding(w.ns, "x", "view"), ensure.PruneStale()))
 }
 
-func TestARecordThatCannotBeBelievedRemovesNothing(t *testing.T) {
+func TestARecordThatCannotBeTrustedRemovesNothing(t *testing.T) {
 	t.Parallel()
 	for name, text := range map[string]func(ns string) string{
 		"damaged": func(ns string) string {

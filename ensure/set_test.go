@@ -171,7 +171,7 @@ func TestABindingNeverGrantsAStrangersRulesOrToAStranger(t *testing.T) {
 	}
 }
 
-func TestOnlyAPassingFailurePostponesPruningAndOnlyInItsNamespace(t *testing.T) {
+func TestOnlyATransientErrorPostponesPruningAndOnlyInItsNamespace(t *testing.T) {
 	t.Parallel()
 	for failure, postpones := range map[error]bool{
 		apierrors.NewTooManyRequests("busy", 0): true, apierrors.NewInternalError(errors.New("etcd")): true,

@@ -64,7 +64,7 @@ func TestAccessIsReallyGrantedAndRevokedInEverySpelling(t *testing.T) {
 	w.awaitAccess(alice, getPods, false)
 }
 
-func TestRemoveSubjectsFuncSeesAccountsWithTheirNamespace(t *testing.T) {
+func TestRemoveSubjectsFuncSeesServiceAccountsWithTheirNamespace(t *testing.T) {
 	w := newWorld(t)
 	b := create(w, binding(w.ns, "x", "view", robot("", "a"), robot("other", "b"), user("c")))
 	w.expect(ensure.Patched)(w.rbac.RemoveSubjectsFunc(w.ctx, b, func(s rbacv1.Subject) bool { return s.Namespace == w.ns }))

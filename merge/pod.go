@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 )
 
-// Identity is the account that a pod runs as, and the pull secrets that the pod must list itself.
+// Identity is the ServiceAccount that a pod runs as, and the pull secrets that the pod must list itself.
 type Identity struct {
 	// ServiceAccountName replaces the spec's, unless it is empty.
 	ServiceAccountName string

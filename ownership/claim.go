@@ -53,7 +53,7 @@ type Claim struct {
 	Mode           Mode
 }
 
-// Policy reports whether to believe that owner holds dependent. It must not change dependent, and should judge by what
+// Policy reports whether to trust that owner holds dependent. It must not change dependent, and should judge by what
 // a forger cannot choose, such as the namespaces of the two.
 type Policy func(owner Ref, dependent client.Object) bool
 

@@ -1,8 +1,8 @@
 // Package ownership says who holds an object, across namespaces.
 //
-// A native owner reference cannot leave its namespace, and a wrong one gets the dependent deleted. A [Claim] is an
+// An ownerReference cannot leave its namespace, and a wrong one gets the dependent deleted. A [Claim] is an
 // annotation and a label that can point anywhere, and an object can carry many. Package ensure writes claims and cleans
-// up after them; this package reads them, selects by them, and wakes their owners. It has no client.
+// up after them; this package reads them, selects by them, and enqueues their owners. It has no client.
 //
-// Whoever can annotate an object can forge a claim on it. A [Policy] says which claims to believe.
+// Whoever can annotate an object can forge a claim on it. A [Policy] says which claims to trust.
 package ownership

@@ -10,7 +10,7 @@ import (
 	"github.com/rbackit/rbackit/internal/object"
 )
 
-// Format returns the owners that another tool's annotations name, for [Reading]. Such owners are only woken: they hold
+// Format returns the owners that another tool's annotations name, for [Reading]. Such owners are only enqueued: they hold
 // nothing, and nothing is deleted for them.
 type Format func(dependent client.Object) []Ref
 
@@ -20,7 +20,7 @@ func OperatorSDK(dependent client.Object) []Ref {
 	return NameAnnotation("operator-sdk/primary-resource", kind)(dependent)
 }
 
-// ServiceAccountToken is the [Format] of a token Secret: kubernetes.io/service-account.name and .uid name an account in
+// ServiceAccountToken is the [Format] of a token Secret: kubernetes.io/service-account.name and .uid name a ServiceAccount in
 // the Secret's namespace.
 func ServiceAccountToken(dependent client.Object) []Ref {
 	name := annotation(dependent, corev1.ServiceAccountNameKey)

@@ -18,17 +18,17 @@ import (
 // HandlerOption configures [EnqueueOwners].
 type HandlerOption func(*ownerFinder)
 
-// Reading makes the handler also wake the owners that other tools' annotations name.
+// Reading makes the handler also enqueue the owners that other tools' annotations name.
 func Reading(formats ...Format) HandlerOption {
 	return func(f *ownerFinder) { f.formats = append(f.formats, formats...) }
 }
 
-// Trusting makes the handler wake only owners that p believes, whichever annotation names them.
+// Trusting makes the handler enqueue only owners that p trusts, whichever annotation names them.
 func Trusting(p Policy) HandlerOption {
 	return func(f *ownerFinder) { f.trust = p }
 }
 
-// EnqueueOwners returns a handler that wakes every owner of ownerType's kind that has a claim on the object of an
+// EnqueueOwners returns a handler that enqueues every owner of ownerType's kind that has a claim on the object of an
 // event, in any mode and under any manager. On an update it reads the old object too, so an owner learns that its claim
 // was stripped. Pass it to Watches, where Owns would stand.
 //
@@ -60,7 +60,7 @@ type ownerFinder struct {
 
 func (f *ownerFinder) requests(ctx context.Context, dependent client.Object) (requests []reconcile.Request) {
 	if f.err != nil {
-		log.FromContext(ctx).Error(f.err, "ownership.EnqueueOwners wakes nobody")
+		log.FromContext(ctx).Error(f.err, "ownership.EnqueueOwners enqueues nobody")
 		return nil
 	}
 	if object.IsNil(dependent) {

@@ -19,8 +19,8 @@ import (
 	"github.com/rbackit/rbackit/ownership"
 )
 
-// woken returns whom h wakes when obj loses all its annotations.
-func woken(t *testing.T, h handler.EventHandler, obj client.Object) (owners []string) {
+// enqueued returns whom h enqueues when obj loses all its annotations.
+func enqueued(t *testing.T, h handler.EventHandler, obj client.Object) (owners []string) {
 	queue := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[reconcile.Request]())
 	defer queue.ShutDown()
 	h.Update(t.Context(), event.UpdateEvent{ObjectOld: obj, ObjectNew: dependent()}, queue)
@@ -31,7 +31,7 @@ func woken(t *testing.T, h handler.EventHandler, obj client.Object) (owners []st
 	return owners
 }
 
-func TestTheHandlerWakesEveryBelievedOwnerOfItsKind(t *testing.T) {
+func TestTheHandlerEnqueuesEveryTrustedOwnerOfItsKind(t *testing.T) {
 	obj, otherKind := dependent(), claimOf("pod", ownership.Shared)
 	otherKind.Owner.Kind = "Pod"
 	for _, c := range []ownership.Claim{claimOf("a", ownership.Shared), claimOf("b", ownership.Shared), claimOf("c", ownership.Contributor), otherKind} {
@@ -40,10 +40,10 @@ func TestTheHandlerWakesEveryBelievedOwnerOfItsKind(t *testing.T) {
 	obj.Annotations["owner.rbackit/damaged"] = "{"
 	notB := ownership.Trusting(func(owner ownership.Ref, _ client.Object) bool { return owner.Name != "b" })
 
-	assert.ElementsMatch(t, []string{"team-a/a", "team-a/b", "team-a/c"}, woken(t, ownership.EnqueueOwners(scheme.Scheme, &corev1.ConfigMap{}), obj))
-	assert.ElementsMatch(t, []string{"team-a/a", "team-a/c"}, woken(t, ownership.EnqueueOwners(scheme.Scheme, &corev1.ConfigMap{}, notB, nil, ownership.Reading(nil)), obj))
-	assert.Empty(t, woken(t, ownership.EnqueueOwners(runtime.NewScheme(), &corev1.ConfigMap{}), obj))
-	assert.Empty(t, woken(t, ownership.EnqueueOwners(scheme.Scheme, nil), obj))
+	assert.ElementsMatch(t, []string{"team-a/a", "team-a/b", "team-a/c"}, enqueued(t, ownership.EnqueueOwners(scheme.Scheme, &corev1.ConfigMap{}), obj))
+	assert.ElementsMatch(t, []string{"team-a/a", "team-a/c"}, enqueued(t, ownership.EnqueueOwners(scheme.Scheme, &corev1.ConfigMap{}, notB, nil, ownership.Reading(nil)), obj))
+	assert.Empty(t, enqueued(t, ownership.EnqueueOwners(runtime.NewScheme(), &corev1.ConfigMap{}), obj))
+	assert.Empty(t, enqueued(t, ownership.EnqueueOwners(scheme.Scheme, nil), obj))
 }
 
 func TestTheHandlerReadsOtherToolsAnnotationsWhenAskedTo(t *testing.T) {
@@ -66,7 +66,7 @@ func TestTheHandlerReadsOtherToolsAnnotationsWhenAskedTo(t *testing.T) {
 	} {
 		obj := dependent()
 		obj.Annotations = test.annotations
-		assert.Equal(t, test.want, woken(t, ownership.EnqueueOwners(scheme.Scheme, test.owner, reading), obj), test.annotations)
-		assert.Empty(t, woken(t, ownership.EnqueueOwners(scheme.Scheme, test.owner), obj))
+		assert.Equal(t, test.want, enqueued(t, ownership.EnqueueOwners(scheme.Scheme, test.owner, reading), obj), test.annotations)
+		assert.Empty(t, enqueued(t, ownership.EnqueueOwners(scheme.Scheme, test.owner), obj))
 	}
 }

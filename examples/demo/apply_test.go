@@ -126,7 +126,7 @@ func TestAnObjectGivenTwiceWithDifferentContentsIsRefused(t *testing.T) {
 	assert.Empty(t, got.stdout)
 }
 
-func TestAUserWithRightsInOneNamespaceIsServedWithoutACache(t *testing.T) {
+func TestAUserWithPermissionsInOneNamespaceIsServedWithoutACache(t *testing.T) {
 	t.Parallel()
 	namespace := newNamespace(t)
 	require.NoError(t, admin(t).Create(t.Context(), &rbacv1.RoleBinding{

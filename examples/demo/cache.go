@@ -48,7 +48,7 @@ func (s *stage) mayWatch(ctx context.Context, kind string) (bool, error) {
 			Verb: verb, Group: typeOf(kind).Group, Resource: resourceOf(kind),
 		}
 		if err := s.admin.Create(ctx, review); err != nil {
-			return false, fmt.Errorf("ask the cluster for your rights: %w", err)
+			return false, fmt.Errorf("ask the cluster for your permissions: %w", err)
 		}
 		if !review.Status.Allowed {
 			return false, nil
@@ -58,7 +58,7 @@ func (s *stage) mayWatch(ctx context.Context, kind string) (bool, error) {
 }
 
 // catchUp waits until the cache shows the demo's objects as they are stored. An
-// operator needs no such wait: the cache's own events are what wake it.
+// operator needs no such wait: the cache's own events are what enqueue it.
 func (s *stage) catchUp(ctx context.Context) error {
 	for id := range s.touched {
 		if !s.cached[id.kind] {

@@ -88,7 +88,7 @@ func (g grants) deleteOwner(ctx context.Context) error {
 	return nil
 }
 
-// react stands for the watch that wakes an operator when an owner changes.
+// react stands for the watch that enqueues an operator when an owner changes.
 func (g grants) react(ctx context.Context, granted []string) error {
 	g.touched[objectID{"ConfigMap", g.owner}] = true
 	if err := g.catchUp(ctx); err != nil {

@@ -29,6 +29,9 @@ const sample = "testdata/rbac.yaml"
 var usersCluster *controlplane.ControlPlane
 
 func TestMain(m *testing.M) {
+	if controlplane.Short() {
+		return // these tests need a server
+	}
 	silenceLogs()
 	var err error
 	if usersCluster, err = controlplane.Start(context.Background(), controlplane.Options{}); err == nil {

@@ -65,7 +65,7 @@ func setUp(ctx context.Context, s *stage, chapters ...chapter) error {
 		}
 		for _, kind := range c.kinds {
 			if !s.cached[kind] {
-				return fmt.Errorf("the story needs the right to list and watch %s in every namespace", resourceOf(kind))
+				return fmt.Errorf("the story needs the permission to list and watch %s in every namespace", resourceOf(kind))
 			}
 		}
 	}

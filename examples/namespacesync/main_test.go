@@ -27,6 +27,7 @@ import (
 )
 
 func TestTheProgramRunsAsItsDeploymentStartsIt(t *testing.T) {
+	controlplane.SkipIfShort(t)
 	ctx, dir := t.Context(), t.TempDir()
 	program := filepath.Join(dir, "namespacesync")
 	built, err := exec.CommandContext(ctx, "go", "build", "-o", program, ".").CombinedOutput()

@@ -30,7 +30,7 @@ func measureNamespaces(ctx context.Context) error {
 	return errors.Join(provision(ctx, 200), provision(ctx, 2000))
 }
 
-// provision runs namespacesync, under its shipped rights, on a fresh cluster that has n namespaces for it.
+// provision runs namespacesync, under its shipped permissions, on a fresh cluster that has n namespaces for it.
 func provision(ctx context.Context, n int) error {
 	plane, err := controlplane.Start(ctx, controlplane.Options{CRDPaths: []string{namespaceSyncConfig + "/crd"}})
 	if err != nil {

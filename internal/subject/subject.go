@@ -33,7 +33,7 @@ func (in In) ID(s rbacv1.Subject) ID {
 		}
 		return ID{s.Kind, s.Namespace, s.Name}
 	case rbacv1.UserKind:
-		// An account is authorized by its user name, so a revocation that missed this spelling would revoke nothing.
+		// A ServiceAccount is authorized by its user name, so a revocation that missed this spelling would revoke nothing.
 		if account, ok := strings.CutPrefix(s.Name, "system:serviceaccount:"); ok {
 			if namespace, name, _ := strings.Cut(account, ":"); namespace != "" && name != "" && !strings.Contains(account, "/") {
 				return ID{rbacv1.ServiceAccountKind, namespace, name}

@@ -48,7 +48,7 @@ type fixture struct {
 	requests       requestlog.Log
 	history        requestlog.Requests // all that take has returned
 	stop           func()
-	// expectRefusals turns off the check that the shipped rights were enough.
+	// expectRefusals turns off the check that the shipped permissions were enough.
 	expectRefusals bool
 }
 

@@ -56,7 +56,7 @@ func TestWhenAUsersObjectGoesTheControllersTakesItsPlace(t *testing.T) {
 	get(t, f, serviceBundle(ns))
 }
 
-func TestNoAccountStaysBoundToAUsersSCCRole(t *testing.T) {
+func TestNoServiceAccountStaysBoundToAUsersSCCRole(t *testing.T) {
 	f, ns := running(t, allowing("anyuid"))
 	f.askForSCC(ns, "anyuid")
 	f.awaitOwnSCC(ns, "anyuid")
@@ -69,7 +69,7 @@ func TestNoAccountStaysBoundToAUsersSCCRole(t *testing.T) {
 	f.assertUntouched(own)
 }
 
-func TestNoAccountStaysBoundToAUsersSCCClusterRole(t *testing.T) {
+func TestNoServiceAccountStaysBoundToAUsersSCCClusterRole(t *testing.T) {
 	f, ns := running(t, v1alpha1.Spec{})
 
 	own := &rbacv1.ClusterRole{ObjectMeta: named("", sccClusterRole), Rules: readSecrets()}
@@ -84,7 +84,7 @@ func TestNoAccountStaysBoundToAUsersSCCClusterRole(t *testing.T) {
 	get(t, f, binding(ns, sccBinding))
 }
 
-func TestNoAccountStaysBoundToAUsersInterceptorsRole(t *testing.T) {
+func TestNoServiceAccountStaysBoundToAUsersInterceptorsRole(t *testing.T) {
 	f, first := running(t, v1alpha1.Spec{})
 
 	own := &rbacv1.ClusterRole{ObjectMeta: named("", interceptors), Rules: readSecrets()}

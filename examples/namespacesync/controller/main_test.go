@@ -18,13 +18,16 @@ import (
 // A cluster has one configuration, so the tests take turns on one control plane.
 var (
 	plane *controlplane.ControlPlane
-	// operator has the rights that config/ ships, and no others.
+	// operator has the permissions that config/ ships, and no others.
 	operator *rest.Config
 )
 
 func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
+	if controlplane.Short() {
+		return // these tests need a server
+	}
 	code, err := runTests(m)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

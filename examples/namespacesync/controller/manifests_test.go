@@ -60,7 +60,7 @@ func TestTheCRDRefusesAnInvalidConfigurationWithAClearMessage(t *testing.T) {
 	}
 }
 
-func TestTheShippedRightsStopAtTheManagedNamesAndRules(t *testing.T) {
+func TestTheShippedPermissionsStopAtTheManagedNamesAndRules(t *testing.T) {
 	f := newFixture(t)
 	ns := f.namespace("a")
 	c, err := client.New(operator, client.Options{})

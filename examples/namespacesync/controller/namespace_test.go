@@ -140,7 +140,7 @@ func TestAFlagTurnedOffRemovesItsObjectsAlone(t *testing.T) {
 	}
 }
 
-func TestAnAccountThatCannotBeMadeIsGrantedNothingAndBlocksNothingElse(t *testing.T) {
+func TestAServiceAccountThatCannotBeMadeIsGrantedNothingAndBlocksNothingElse(t *testing.T) {
 	f := newFixture(t)
 	f.expectRefusals = true
 	ns, healthy := f.namespace("a"), f.namespace("b")

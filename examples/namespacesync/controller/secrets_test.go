@@ -65,7 +65,7 @@ func TestASecretIsBoundForAsLongAsItMatches(t *testing.T) {
 	f.awaitBound(ns, "theirs")
 }
 
-func TestAUsersOwnAccountGetsSecretsAndIsHandedBackAsItWas(t *testing.T) {
+func TestAUsersOwnServiceAccountGetsSecretsAndIsHandedBackAsItWas(t *testing.T) {
 	for name, create := range map[string]bool{"createPipelineSA on": true, "createPipelineSA off": false} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
@@ -91,7 +91,7 @@ func TestAUsersOwnAccountGetsSecretsAndIsHandedBackAsItWas(t *testing.T) {
 	}
 }
 
-func TestBoundSecretsDoNotKeepTheControllersAccountAlive(t *testing.T) {
+func TestBoundSecretsDoNotKeepTheControllersServiceAccountAlive(t *testing.T) {
 	f, ns := running(t, bindingSecrets())
 	f.create(secret(ns, "registry", "no"))
 	f.awaitBound(ns, "registry")

@@ -14,7 +14,7 @@ import (
 )
 
 // The shared binding is in no Set: a claim and a record for each namespace would not fit. Namespaces and the repair
-// write to it without a lock. If one acts on old news, its write wakes the repair, which therefore has the last word.
+// write to it without a lock. If one acts on old news, its write enqueues the repair, which therefore has the last word.
 
 // syncSubject adds or removes one namespace's account. synced is how the namespace's Set went.
 func (s *syncer) syncSubject(ctx context.Context, p *policy, namespace string, shares bool, synced []ensure.Result) error {

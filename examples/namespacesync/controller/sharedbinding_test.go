@@ -73,7 +73,7 @@ func TestTheSharedBindingIsRepairedWithoutWakingTheNamespaces(t *testing.T) {
 	f.start()
 	f.awaitSynced(20)
 	f.restartAndSettle()
-	woken := namespaceReconciles(t)
+	enqueued := namespaceReconciles(t)
 	f.take()
 
 	f.delete(sharedBinding())
@@ -88,7 +88,7 @@ func TestTheSharedBindingIsRepairedWithoutWakingTheNamespaces(t *testing.T) {
 	assert.Subset(t, get(t, f, sharedBinding()).Subjects, []rbacv1.Subject{alice(), builder})
 	assert.Equal(t, []string{"patch", "patch"}, f.take().Writes().Verbs())
 
-	assert.Less(t, int(namespaceReconciles(t)-woken), len(namespaces))
+	assert.Less(t, int(namespaceReconciles(t)-enqueued), len(namespaces))
 }
 
 func TestTheSharedBindingEndsRightWhenNamespacesComeAndGoDuringRepairs(t *testing.T) {

@@ -72,7 +72,7 @@ func (f *fixture) statusWrites() int {
 	return strings.Count(f.history.String(), "update namespacesyncs/status")
 }
 
-// touchConfig gives the configuration a new version, and so wakes the status reconciler.
+// touchConfig gives the configuration a new version, and so enqueues the status reconciler.
 func (f *fixture) touchConfig() {
 	f.patch(config(), `{"metadata": {"annotations": {"touched": "`+rand.String(8)+`"}}}`)
 }

@@ -18,7 +18,7 @@ func managedAccount(workload *v1alpha1.Workload) *corev1.ServiceAccount {
 }
 
 // role lets the managed account read its Workload, and the Secrets that are offered to it. The rules are fixed: taken
-// from the spec, they would lend the operator's rights to any author.
+// from the spec, they would lend the operator's permissions to any author.
 func role(workload *v1alpha1.Workload, secrets []string) *rbacv1.Role {
 	get := func(group, resource string) rbacv1.PolicyRule {
 		return rbacv1.PolicyRule{Verbs: []string{"get"}, APIGroups: []string{group}, Resources: []string{resource}}

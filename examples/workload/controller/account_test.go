@@ -12,7 +12,7 @@ import (
 	"github.com/rbackit/rbackit/internal/testing/exampletest"
 )
 
-func TestTheManagedAccountFollowsTheWorkloadAndKeepsWhatOthersAdd(t *testing.T) {
+func TestTheManagedServiceAccountFollowsTheWorkloadAndKeepsWhatOthersAdd(t *testing.T) {
 	f := newFixture(t)
 	f.workload.Spec.ImagePullSecrets = pullSecrets("registry")
 	f.workload.Spec.ServiceAccountAnnotations = map[string]string{"example.com/role": "app"}
@@ -35,7 +35,7 @@ func TestTheManagedAccountFollowsTheWorkloadAndKeepsWhatOthersAdd(t *testing.T) 
 	assert.Contains(t, account.Annotations, "example.com/platform")
 }
 
-func TestTheManagedAccountMayReadItsWorkloadAndCredentialsOnly(t *testing.T) {
+func TestTheManagedServiceAccountMayReadItsWorkloadAndCredentialsOnly(t *testing.T) {
 	f := newFixture(t)
 	f.offer()
 	f.run()
@@ -87,7 +87,7 @@ func TestAUsersBindingOfTheManagedNameIsNeitherChangedNorDeleted(t *testing.T) {
 	f.assertUntouched(op, theirs)
 }
 
-func TestAUsersAccountOfTheManagedNameIsNeitherChangedNorBound(t *testing.T) {
+func TestAUsersServiceAccountOfTheManagedNameIsNeitherChangedNorBound(t *testing.T) {
 	f := newFixture(t)
 	f.workload.Spec.ImagePullSecrets = pullSecrets("registry")
 	theirs := f.account(managedName)
@@ -99,7 +99,7 @@ func TestAUsersAccountOfTheManagedNameIsNeitherChangedNorBound(t *testing.T) {
 	assert.False(t, f.exists(t, f.deployment("web")), "no pod runs as it")
 }
 
-func TestASuppliedAccountIsNeitherChangedNorBoundAndItsPodsGetThePullSecrets(t *testing.T) {
+func TestASuppliedServiceAccountIsNeitherChangedNorBoundAndItsPodsGetThePullSecrets(t *testing.T) {
 	f := newFixture(t)
 	f.useEverything()
 	own := get(f, f.account("own"))
@@ -119,7 +119,7 @@ func TestASuppliedAccountIsNeitherChangedNorBoundAndItsPodsGetThePullSecrets(t *
 	})
 }
 
-func TestAMissingSuppliedAccountIsAConditionThatClearsWhenItAppears(t *testing.T) {
+func TestAMissingSuppliedServiceAccountIsAConditionThatClearsWhenItAppears(t *testing.T) {
 	f := newFixture(t)
 	op := f.run()
 	before := get(f, f.deployment("web"))

@@ -23,11 +23,14 @@ import (
 var (
 	plane *controlplane.ControlPlane
 	admin client.Client
-	// asOperator has the rights that config/ grants, and no more.
+	// asOperator has the permissions that config/ grants, and no more.
 	asOperator *rest.Config
 )
 
 func TestMain(m *testing.M) {
+	if controlplane.Short() {
+		return // these tests need a server
+	}
 	if err := runTests(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

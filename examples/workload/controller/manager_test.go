@@ -77,7 +77,7 @@ func TestWritesShowAsEventsAndMetrics(t *testing.T) {
 	assert.Contains(t, names, "rbackit_operations_total")
 }
 
-func TestTheShippedRightsAreEnoughToLeadAndToHandOver(t *testing.T) {
+func TestTheShippedPermissionsAreEnoughToLeadAndToHandOver(t *testing.T) {
 	f := newFixture(t)
 	elect := func(o *ctrl.Options) {
 		o.LeaderElection, o.LeaderElectionReleaseOnCancel, o.LeaderElectionNamespace = true, true, "workload-system"

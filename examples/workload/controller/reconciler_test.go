@@ -19,14 +19,14 @@ import (
 
 // These tests call Reconcile themselves, to choose what it reads and when.
 
-// direct returns a client with the operator's rights and no cache.
+// direct returns a client with the operator's permissions and no cache.
 func (f *fixture) direct() client.Client {
 	c, err := client.New(asOperator, client.Options{Scheme: admin.Scheme()})
 	require.NoError(f.t, err)
 	return withNamespaces{c}
 }
 
-// withNamespaces reads namespaces as an administrator: the operator's cache needs no right to get one, so it has none.
+// withNamespaces reads namespaces as an administrator: the operator's cache needs no permission to get one, so it has none.
 type withNamespaces struct{ client.Client }
 
 func (c withNamespaces) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {

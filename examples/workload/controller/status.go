@@ -30,7 +30,7 @@ func (p *problems) add(reason, message string) {
 	p.reason, p.messages = cmp.Or(p.reason, reason), append(p.messages, message)
 }
 
-// addResults leaves the text of errors to events. It can differ on each try, and since each new status wakes the
+// addResults leaves the text of errors to events. It can differ on each try, and since each new status enqueues the
 // controller, the status would rewrite itself for ever.
 func (f *findings) addResults(results []ensure.Result, syncErr error) {
 	for _, result := range results {

@@ -9,7 +9,7 @@ import (
 	"github.com/rbackit/rbackit/ownership"
 )
 
-// plausible believes a claim only on an object that the operator could have made for that Workload. Whoever can annotate
+// plausible trusts a claim only on an object that the operator could have made for that Workload. Whoever can annotate
 // an object can forge a claim to have it deleted, but cannot rename or move it.
 func plausible(owner ownership.Ref, dependent client.Object) bool {
 	return dependent.GetName() == v1alpha1.CopyName(owner.Namespace, owner.Name) ||

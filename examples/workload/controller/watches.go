@@ -49,13 +49,13 @@ func inputsOf(obj client.Object) (inputs []string) {
 	return inputs
 }
 
-// enqueueReaders wakes the Workloads that have an object of that kind as an input.
+// enqueueReaders enqueues the Workloads that have an object of that kind as an input.
 func (r *Reconciler) enqueueReaders(kind string) handler.EventHandler {
 	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, obj client.Object) (requests []ctrl.Request) {
 		var readers v1alpha1.WorkloadList
 		key := input(kind, obj.GetNamespace(), obj.GetName())
 		if err := r.client.List(ctx, &readers, client.MatchingFields{inputsIndex: key}); err != nil {
-			ctrl.LoggerFrom(ctx).Error(err, "Cannot find the Workloads to wake", "input", key)
+			ctrl.LoggerFrom(ctx).Error(err, "Cannot find the Workloads to enqueue", "input", key)
 		}
 		for _, workload := range readers.Items {
 			requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKeyFromObject(&workload)})

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 )
 
-// TB is the part of testing.TB that RequireControllers needs.
+// TB is the part of testing.TB that this package needs.
 type TB interface {
 	Helper()
 	Skip(args ...any)
@@ -16,7 +16,7 @@ type TB interface {
 
 // HasControllers reports whether kube-controller-manager runs. Without it
 // nothing is garbage collected or aggregated, namespaces get no default
-// account, and a deleted namespace stays terminating.
+// ServiceAccount, and a deleted namespace stays terminating.
 func (p *ControlPlane) HasControllers() bool {
 	return p.programs.controllerManager != ""
 }

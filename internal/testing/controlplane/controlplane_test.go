@@ -27,6 +27,7 @@ const (
 
 // The subtests share one control plane, and run in the order of its life.
 func TestAControlPlaneFromStartToStop(t *testing.T) {
+	controlplane.SkipIfShort(t)
 	ctx, scratch := t.Context(), t.TempDir()
 	t.Setenv("TMPDIR", scratch)
 	t.Setenv("USE_EXISTING_CLUSTER", "true")
@@ -77,7 +78,7 @@ func TestAControlPlaneFromStartToStop(t *testing.T) {
 		assert.Negative(t, plane.Config().QPS)
 	})
 
-	t.Run("ConfigAs has the rights of its user and groups", func(t *testing.T) {
+	t.Run("ConfigAs has the permissions of its user and groups", func(t *testing.T) {
 		_, err := kubernetes.NewForConfigOrDie(plane.ConfigAs("jane")).CoreV1().Secrets("default").List(ctx, metav1.ListOptions{})
 		assert.True(t, apierrors.IsForbidden(err), "got %v", err)
 		_, err = kubernetes.NewForConfigOrDie(plane.ConfigAs("jane", "system:masters")).CoreV1().Secrets("default").List(ctx, metav1.ListOptions{})

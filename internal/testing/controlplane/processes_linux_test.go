@@ -82,6 +82,7 @@ func requireNothingLeft(t *testing.T, scratch string) {
 }
 
 func TestServersListenOnLoopbackAndDieWithTheirKilledParent(t *testing.T) {
+	controlplane.SkipIfShort(t)
 	scratch := t.TempDir()
 	host, output := startHost(t, scratch)
 	line, err := output.ReadString('\n')
@@ -109,6 +110,7 @@ func TestServersListenOnLoopbackAndDieWithTheirKilledParent(t *testing.T) {
 }
 
 func TestASignalDuringStartUpEndsTheProgramAndItsServers(t *testing.T) {
+	controlplane.SkipIfShort(t)
 	scratch := t.TempDir()
 	host, _ := startHost(t, scratch)
 	require.Eventually(t, func() bool { return len(processesUsing("--cert-dir="+scratch)) > 0 }, limit, tick)
@@ -120,6 +122,7 @@ func TestASignalDuringStartUpEndsTheProgramAndItsServers(t *testing.T) {
 }
 
 func TestCancellingStartStopsWhatItHadStarted(t *testing.T) {
+	controlplane.SkipIfShort(t)
 	scratch := t.TempDir()
 	t.Setenv("TMPDIR", scratch)
 	ctx, cancel := context.WithCancel(t.Context())

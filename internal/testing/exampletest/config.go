@@ -1,5 +1,5 @@
 // Package exampletest installs an example's config folder on a test control plane, and runs its manager with no more
-// rights than that folder grants.
+// permissions than that folder grants.
 package exampletest
 
 import (
@@ -50,7 +50,7 @@ func Load(dir string) ([]*unstructured.Unstructured, error) {
 }
 
 // Install creates the objects of the kustomization in dir, refusing unknown fields, and returns a configuration for the
-// account that its Deployment runs as. It leaves out CRDs: give those to [controlplane.Start], which waits for them.
+// ServiceAccount that its Deployment runs as. It leaves out CRDs: give those to [controlplane.Start], which waits for them.
 func Install(ctx context.Context, plane *controlplane.ControlPlane, dir string) (*rest.Config, error) {
 	objects, err := Load(dir)
 	if err != nil {

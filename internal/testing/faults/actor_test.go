@@ -77,7 +77,7 @@ func (a *actor) step() {
 	a.count(err)
 	for _, never := range []error{ensure.ErrInvalid, ensure.ErrNotOwned, ensure.ErrMissing, ensure.ErrTooLarge} {
 		if errors.Is(err, never) {
-			a.violate(fmt.Errorf("%s: a passing fault became a lasting error: %w", a.name, err))
+			a.violate(fmt.Errorf("%s: a transient fault became a lasting error: %w", a.name, err))
 		}
 	}
 	if !dry && (applied || err != nil) && !errors.Is(err, ensure.ErrImmutable) {

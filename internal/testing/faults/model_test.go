@@ -26,6 +26,7 @@ const shortRun, longRun = 50, 250
 
 // The subtests share a server, and look at all goroutines, so they run one after another.
 func TestModel(t *testing.T) {
+	controlplane.SkipIfShort(t)
 	log.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
 	plane, err := controlplane.Start(t.Context(), controlplane.Options{})

@@ -34,7 +34,7 @@ func (r *run) blank(at place) (obj client.Object) {
 		obj = &rbacv1.RoleBinding{}
 	case "ClusterRoleBinding":
 		obj, namespace, name = &rbacv1.ClusterRoleBinding{}, "", r.namespace+"-"+name
-	default: // an owner, in a namespace from which it can have no native dependents
+	default: // an owner, in a namespace from which it can have no dependents by ownerReference
 		obj, namespace, name = &corev1.ConfigMap{}, "default", r.namespace+"-"+name
 	}
 	obj.SetNamespace(namespace)

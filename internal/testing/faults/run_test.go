@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"reflect"
 	"runtime"
 	"strings"
 	"sync"
@@ -28,6 +29,7 @@ import (
 	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/internal/testing/controlplane"
 	"github.com/rbackit/rbackit/internal/testing/requestlog"
+	"github.com/rbackit/rbackit/internal/writer"
 )
 
 const (
@@ -182,10 +184,13 @@ func (r *run) checkLeftovers(replicas []*replica) {
 	runtime.KeepAlive(replicas)
 }
 
+// noWriterRuns looks for goroutines that package writer has started. It takes the package's path from a type, so that the
+// check cannot go blind when the package moves.
 func noWriterRuns() error {
+	startedByWriter := "created by " + reflect.TypeFor[writer.Writer]().PkgPath() + "."
 	stacks := make([]byte, 4<<20)
 	for stack := range strings.SplitSeq(string(stacks[:runtime.Stack(stacks, true)]), "\n\n") {
-		if strings.Contains(stack, "rbackit/ensure.") {
+		if strings.Contains(stack, startedByWriter) {
 			return errors.New(stack)
 		}
 	}
