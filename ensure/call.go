@@ -44,6 +44,7 @@ func (e *Ensurer) do(ctx context.Context, c *call, obj client.Object, newRequest
 	}
 	if err == nil {
 		result = e.core.run(ctx, c)
+		e.core.recycle(c.request)
 	} else {
 		result = c.failed(err)
 	}
@@ -100,14 +101,14 @@ func (c *call) objectKey() kinds.Key { return c.kind.KeyOf(c.key) }
 
 // run has the writer carry out the call's request.
 func (co *core) run(ctx context.Context, c *call) Result {
-	job := writer.Job{
+	job := &writer.Job{
 		Kind: c.kind, Key: c.key, Request: c.request, Listed: c.listed,
 		Reads: &c.opts.reads, Retry: c.opts.retry, DryRun: c.opts.flags.has(dryRun),
 	}
 	if c.holder != nil && c.intent != removingSubjects {
 		job.Tag, job.Untag = tagOf(c.holder), c.intent == releasing
 	}
-	outcome := co.writer.Do(ctx, &job)
+	outcome := co.writer.Do(ctx, job)
 	return c.result(&outcome)
 }
 
@@ -122,11 +123,10 @@ func tagOf(h *plan.Holder) writer.Tag {
 // failed is the Result of a call that did not get to the writer.
 func (c *call) failed(err error) Result { return c.result(&writer.Outcome{Err: err}) }
 
-func (c *call) result(outcome *writer.Outcome) Result {
-	r := Result{
-		Operation: operationOf(outcome.Effect), Key: c.key, DryRun: c.opts.flags.has(dryRun),
-		Stats: Stats{Conflicts: outcome.Conflicts, BatchSize: outcome.BatchSize}, stored: outcome.Stored,
-	}
+func (c *call) result(outcome *writer.Outcome) (r Result) {
+	r.Operation, r.Key, r.stored = operationOf(outcome.Effect), c.key, outcome.Stored
+	r.DryRun = c.opts.flags.has(dryRun)
+	r.Stats.Conflicts, r.Stats.BatchSize = outcome.Conflicts, outcome.BatchSize
 	if c.kind != nil {
 		r.Kind = c.kind.GVK.Kind
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 
@@ -35,6 +36,8 @@ type core struct {
 	manager string
 	// These hashes are the same for every call, and would be much of the cost of one that changes nothing.
 	ownerlessRecordKey, emptyScopeHash string
+	// requests holds spare *plan.Ensure values. Allocating one would be a tenth of a call that changes nothing.
+	requests sync.Pool
 }
 
 // New returns an Ensurer that reads and writes through c, usually the manager's cache-backed client.
@@ -43,10 +46,11 @@ type core struct {
 // never change. opts are defaults for each call, and are ignored by calls that they cannot apply to. With a nil client,
 // an empty manager or a bad option, every call fails with [ErrInvalid].
 func New(c client.Client, manager string, opts ...Option) *Ensurer {
-	requests := kube.New(c, manager)
+	kubeClient := kube.New(c, manager)
 	e := &Ensurer{core: &core{
-		client:             requests,
-		writer:             writer.New(requests),
+		client:             kubeClient,
+		writer:             writer.New(kubeClient),
+		requests:           sync.Pool{New: func() any { return new(plan.Ensure) }},
 		manager:            manager,
 		ownerlessRecordKey: record.Prefix + claim.ID(manager, claim.Owner{}),
 		emptyScopeHash:     claim.Hash(""),

@@ -42,10 +42,20 @@ func (co *core) ensureRequest(c *call, obj client.Object) (plan.Request, error) 
 	case merge == nil:
 		return nil, errs.Errorf(ErrInvalid, "there are no rules to merge a %T of this kind: use %s or EnsureMetadata", desired, mergeWith)
 	}
-	return &plan.Ensure{
+	request := co.requests.Get().(*plan.Ensure)
+	*request = plan.Ensure{
 		Target: co.target(c), Desired: desired, Ownership: owning, Prune: prune, MergeWith: merge,
 		AdditiveRules: active.has(additiveRules), Recreate: active.has(recreate), UpdateOnly: active.has(updateOnly),
-	}, nil
+	}
+	return request, nil
+}
+
+// recycle takes back the request of a call that has ended. The writer keeps only copies.
+func (co *core) recycle(request plan.Request) {
+	if spare, ok := request.(*plan.Ensure); ok {
+		*spare = plan.Ensure{}
+		co.requests.Put(spare)
+	}
 }
 
 func (co *core) releaseRequest(c *call) (plan.Request, error) {

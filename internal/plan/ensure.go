@@ -65,7 +65,7 @@ func (r *Ensure) Plan(live client.Object) Decision {
 		return r.Ownership.refusal(err)
 	}
 	if live.GetDeletionTimestamp() != nil {
-		return r.pruning(live, &desired, c).despite(terminating(live))
+		return r.pruning(live, c).despite(terminating(live), &desired)
 	}
 
 	after := t.Kind.Read(live)
@@ -112,8 +112,8 @@ func (r *Ensure) desiredCopy() client.Object {
 	return obj
 }
 
-func (r *Ensure) pruning(live client.Object, desired *fields.Fields, c desiredClaim) *pruning {
-	return &pruning{target: &r.Target, options: &r.Prune, live: live, desired: desired, mode: c.mode, covers: anyEntry}
+func (r *Ensure) pruning(live client.Object, c desiredClaim) *pruning {
+	return &pruning{target: &r.Target, options: &r.Prune, live: live, mode: c.mode, covers: anyEntry}
 }
 
 // merge brings f, which starts as the fields of live, to what the caller wants.
@@ -126,7 +126,7 @@ func (r *Ensure) merge(live client.Object, f, desired *fields.Fields, c desiredC
 			return false, err
 		}
 	}
-	changed = r.pruning(live, desired, c).afterMerge(f) || changed
+	changed = r.pruning(live, c).afterMerge(f, desired) || changed
 	changed = t.setClaim(f, c) || changed
 	return t.setReferences(f, c.mode, r.Ownership.Anchor) || changed, nil
 }
@@ -171,7 +171,7 @@ func (r *Ensure) planUpdate(live client.Object, after, desired *fields.Fields, c
 	immutable := fields.ImmutableDiff(&before, after)
 	if r.BlockedBy != nil {
 		if _, gains := merge.Subjects(before.Subjects, desired.Subjects, t.Key.Namespace); gains || immutable != "" {
-			return r.pruning(live, desired, c).despite(*r.BlockedBy)
+			return r.pruning(live, c).despite(*r.BlockedBy, desired)
 		}
 	}
 	if immutable != "" {

@@ -40,9 +40,9 @@ func (r *Metadata) Plan(live client.Object) Decision {
 		return r.Ownership.refusal(err)
 	}
 	desired := r.desiredFields()
-	prune := pruning{target: t, options: &r.Prune, live: live, desired: &desired, mode: c.mode, covers: isMetadata}
+	prune := pruning{target: t, options: &r.Prune, live: live, mode: c.mode, covers: isMetadata}
 	if live.GetDeletionTimestamp() != nil {
-		return prune.despite(terminating(live))
+		return prune.despite(terminating(live), &desired)
 	}
 
 	f := t.Kind.Read(live)
@@ -52,7 +52,7 @@ func (r *Metadata) Plan(live client.Object) Decision {
 			return Decision{Err: err}
 		}
 	}
-	changed = prune.afterMerge(&f) || changed
+	changed = prune.afterMerge(&f, &desired) || changed
 	changed = t.setClaim(&f, c) || changed
 	if !changed {
 		return Decision{}

@@ -43,7 +43,6 @@ type pruning struct {
 	target  *Target
 	options *Prune
 	live    client.Object
-	desired *fields.Fields
 	mode    claim.Mode
 	// covers reports whether the Request has a say about an entry.
 	covers func(record.Entry) bool
@@ -56,33 +55,33 @@ func isMetadata(entry record.Entry) bool {
 }
 
 // afterMerge prunes f, into which the desired fields have been merged, and records what the caller has added.
-func (p *pruning) afterMerge(f *fields.Fields) (changed bool) { return p.apply(f, true) }
+func (p *pruning) afterMerge(f, desired *fields.Fields) (changed bool) { return p.apply(f, desired, true) }
 
 // despite is the Decision of a Request that cannot add anything, for the reason in refusal: it still removes what it should.
-func (p *pruning) despite(refusal Decision) Decision {
+func (p *pruning) despite(refusal Decision, desired *fields.Fields) Decision {
 	t := p.target
 	before := t.Kind.Read(p.live)
 	if t.Holder != nil && before.Annotations[t.Holder.ClaimKey] == "" {
 		return refusal
 	}
 	after := before
-	changed := p.apply(&after, false) && fields.ImmutableDiff(&before, &after) == ""
+	changed := p.apply(&after, desired, false) && fields.ImmutableDiff(&before, &after) == ""
 	d := t.write(p.live, &after, changed)
 	d.Err, d.Skip = refusal.Err, refusal.Skip
 	return d
 }
 
-func (p *pruning) apply(f *fields.Fields, merged bool) (changed bool) {
+func (p *pruning) apply(f, desired *fields.Fields, merged bool) (changed bool) {
 	contributes := p.mode == claim.Contributor
 	changed = p.options.dropKeys(f)
 	if p.options.Exact && !contributes {
-		changed = f.Trim(p.desired) || changed
+		changed = f.Trim(desired) || changed
 	}
 	// A contribution is recorded even if nothing is pruned, or a release could not undo it.
 	if !p.options.Stale && !contributes {
 		return changed
 	}
-	wanted := p.desired.Entries()
+	wanted := desired.Entries()
 	if p.target.records(f).Settled(wanted) {
 		return changed
 	}
