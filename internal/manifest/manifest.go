@@ -1,15 +1,16 @@
-// Package manifest reads Kubernetes objects from YAML or JSON, with values as
-// kubectl reads them. Errors name the file, the document (counting those that
-// are not empty) and the cause. They never quote a value: it may be a Secret's.
+// Package manifest reads Kubernetes objects from YAML or JSON, with values as kubectl reads them. Errors name
+// the file, the document (counting those that are not empty) and the cause, but no value: it may be a Secret's.
 package manifest
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -22,23 +23,23 @@ import (
 	strictjson "sigs.k8s.io/json"
 )
 
-const rbacV1 = "rbac.authorization.k8s.io/v1"
-
 var (
+	rbacV1      = "rbac.authorization.k8s.io/v1"
 	apiVersions = map[string]string{
 		"ServiceAccount": "v1", "ConfigMap": "v1", "Secret": "v1",
 		"Role": rbacV1, "RoleBinding": rbacV1, "ClusterRole": rbacV1, "ClusterRoleBinding": rbacV1,
 	}
 	jsonStart = regexp.MustCompile(`^\s*(\[\s*)?\{\s*"`)
-	// The libraries' messages that quote at most a key. Others quote values, as for password: *hunter2.
+	lineBreak = regexp.MustCompile(`(\r\n?|\n)\x{FEFF}*`) // files joined by cat keep a byte order mark each
+	knownTag  = regexp.MustCompile(`^!!(str|int|float|bool|null|binary|timestamp|merge|map|seq)$`)
+	// The messages that quote at most a key. Others quote values, as for password: *hunter2.
 	duplicateKey = regexp.MustCompile(`line \d+: mapping key .* already defined at line \d+|^duplicate field .*`)
-	syntaxError  = regexp.MustCompile(`^yaml: (line \d+:|found|did not find|mapping values|control char|map merge|document contains)`)
+	syntaxError  = regexp.MustCompile(`^(yaml: )?(line \d+:|found|did not find|mapping values|control char|map merge|document contains).*`)
 )
 
 // Supported reports whether obj is of one of the seven kinds that package ensure knows.
 func Supported(obj *unstructured.Unstructured) bool {
-	apiVersion, known := apiVersions[obj.GetKind()]
-	return known && obj.GetAPIVersion() == apiVersion
+	return obj.GetAPIVersion() != "" && obj.GetAPIVersion() == apiVersions[obj.GetKind()]
 }
 
 // ReadFile is Parse for the contents of a file.
@@ -50,59 +51,67 @@ func ReadFile(path string) ([]*unstructured.Unstructured, error) {
 	return Parse(path, data)
 }
 
-// Parse returns every object in data, of whatever kind, in order, with lists
-// replaced by their items. On an error it returns none. name is for errors.
+// Parse returns every object in data, in order, with lists replaced by their items; or none, and an error that starts with name.
 func Parse(name string, data []byte) ([]*unstructured.Unstructured, error) {
 	text, _, err := transform.String(transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator), string(data))
 	if err != nil {
 		return nil, fmt.Errorf("%s: not UTF-8 text: save the file as UTF-8", name)
 	}
-	documents, err := decode(text)
-	if err != nil {
-		return nil, fmt.Errorf("%s: document %d: %s", name, len(documents)+1, cause(err))
+	text = lineBreak.ReplaceAllString(text, "\n")
+	next := yaml.NewDecoder(strings.NewReader(text)).Decode
+	if jsonStart.MatchString(text) && !strings.Contains(text, "\n---") {
+		next = json.NewDecoder(strings.NewReader(text)).Decode // YAML would find a meaning in a missing quote
 	}
-	objects, err := flatten(documents, "document", nil)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+	var values []any
+	for {
+		var doc document
+		switch err := next(&doc); {
+		case errors.Is(err, io.EOF):
+			return flatten(values, name+": document", nil)
+		case err != nil:
+			return nil, fmt.Errorf("%s: document %d: %s", name, len(values)+1, cause(err))
+		case doc.value != nil:
+			values = append(values, doc.value)
+		}
 	}
-	return objects, nil
 }
 
-// decode returns the documents that are not empty, up to the first error.
-func decode(text string) ([]any, error) {
-	// apimachinery splits only at LF, and can drop a long last line that has none.
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimSuffix(text, "\n") + "\n")
-	next := utilyaml.NewYAMLOrJSONDecoder(strings.NewReader(text), len(text)).Decode
-	if jsonStart.MatchString(text) && !strings.Contains(text, "\n---") {
-		// Broken JSON gets no second try as YAML, which would find a meaning in a missing quote.
-		next = json.NewDecoder(strings.NewReader(text)).Decode
-	} else if checked, err := readAll(yaml.NewDecoder(strings.NewReader(text)).Decode); err != nil {
-		// A strict first pass: apimachinery keeps the last of two equal keys, and its own strict mode breaks << merges.
-		return checked, err
+type document struct{ value any }
+
+func (d *document) UnmarshalJSON(data []byte) error {
+	duplicates, err := strictjson.UnmarshalStrict(data, &d.value)
+	return errors.Join(append(duplicates, err)...)
+}
+
+// UnmarshalYAML has yaml.v3 look for equal keys: apimachinery keeps the last, and its strict mode breaks << merges.
+func (d *document) UnmarshalYAML(node *yaml.Node) error {
+	if err := cmp.Or(normalize(node), node.Decode(new(any))); err != nil {
+		return err
 	}
-	return readAll(func(document any) error {
-		var raw json.RawMessage
-		if err := next(&raw); err != nil || len(raw) == 0 {
+	text, err := yaml.Marshal(node)
+	return cmp.Or(err, utilyaml.NewYAMLOrJSONDecoder(strings.NewReader(string(text)), len(text)).Decode(d))
+}
+
+// normalize refuses or rewrites what apimachinery would change silently: the value !Passw0rd to "", the key on to true.
+func normalize(node *yaml.Node) error {
+	// yaml.Marshal can garble comments, flow style and block scalars, so it gets none.
+	node.HeadComment, node.LineComment, node.FootComment, node.Style = "", "", "", node.Style&^yaml.FlowStyle
+	for i, child := range node.Content {
+		switch isKey, tag := node.Kind == yaml.MappingNode && i%2 == 0, child.ShortTag(); {
+		case !knownTag.MatchString(tag):
+			return fmt.Errorf("line %d: a value starts with !, which makes it a tag: put it in quotes", child.Line)
+		case isKey && child.Kind != yaml.ScalarNode:
+			return fmt.Errorf("line %d: a key is not text: if this is a {{ template }}, render it first", child.Line)
+		case isKey && tag == "!!merge": // goes first, or it would override the keys before it
+			node.Content = slices.Concat(node.Content[i:i+2], node.Content[:i], node.Content[i+2:])
+		case isKey, tag == "!!str" && child.Style != 0:
+			child.Tag, child.Style = "!!str", yaml.DoubleQuotedStyle
+		}
+		if err := normalize(child); err != nil {
 			return err
 		}
-		duplicates, err := strictjson.UnmarshalStrict(raw, document)
-		return errors.Join(append(duplicates, err)...)
-	})
-}
-
-func readAll(next func(into any) error) ([]any, error) {
-	var documents []any
-	for {
-		var document any
-		switch err := next(&document); {
-		case errors.Is(err, io.EOF):
-			return documents, nil
-		case err != nil:
-			return documents, err
-		case document != nil:
-			documents = append(documents, document)
-		}
 	}
+	return nil
 }
 
 // cause words a decoder's error without the values that it may quote.
@@ -116,18 +125,14 @@ func cause(err error) string {
 	case duplicateKey.MatchString(message):
 		return duplicateKey.FindString(message) + ": keep one, or put --- between two objects"
 	case syntaxError.MatchString(message):
-		return "not valid YAML: " + strings.TrimPrefix(message, "yaml: ")
-	case strings.Contains(message, "document separator"):
-		return "text follows ---: move it to the next line"
+		return "not valid YAML: " + strings.TrimPrefix(syntaxError.FindString(message), "yaml: ")
 	default:
-		return "a YAML alias, tag, key, number or directive cannot be read: quote a value that starts with *, !, . or {{"
+		return "a YAML alias, tag or number cannot be read: quote a value that starts with *, ! or ."
 	}
 }
 
-// flatten returns the objects in values. In errors, noun is what a value is called.
-// inherited is a list's apiVersion and item kind, which the API server leaves off the items.
-func flatten(values []any, noun string, inherited map[string]string) ([]*unstructured.Unstructured, error) {
-	var objects []*unstructured.Unstructured
+// flatten returns the objects in values, which errors call noun. Items of a typed list inherit its apiVersion and kind.
+func flatten(values []any, noun string, inherited map[string]string) (objects []*unstructured.Unstructured, _ error) {
 	for i, value := range values {
 		found, err := objectsOf(value, inherited)
 		if err != nil {
@@ -157,8 +162,7 @@ func objectsOf(value any, inherited map[string]string) ([]*unstructured.Unstruct
 	obj := &unstructured.Unstructured{Object: fields}
 	itemKind, endsInList := strings.CutSuffix(obj.GetKind(), "List")
 	// A custom kind may be called AllowList and be no list. Its name tells it apart.
-	namedCustom := obj.GetName() != "" && !scheme.Scheme.Recognizes(obj.GroupVersionKind())
-	if !endsInList || namedCustom {
+	if !endsInList || (obj.GetName() != "" && !scheme.Scheme.Recognizes(obj.GroupVersionKind())) {
 		return []*unstructured.Unstructured{obj}, check(obj)
 	}
 	if items, found := fields["items"]; !found || (items != nil && !obj.IsList()) {
@@ -172,28 +176,25 @@ func objectsOf(value any, inherited map[string]string) ([]*unstructured.Unstruct
 // other kind, and Unstructured's getters take namespace: 2024 for no namespace.
 func check(obj *unstructured.Unstructured) error {
 	gvk := obj.GroupVersionKind()
-	if Supported(obj) {
-		metadata, ok := obj.Object["metadata"].(map[string]any)
-		if !ok {
-			return fmt.Errorf("%s: metadata is missing, or is not a mapping", gvk.Kind)
-		}
+	metadata, hasMetadata := obj.Object["metadata"].(map[string]any)
+	switch {
+	case Supported(obj) && !hasMetadata:
+		return fmt.Errorf("%s: metadata is missing, or is not a mapping", gvk.Kind)
+	case Supported(obj):
 		for _, key := range []string{"name", "namespace"} {
 			if _, isText := metadata[key].(string); !isText && metadata[key] != nil {
 				return fmt.Errorf("%s: metadata.%s is not text: put it in quotes", gvk.Kind, key)
 			}
 		}
-		return nil
-	}
-	if strings.Contains(gvk.Group, ".") && !strings.HasSuffix(strings.ToLower(gvk.Group), "authorization.k8s.io") {
-		return nil // other projects have a Role or a Secret too
-	}
-	for kind, apiVersion := range apiVersions {
-		if strings.EqualFold(strings.TrimSpace(obj.GetKind()), kind) {
-			return fmt.Errorf("kind %q of apiVersion %q is not served: write kind: %s and apiVersion: %s", obj.GetKind(), obj.GetAPIVersion(), kind, apiVersion)
+	case !strings.Contains(gvk.Group, "."), strings.HasSuffix(strings.ToLower(gvk.Group), "authorization.k8s.io"): // other projects have a Role too
+		for kind, apiVersion := range apiVersions {
+			if strings.EqualFold(strings.TrimSpace(obj.GetKind()), kind) {
+				return fmt.Errorf("kind %q of apiVersion %q is not served: write kind: %s and apiVersion: %s", obj.GetKind(), obj.GetAPIVersion(), kind, apiVersion)
+			}
 		}
-	}
-	if (gvk.Group == "" || gvk.Group == "rbac.authorization.k8s.io") && !scheme.Scheme.Recognizes(gvk) {
-		return fmt.Errorf("apiVersion %q has no kind %q: check the spelling of both", obj.GetAPIVersion(), obj.GetKind())
+		if (gvk.Group == "" || gvk.Group == "rbac.authorization.k8s.io") && !scheme.Scheme.Recognizes(gvk) {
+			return fmt.Errorf("apiVersion %q has no kind %q: check the spelling of both", obj.GetAPIVersion(), obj.GetKind())
+		}
 	}
 	return nil
 }

@@ -52,6 +52,12 @@ func TestParseReadsTheSameObjectsFromEverySavedForm(t *testing.T) {
 		"CRLF":                    crlf,
 		"CR":                      strings.ReplaceAll(bothYAML, "\n", "\r"),
 		"byte order mark":         "\uFEFF" + bothYAML,
+		"joined files with BOMs":  "\uFEFF---\n" + firstYAML + "\uFEFF---\n" + secondYAML,
+		"joined CRLF with BOMs":   strings.ReplaceAll("\uFEFF---\n"+firstYAML+"\uFEFF---\n"+secondYAML, "\n", "\r\n"),
+		"joined UTF-16":           inUTF16("---\n"+firstYAML, binary.LittleEndian) + inUTF16("---\n"+secondYAML, binary.LittleEndian),
+		"joined JSON with BOMs":   "\uFEFF" + firstJSON + "\n\uFEFF" + secondJSON,
+		"directive":               "%YAML 1.1\n---\n" + bothYAML,
+		"object on the --- line":  firstYAML + "--- " + secondJSON,
 		"UTF-16 of PowerShell":    inUTF16(crlf, binary.LittleEndian),
 		"UTF-16 big-endian":       inUTF16(bothYAML, binary.BigEndian),
 		"empty documents":         "---\n---\n" + firstYAML + "---\n\n---\nnull\n---\n" + secondYAML + "---\n",
@@ -88,7 +94,7 @@ func TestParseReadsTheSameObjectsFromEverySavedForm(t *testing.T) {
 	}
 }
 
-func TestParseReadsKeysAndValuesAsKubectlDoes(t *testing.T) {
+func TestParseReadsKeysAsWrittenAndValuesAsKubectlDoes(t *testing.T) {
 	objects, err := manifest.Parse("in.yaml", []byte(`
 apiVersion: example.com/v1
 kind: Widget
@@ -103,14 +109,31 @@ spec:
   raw: !!binary aGk=
   forced: !!str on
   "1.20": quoted
-  tagged: !unknown
-  merged: {a: own, <<: {a: later}}
-`))
+  yes: "!Passw0rd"
+  null: `+"\uFFFD"+`
+  merged: {a: own, <<: {a: default, b: default, y: default}, y: own}
+  flow: {empty: , list: [a, # comment
+    b]}
+  folded: >
+    a
+    b
+
+      indented
+    c
+  padded: |2+
+
+     a
+
+  last: |
+    no newline`))
 	require.NoError(t, err)
 	assert.Equal(t, map[string]any{
-		"1.1": "2024-01-02", "true": true, "7": "no", "whole": int64(3), "again": int64(3),
+		"1.10": "2024-01-02", "on": true, "007": "no", "whole": int64(3), "again": int64(3),
 		"fraction": 1.5, "nothing": nil, "raw": "hi", "forced": "on",
-		"1.20": "quoted", "tagged": "", "merged": map[string]any{"a": "later"},
+		"1.20": "quoted", "yes": "!Passw0rd", "null": "\uFFFD",
+		"merged": map[string]any{"a": "own", "b": "default", "y": "own"},
+		"flow":   map[string]any{"empty": nil, "list": []any{"a", "b"}},
+		"folded": "a b\n\n  indented\nc\n", "padded": "\n a\n\n", "last": "no newline",
 	}, objects[0].Object["spec"])
 }
 
@@ -137,52 +160,53 @@ func TestParseRefusesWhatCouldBeMisreadAndQuotesNoValue(t *testing.T) {
 		fmt.Fprintf(&aliases, "a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
 	}
 	cases := map[string]struct{ text, want string }{
-		"missing separator":      {secondYAML + secondYAML, `document 1: line 4: mapping key "kind" already defined at line 1: keep one, or put ---`},
-		"duplicate key":          {secondYAML + "---\n" + secretHead + "stringData:\n  a: hunter2\n  a: hunter2", `document 2: line 10: mapping key "a" already defined at line 9`},
-		"duplicate JSON key":     {"{\"kind\": \"Secret\",\n\"data\": {\"a\": \"hunter2\",\n\"a\": \"\"}}", `document 1: duplicate field "data.a"`},
-		"old apiVersion":         {"{apiVersion: rbac.authorization.k8s.io/v1beta1, kind: Role}", "write kind: Role and apiVersion: rbac.authorization.k8s.io/v1"},
-		"old typed list":         {"{apiVersion: rbac.authorization.k8s.io/v1beta1, kind: RoleList, items: [{}]}", `item 1: kind "Role" of apiVersion "rbac.authorization.k8s.io/v1beta1"`},
-		"wrong group":            {"{apiVersion: v1, kind: Role}", "apiVersion: rbac.authorization.k8s.io/v1"},
-		"wrong case":             {"{apiVersion: rbac.authorization.k8s.io/v1, kind: Rolebinding}", "write kind: RoleBinding"},
-		"misspelt kind":          {"{apiVersion: v1, kind: ServiceAcount}", `has no kind "ServiceAcount"`},
-		"no kind":                {secondYAML + "---\napiVersion: v1\npassword: hunter2", "document 2: kind is missing"},
-		"no apiVersion":          {"kind: Role", "apiVersion is missing"},
-		"kind is no text":        {"{apiVersion: v1, kind: [hunter2]}", "kind is missing, or is not text"},
-		"bare item of List":      {"{apiVersion: v1, kind: List, items: [{metadata: {name: a}}]}", "item 1: kind is missing"},
-		"null item":              {"{apiVersion: v1, kind: List, items: [null]}", "item 1: not a Kubernetes object"},
-		"misspelt items":         {"{apiVersion: v1, kind: SecretList, item: []}", "items is missing"},
-		"items is no list":       {"{apiVersion: v1, kind: List, items: {a: hunter2}}", "is not a list"},
-		"prose":                  {"hunter2", "not a Kubernetes object"},
-		"no metadata":            {"{apiVersion: v1, kind: Secret, name: a}", "metadata is missing"},
-		"numeric namespace":      {"{apiVersion: v1, kind: Secret, metadata: {name: a, namespace: 2024}}", "metadata.namespace is not text"},
-		"value as an alias":      {secretHead + "stringData:\n  a: *hunter2", "starts with *"},
-		"value with bad tag":     {secretHead + "stringData:\n  a: !!int hunter2", "tag, key, number or directive cannot be read"},
-		"bare wildcard":          {"verbs: [*]", "did not find expected alphabetic or numeric character"},
-		"tab":                    {"metadata:\n\tname: hunter2", "line 2: found character that cannot start any token"},
-		"template":               {secretHead + "stringData:\n  a: {{ hunter2 }}", "or {{"},
-		"Markdown fence":         {"```yaml\n" + secondYAML + "```", "found character that cannot start any token"},
-		"comment in JSON":        {"// saved\n" + `{"a":"hunter2"}`, "not a Kubernetes object"},
-		"no-break after key":     {"kind: Role\napiVersion:\u00A0v1\nrules: []", "not valid YAML: line 2"},
-		"bad merge":              {"<<: hunter2", "map merge requires map"},
-		"infinity":               {"a: .inf", "number or directive cannot be read"},
-		"alias loop":             {"a: &a [*a]", "a YAML alias"},
-		"alias explosion":        {aliases.String(), "excessive aliasing"},
-		"broken JSON":            {secondJSON + "\n{\"a\":\n  hunter2}", "document 2: not valid JSON at byte 83"},
-		"cut JSON":               {`{"a": "hunter2"`, "ends too early"},
-		"JSON missing a quote":   {`{"verbs": ["get", hunter2"]}`, "not valid JSON"},
-		"huge JSON number":       {`{"a": 424242e999}`, "number or directive cannot be read"},
-		"null key":               {secretHead + "stringData: {~: hunter2}", "key, number or directive cannot be read"},
-		"text after ---":         {secondYAML + "--- hunter2", "text follows ---"},
-		"joined flow objects":    {"{apiVersion: v1, kind: Pod}\n{a: hunter2}", "document 2: not valid YAML"},
-		"object after ...":       {secondYAML + "...\n" + secondYAML, "document 2: not valid YAML"},
-		"joined files with BOMs": {"\uFEFF" + firstYAML + "\uFEFF---\n" + secondYAML, "not valid YAML: line 10"},
-		"after empty documents":  {"# head\n---\n---\n" + secondYAML + "---\n---\nkind: Role", "document 2: apiVersion is missing"},
-		"numeric name":           {"{apiVersion: v1, kind: Secret, metadata: {name: 424242}}", "metadata.name is not text"},
-		"Latin-1 after a BOM":    {"\uFEFF{\"a\": \"hunter2\xe9\"}", "not UTF-8"},
-		"Latin-1":                {secretHead + "stringData: {a: hunter2\xe9}", "not UTF-8"},
-		"UTF-16 without BOM":     {inUTF16(secondYAML, binary.LittleEndian)[2:], "control characters are not allowed"},
-		"cut UTF-16":             {inUTF16(secondYAML, binary.LittleEndian) + "x", "not valid YAML"},
-		"lone surrogate":         {inUTF16(secondYAML, binary.LittleEndian) + "\x00\xd8", "not valid YAML"},
+		"missing separator":     {secondYAML + secondYAML, `document 1: line 4: mapping key "kind" already defined at line 1: keep one, or put ---`},
+		"duplicate key":         {secondYAML + "---\n" + secretHead + "stringData:\n  a: hunter2\n  a: hunter2", `document 2: line 10: mapping key "a" already defined at line 9`},
+		"duplicate JSON key":    {"{\"kind\": \"Secret\",\n\"data\": {\"a\": \"hunter2\",\n\"a\": \"\"}}", `document 1: duplicate field "data.a"`},
+		"old apiVersion":        {"{apiVersion: rbac.authorization.k8s.io/v1beta1, kind: Role}", "write kind: Role and apiVersion: rbac.authorization.k8s.io/v1"},
+		"old typed list":        {"{apiVersion: rbac.authorization.k8s.io/v1beta1, kind: RoleList, items: [{}]}", `item 1: kind "Role" of apiVersion "rbac.authorization.k8s.io/v1beta1"`},
+		"wrong group":           {"{apiVersion: v1, kind: Role}", "apiVersion: rbac.authorization.k8s.io/v1"},
+		"wrong case":            {"{apiVersion: rbac.authorization.k8s.io/v1, kind: Rolebinding}", "write kind: RoleBinding"},
+		"misspelt kind":         {"{apiVersion: v1, kind: ServiceAcount}", `has no kind "ServiceAcount"`},
+		"no kind":               {secondYAML + "---\napiVersion: v1\npassword: hunter2", "document 2: kind is missing"},
+		"no apiVersion":         {"kind: Role", "apiVersion is missing"},
+		"kind is no text":       {"{apiVersion: v1, kind: [hunter2]}", "kind is missing, or is not text"},
+		"bare item of List":     {"{apiVersion: v1, kind: List, items: [{metadata: {name: a}}]}", "item 1: kind is missing"},
+		"null item":             {"{apiVersion: v1, kind: List, items: [null]}", "item 1: not a Kubernetes object"},
+		"misspelt items":        {"{apiVersion: v1, kind: SecretList, item: []}", "items is missing"},
+		"items is no list":      {"{apiVersion: v1, kind: List, items: {a: hunter2}}", "is not a list"},
+		"prose":                 {"hunter2", "not a Kubernetes object"},
+		"no metadata":           {"{apiVersion: v1, kind: Secret, name: a}", "metadata is missing"},
+		"numeric namespace":     {"{apiVersion: v1, kind: Secret, metadata: {name: a, namespace: 2024}}", "metadata.namespace is not text"},
+		"value as an alias":     {secretHead + "stringData:\n  a: *hunter2", "starts with *"},
+		"value with bad tag":    {secretHead + "stringData:\n  a: !!int hunter2", "tag or number cannot be read"},
+		"bare wildcard":         {"verbs: [*]", "did not find expected alphabetic or numeric character"},
+		"tab":                   {"metadata:\n\tname: hunter2", "line 2: found character that cannot start any token"},
+		"template":              {secretHead + "stringData:\n  a: {{ hunter2 }}", "line 5: a key is not text: if this is a {{ template }}"},
+		"Markdown fence":        {"```yaml\n" + secondYAML + "```", "found character that cannot start any token"},
+		"comment in JSON":       {"// saved\n" + `{"a":"hunter2"}`, "not a Kubernetes object"},
+		"no-break after key":    {"kind: Role\napiVersion:\u00A0v1\nrules: []", "not valid YAML: line 2"},
+		"bad merge":             {"<<: hunter2", "map merge requires map"},
+		"infinity":              {"a: .inf", "number cannot be read"},
+		"alias loop":            {"a: &a [*a]", "a YAML alias"},
+		"alias explosion":       {aliases.String(), "excessive aliasing"},
+		"broken JSON":           {secondJSON + "\n{\"a\":\n  hunter2}", "document 2: not valid JSON at byte 83"},
+		"cut JSON":              {`{"a": "hunter2"`, "ends too early"},
+		"JSON missing a quote":  {`{"verbs": ["get", hunter2"]}`, "not valid JSON"},
+		"huge JSON number":      {`{"a": 424242e999}`, "number cannot be read"},
+		"password as a tag":     {secretHead + "stringData:\n  a: !hunter2", "document 1: not valid YAML: line 5: a value starts with !, which makes it a tag: put it in quotes"},
+		"password as a !! tag":  {secretHead + "stringData:\n  a: !!hunter2", "line 5: a value starts with !"},
+		"unknown tag":           {secondYAML + "---\n" + secretHead + "stringData:\n  a: !vault hunter2", "document 2: not valid YAML: line 9: a value starts with !"},
+		"tag in a list":         {"verbs: [get, !hunter2 ]", "line 1: a value starts with !"},
+		"key quoted and bare":   {"on: hunter2\n'on': b", `line 2: mapping key "on" already defined`},
+		"joined flow objects":   {"{apiVersion: v1, kind: Pod}\n{a: hunter2}", "document 2: not valid YAML"},
+		"object after ...":      {secondYAML + "...\n" + secondYAML, "document 2: not valid YAML"},
+		"after empty documents": {"# head\n---\n---\n" + secondYAML + "---\n---\nkind: Role", "document 2: apiVersion is missing"},
+		"numeric name":          {"{apiVersion: v1, kind: Secret, metadata: {name: 424242}}", "metadata.name is not text"},
+		"Latin-1 after a BOM":   {"\uFEFF{\"a\": \"hunter2\xe9\"}", "not UTF-8"},
+		"Latin-1":               {secretHead + "stringData: {a: hunter2\xe9}", "not UTF-8"},
+		"UTF-16 without BOM":    {inUTF16(secondYAML, binary.LittleEndian)[2:], "control characters are not allowed"},
+		"cut UTF-16":            {inUTF16(secondYAML, binary.LittleEndian) + "x", "not valid YAML"},
 	}
 	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
