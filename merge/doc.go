@@ -3,5 +3,6 @@
 // The functions are pure. None writes into its arguments, spare slice capacity included, so they are safe on objects
 // from a cache. When nothing changes they return live itself and allocate nothing (rules that are written differently
 // are the exception: comparing what they grant allocates). Otherwise the result is new, keeps the order of live, and
-// ends with the additions in the order of desired. Long lists take linear time.
+// ends with the additions in the order of desired. Long lists take linear time, except that thousands of rules
+// that are written differently take longer, up to the limit that [SameRules] describes.
 package merge

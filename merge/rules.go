@@ -4,29 +4,32 @@ import (
 	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/component-helpers/auth/rbac/validation"
 
 	"github.com/rbackit/rbackit/internal/lookup"
+	"github.com/rbackit/rbackit/internal/rules"
 )
 
-// Rules appends, whole, each desired rule that grants something that the rules before it do not. It removes nothing.
+// Rules appends each desired rule that grants something that the rules before it do not. It removes nothing.
+//
+// A rule with ResourceNames is appended with only the missing names: those for which any of its combinations of group,
+// resource and verb is not granted yet. Any other rule is appended whole. Beyond the limit of work that [SameRules]
+// describes, rules may be appended whole although they are granted. Either way, a second call changes nothing.
 func Rules(live, desired []rbacv1.PolicyRule) ([]rbacv1.PolicyRule, bool) {
-	merged := slices.Clip(live)
-	for _, rule := range lookup.Absent(live, desired, lookup.RuleText{}) {
-		if !covers(merged, rule) {
-			merged = append(merged, *rule.DeepCopy())
-		}
-	}
-	if len(merged) == len(live) {
+	missing := rules.Missing(live, desired)
+	if len(missing) == 0 {
 		return live, false
 	}
-	return merged, true
+	return slices.Concat(live, missing), true
 }
 
-// SameRules reports whether a and b grant the same, whatever their order and grouping. Rules that are written alike
-// are paired off in linear time; each of the others costs a pass over the opposite list.
+// SameRules reports whether a and b grant the same, whatever their order and grouping. Its cost follows the length of
+// the rules' lists, not the number of combinations that they grant.
+//
+// Rules that overlap in a great many different ways exceed a limit of work, far above what real roles need, and then
+// count as different. Rules that are written alike are the same at any size, so writing one list over the other ends
+// the difference.
 func SameRules(a, b []rbacv1.PolicyRule) bool {
-	return (lookup.RuleText{}).SameList(a, b) || coversAll(a, b) && coversAll(b, a)
+	return (lookup.RuleText{}).SameList(a, b) || rules.Covers(a, b) && rules.Covers(b, a)
 }
 
 // NamedRule returns rule limited to names, which it sorts and rids of repeats. Build every rule whose names are computed
@@ -41,18 +44,4 @@ func NamedRule(rule rbacv1.PolicyRule, names ...string) []rbacv1.PolicyRule {
 	named := *rule.DeepCopy()
 	named.ResourceNames = slices.Compact(names)
 	return []rbacv1.PolicyRule{named}
-}
-
-func coversAll(held, wanted []rbacv1.PolicyRule) bool {
-	for _, rule := range lookup.Absent(held, wanted, lookup.RuleText{}) {
-		if !covers(held, rule) {
-			return false
-		}
-	}
-	return true
-}
-
-func covers(held []rbacv1.PolicyRule, rule rbacv1.PolicyRule) bool {
-	covered, _ := validation.Covers(held, []rbacv1.PolicyRule{rule})
-	return covered
 }
