@@ -102,6 +102,7 @@ linters:
             - github.com/rbackit/rbackit/internal/record
             - github.com/rbackit/rbackit/internal/subject
             - github.com/rbackit/rbackit/internal/lookup
+            - github.com/rbackit/rbackit/internal/rules
             - github.com/rbackit/rbackit/merge
           deny:
             - pkg: github.com/rbackit/rbackit
@@ -127,11 +128,12 @@ linters:
             - pkg: github.com/rbackit/rbackit
               desc: imports point down the layers in CONTRIBUTING.md
         leaves:
-          files: ["**/merge/**", "**/retry/**", "**/internal/subject/**", "**/internal/lookup/**", "**/internal/object/**", "!$test"]
+          files: ["**/merge/**", "**/retry/**", "**/internal/subject/**", "**/internal/lookup/**", "**/internal/rules/**", "**/internal/object/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/rbackit/rbackit/internal/subject
             - github.com/rbackit/rbackit/internal/lookup
+            - github.com/rbackit/rbackit/internal/rules
           deny:
             - pkg: github.com/rbackit/rbackit
               desc: imports point down the layers in CONTRIBUTING.md

@@ -18,4 +18,7 @@ var (
 	ErrMissing = errs.ErrMissing
 	// ErrTooLarge says that the object, its data or its annotations would exceed the server's limit.
 	ErrTooLarge = errs.ErrTooLarge
+	// ErrContested says that somebody undoes what the call wants: admission alters the write, or another writer keeps
+	// changing the object back. The Ensurer holds back from repeating the write.
+	ErrContested = errs.ErrContested
 )

@@ -20,6 +20,7 @@ var (
 	ErrTerminating = errors.New("terminating")
 	ErrMissing     = errors.New("missing")
 	ErrTooLarge    = errors.New("too large")
+	ErrContested   = errors.New("contested")
 )
 
 // worded is an error in the library's own words, which wraps its causes without repeating them.
