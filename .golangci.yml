@@ -26,6 +26,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/rbackit/rbackit/internal/writer$
+            - github.com/rbackit/rbackit/internal/expiring
             - github.com/rbackit/rbackit/internal/kube
             - github.com/rbackit/rbackit/internal/plan
             - github.com/rbackit/rbackit/internal/kinds
@@ -46,6 +47,8 @@ linters:
           list-mode: lax
           allow:
             - github.com/rbackit/rbackit/internal/writer/ownwrites
+            - github.com/rbackit/rbackit/internal/expiring
+            - github.com/rbackit/rbackit/merge
             - github.com/rbackit/rbackit/internal/kube
             - github.com/rbackit/rbackit/internal/plan
             - github.com/rbackit/rbackit/internal/kinds

@@ -33,6 +33,13 @@ type call struct {
 	request plan.Request
 	// listed is the object as a list showed it, which saves the first read.
 	listed client.Object
+	// live keeps the call from the cache, which may not show what a live list has.
+	live bool
+
+	// desired is the user's object in the form of its kind, if it could be read.
+	desired client.Object
+	// guard watches for a stale copy of the owner. It is nil outside Sync and Finalize.
+	guard *ownerGuard
 }
 
 // do is the way of every public call on one object. newRequest is given the call once that is identified.
@@ -99,17 +106,46 @@ func (c *call) nameAfter(obj client.Object) {
 
 func (c *call) objectKey() kinds.Key { return c.kind.KeyOf(c.key) }
 
-// run has the writer carry out the call's request.
+// run carries out the call's request, or as much of it as takes access away.
 func (co *core) run(ctx context.Context, c *call) Result {
-	job := &writer.Job{
-		Kind: c.kind, Key: c.key, Request: c.request, Listed: c.listed,
+	outcome := co.write(ctx, c, c.request)
+	if outcome.Err != nil {
+		co.revokeDespite(ctx, c, &outcome)
+	}
+	return c.result(&outcome)
+}
+
+// write has the writer carry out request on the call's object.
+func (co *core) write(ctx context.Context, c *call, request plan.Request) writer.Outcome {
+	job := c.job()
+	job.Request = request
+	if c.holder == nil {
+		return co.writer.Do(ctx, &job)
+	}
+	switch request.(type) {
+	case *plan.Ensure, *plan.Metadata:
+		job.Tag = tagOf(c.holder)
+	case *plan.Release:
+		job.Tag, job.Untag = tagOf(c.holder), true
+	}
+	request.About().OwnerFinalized = co.finalized.Has(c.holder.Owner.UID)
+	if c.guard != nil {
+		return c.guard.do(ctx, &job)
+	}
+	return co.writer.Do(ctx, &job)
+}
+
+// get returns the call's object, or nil if there is none.
+func (co *core) get(ctx context.Context, c *call) (client.Object, error) {
+	job := c.job()
+	return co.writer.Get(ctx, &job)
+}
+
+func (c *call) job() writer.Job {
+	return writer.Job{
+		Kind: c.kind, Key: c.key, Listed: c.listed, Live: c.live,
 		Reads: &c.opts.reads, Retry: c.opts.retry, DryRun: c.opts.flags.has(dryRun),
 	}
-	if c.holder != nil && c.intent != removingSubjects {
-		job.Tag, job.Untag = tagOf(c.holder), c.intent == releasing
-	}
-	outcome := co.writer.Do(ctx, job)
-	return c.result(&outcome)
 }
 
 // tagOf stands for the holder's Set among the writer's recent writes; outside a Set, for all that the holder has.

@@ -18,7 +18,6 @@ import (
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/object"
-	"github.com/rbackit/rbackit/internal/plan"
 	"github.com/rbackit/rbackit/internal/writer"
 	"github.com/rbackit/rbackit/ownership"
 	"github.com/rbackit/rbackit/retry"
@@ -105,67 +104,46 @@ func (c *Collector) Start(ctx context.Context) error {
 func (c *Collector) Sweep(ctx context.Context) ([]Result, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	cleanup := cleanup{core: c.core, opts: c.opts}
-	gone := c.ownerLookup(ctx, &cleanup)
-	missingSince := map[orphan]time.Time{}
+	s := sweep{collector: c, cleanup: &cleanup{core: c.core, run: c.release}, answers: map[ownership.Ref]ownerAnswer{}, missingSince: map[orphan]time.Time{}}
 	for _, k := range c.managed {
-		for _, dependent := range cleanup.list(ctx, k, true, client.MatchingLabels{claim.OwnedLabel: "true"}) {
-			key := client.ObjectKeyFromObject(dependent)
-			for _, owner := range c.claimants(k, dependent, &cleanup) {
-				if !gone(owner) {
-					continue
-				}
-				o := orphan{k.KeyOf(key), dependent.GetUID(), owner}
-				since, seenBefore := c.missingSince[o]
-				if !seenBefore {
-					since = time.Now()
-				} else if time.Since(since) >= c.grace {
-					cleanup.add(plan.NewHolder(c.core.manager, owner, c.core.emptyScopeHash), k, key, dependent)
-				}
-				missingSince[o] = since
+		var claimed []claimedObject
+		err := c.core.client.ListLive(ctx, &c.opts.reads, k, client.MatchingLabels{claim.OwnedLabel: "true"}, func(obj client.Object) {
+			if owners := c.claimants(obj); len(owners) > 0 {
+				claimed = append(claimed, claimedObject{key: client.ObjectKeyFromObject(obj), owners: owners})
 			}
+		})
+		s.cleanup.noteListError(k, err)
+		for _, obj := range claimed {
+			s.judge(ctx, k, obj)
 		}
 	}
-	c.missingSince = missingSince
-	results := cleanup.release(ctx, c.release)
-	return results, joinFailures(results, cleanup.errs)
+	c.missingSince = s.missingSince
+	s.cleanup.release(ctx)
+	return s.cleanup.results, joinFailures(s.cleanup.results, append(s.cleanup.errs, s.errs...))
 }
 
-// claimants returns the owners of known kinds that have a trusted claim of this manager on dependent.
-func (c *Collector) claimants(k *kinds.Kind, dependent client.Object, cleanup *cleanup) (owners []ownership.Ref) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err := fmt.Errorf("the policy given to ensure.Trust panicked: %v", cause)
-			owners, cleanup.errs = nil, append(cleanup.errs, errs.About(k.GVK.Kind, client.ObjectKeyFromObject(dependent), err))
-		}
-	}()
+// claimants returns the owners of known kinds that have a claim of this manager on dependent.
+func (c *Collector) claimants(dependent client.Object) (owners []ownership.Ref) {
 	claims, _ := ownership.Claims(dependent) // an unreadable claim names no owner to look for
-	shown := object.Copy(dependent)
 	for _, found := range claims {
-		if found.Manager == c.core.manager && c.ownerKind(found.Owner) != nil && c.opts.trust(found.Owner, shown) {
+		if found.Manager == c.core.manager && c.ownerKind(found.Owner) != nil {
 			owners = append(owners, found.Owner)
 		}
 	}
 	return owners
 }
 
-func (c *Collector) ownerKind(owner ownership.Ref) *kinds.Kind {
-	return c.owners[schema.GroupKind{Group: owner.Group, Kind: owner.Kind}]
+func (c *Collector) trusts(owner ownership.Ref, dependent client.Object) (_ bool, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("the policy given to ensure.Trust panicked: %v", cause)
+		}
+	}()
+	return c.opts.trust(owner, object.Copy(dependent)), nil
 }
 
-// ownerLookup returns isGone for one sweep: it asks once for each owner, and notes the errors.
-func (c *Collector) ownerLookup(ctx context.Context, cleanup *cleanup) func(ownership.Ref) bool {
-	answers := map[ownership.Ref]bool{}
-	return func(owner ownership.Ref) bool {
-		if _, asked := answers[owner]; !asked {
-			gone, err := c.isGone(ctx, owner)
-			answers[owner] = gone
-			if err != nil {
-				cleanup.errs = append(cleanup.errs, err)
-			}
-		}
-		return answers[owner]
-	}
+func (c *Collector) ownerKind(owner ownership.Ref) *kinds.Kind {
+	return c.owners[schema.GroupKind{Group: owner.Group, Kind: owner.Kind}]
 }
 
 func (c *Collector) isGone(ctx context.Context, owner ownership.Ref) (bool, error) {
@@ -196,7 +174,9 @@ func (c *Collector) release(ctx context.Context, found *call) (result Result) {
 		}
 		current := *found
 		current.listed = dependent
-		current.request = &plan.Release{Target: c.core.target(found), Precondition: dependent}
+		request := c.core.newRelease(found)
+		request.Precondition = dependent
+		current.request = request
 		result = c.core.run(ctx, &current)
 		return result.failure()
 	})

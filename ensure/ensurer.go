@@ -9,10 +9,12 @@ import (
 	"unicode/utf8"
 
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/expiring"
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/kube"
 	"github.com/rbackit/rbackit/internal/object"
@@ -27,6 +29,8 @@ import (
 type Ensurer struct {
 	core     *core
 	defaults settings
+	// reach is the Ensurer's entry in core.family, or nil if it manages no kinds.
+	reach *reach
 }
 
 // core is what an Ensurer shares with those derived from it.
@@ -38,6 +42,16 @@ type core struct {
 	ownerlessRecordKey, emptyScopeHash string
 	// requests holds spare *plan.Ensure values. Allocating one would be a tenth of a call that changes nothing.
 	requests sync.Pool
+	// dropsFinalizer says that WithoutFinalizer was given to New, so that no derived Ensurer can need the finalizer.
+	dropsFinalizer bool
+
+	family   family
+	unlisted unlisted
+	// finalized holds the UIDs of owners that are being deleted, and have had their Finalize.
+	finalized   expiring.Map[types.UID, struct{}]
+	successions expiring.Map[succession, struct{}]
+	// listable holds the kinds that Finalize could list, and unfinalizable the kinds of owner for which a permission is missing.
+	listable, unfinalizable expiring.Map[kinds.ID, struct{}]
 }
 
 // New returns an Ensurer that reads and writes through c, usually the manager's cache-backed client.
@@ -67,16 +81,22 @@ func New(c client.Client, manager string, opts ...Option) *Ensurer {
 	default:
 		e.defaults.scheme = c.Scheme()
 	}
-	return e.With(opts...)
+	e = e.With(opts...)
+	e.core.dropsFinalizer = e.defaults.flags.has(withoutFinalizer)
+	return e
 }
 
 // With returns an Ensurer that has opts as further defaults, and shares e's write queues and memory.
 func (e *Ensurer) With(opts ...Option) *Ensurer {
 	derived := &Ensurer{defaults: *e.settings(opts)}
-	derived.defaults.given = 0
+	s := &derived.defaults
 	if e != nil {
-		derived.core = e.core
+		derived.core, derived.reach = e.core, e.reach
 	}
+	if s.given.has(manages|reaching) && s.err == nil && len(s.manages) > 0 {
+		derived.reach = e.core.family.add(s)
+	}
+	s.given = 0
 	return derived
 }
 

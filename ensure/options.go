@@ -67,7 +67,8 @@ func DryRun() Option { return func(s *settings) { s.set(dryRun) } }
 
 // MergeWith lets Ensure write objects of type T, a kind that it has no rules for. A missing object is created as
 // desired. For an existing one, labels and annotations are merged as usual, and then merge brings the rest of live to
-// what desired wants. Both are copies. It should leave the server's defaults in place, or every call sends a patch.
+// what desired wants. Both are copies, without rbackit's own labels and annotations; those, and the ownerReferences
+// that go with claims, are kept whatever it does. It should leave the server's defaults in place, or every call sends a patch.
 func MergeWith[T client.Object](merge func(live, desired T) error) Option {
 	return func(s *settings) {
 		s.set(mergeWith)
@@ -89,6 +90,7 @@ func MergeWith[T client.Object](merge func(live, desired T) error) Option {
 // a client needs this option.
 func Reader(live client.Reader) Option {
 	return func(s *settings) {
+		s.set(reaching)
 		s.reads.Live = live
 		if live == nil {
 			s.refuse("ensure.Reader was given nil: pass the manager's GetAPIReader()")

@@ -27,7 +27,7 @@ func OwnedBy(owner client.Object) Option {
 }
 
 // Anchor gives the object an ownerReference to clusterScoped wherever its owner cannot be one, so that tools such as
-// Argo CD show it, and uninstalling the anchor removes it.
+// Argo CD show it, and uninstalling the anchor removes it. The reference goes when no claim needs it any more.
 func Anchor(clusterScoped client.Object) Option {
 	return func(s *settings) {
 		s.set(anchor)
@@ -52,8 +52,12 @@ const (
 	Refuse ForeignPolicy = iota
 	// Skip leaves the object alone, and reports Skipped.
 	Skip
-	// Contribute adds entries and records them. Releasing removes those entries, never the object. It sets no
-	// ownerReference, and ignores [Exact] and [Recreate]. Changing rules, or a value that it did not add, is [ErrNotOwned].
+	// Contribute adds entries to an existing object and records them, and releasing removes just those. It sets no
+	// ownerReference, and ignores [Exact] and [Recreate]. Changing rules, a value that it did not add, or one that a
+	// holder's record lists, is [ErrNotOwned].
+	//
+	// If the object does not exist, the call creates it and holds it exclusively, so releasing deletes it. For an object
+	// that the platform or another owner makes, such as the ServiceAccount "default", give [UpdateOnly] too.
 	Contribute
 	// Adopt makes the object the owner's, to be deleted with it. It never takes one from another owner.
 	Adopt
@@ -90,13 +94,14 @@ func Manages(kinds ...client.Object) Option {
 }
 
 // WithoutFinalizer keeps Sync from putting a finalizer on the owner. Clean-up is left to [Ensurer.Finalize] or the
-// [Collector].
+// [Collector]. Given to [New], it also makes Sync remove a finalizer that is there.
 func WithoutFinalizer() Option { return func(s *settings) { s.set(withoutFinalizer) } }
 
 // Trust sets which claims to trust; the default is all. A claim that policy rejects leads to no write: it is not
 // released, keeps nothing alive, and is not made in the first place.
 func Trust(policy ownership.Policy) Option {
 	return func(s *settings) {
+		s.set(reaching)
 		s.trust = policy
 		if policy == nil {
 			s.refuse("ensure.Trust was given a nil policy: pass one")

@@ -31,7 +31,7 @@ func (e *Ensurer) PodIdentity(ctx context.Context, managed *corev1.ServiceAccoun
 		return merge.Identity{}, c.failed(err).Err
 	}
 
-	found, err := e.core.writer.Get(ctx, &c.opts.reads, c.kind, c.key)
+	found, err := e.core.get(ctx, c)
 	if err != nil {
 		return merge.Identity{}, c.failed(err).Err
 	}

@@ -4,143 +4,166 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/kinds"
-	"github.com/rbackit/rbackit/internal/plan"
+	"github.com/rbackit/rbackit/internal/subject"
 	"github.com/rbackit/rbackit/internal/writer"
-	"github.com/rbackit/rbackit/ownership"
 )
 
-// cleanup finds claims and releases them in a safe order, for Sync, Finalize and the Collector alike.
-type cleanup struct {
-	core *core
-	opts *settings
-	// postponed lists the namespaces in which nothing is released this time.
-	postponed sets.Set[string]
-
-	calls []*call
-	errs  []error // of lists
-	// Without the verb "bind", the operator cannot change a binding whose role is gone. So if a binding could not be
-	// released, its role stays too; and all roles do if it is not known which that is.
-	neededRoles    sets.Set[kinds.Key]
-	allRolesNeeded bool
-}
-
-// findHeld adds what h holds, but for the wanted objects.
-func (cl *cleanup) findHeld(ctx context.Context, h *plan.Holder, managed managedKinds, live bool, wanted sets.Set[kinds.Key]) {
-	found := sets.New[kinds.Key]()
-	add := func(k *kinds.Kind, key client.ObjectKey, listed client.Object) {
-		if id := k.KeyOf(key); !wanted.Has(id) && !found.Has(id) {
-			found.Insert(id)
-			cl.add(h, k, key, listed)
-		}
-	}
-	for _, k := range managed {
-		live := live || cl.opts.reads.IsUncached(k)
-		matches := []client.ListOption{cl.heldBy(h, k, live)}
-		if h.Adopt != nil {
-			matches = append(matches, client.MatchingLabelsSelector{Selector: h.Adopt})
-		}
-		for _, match := range matches {
-			for _, obj := range cl.list(ctx, k, live, match) {
-				add(k, client.ObjectKeyFromObject(obj), obj)
-			}
-		}
-	}
-	// No list shows a write that is in flight, and a cache may not show one that has landed.
-	for _, recent := range cl.core.writer.Tagged(tagOf(h)) {
-		if k := managed.find(recent.Kind); k != nil {
-			add(k, recent.Object, nil)
-		}
-	}
-}
-
-func (cl *cleanup) heldBy(h *plan.Holder, k *kinds.Kind, live bool) client.ListOption {
-	switch {
-	case !h.InSet():
-		return client.MatchingLabelsSelector{Selector: ownership.Selector(h.Manager, h.Owner)}
-	case live:
-		return client.MatchingLabels{h.ClaimKey: h.ScopeHash}
-	}
-	return cl.core.client.MatchingClaim(k, h.ClaimKey, h.ScopeHash)
-}
-
-// list notes a failure and goes on: one kind must not keep the others from being released.
-func (cl *cleanup) list(ctx context.Context, k *kinds.Kind, live bool, match client.ListOption) (objects []client.Object) {
-	var err error
-	if live {
-		objects, err = cl.core.client.ListLive(ctx, &cl.opts.reads, k, match)
-	} else {
-		objects, err = cl.core.client.ListCached(ctx, k, match)
-	}
-	if err != nil {
-		cl.errs = append(cl.errs, errs.About(k.GVK.Kind, client.ObjectKey{}, fmt.Errorf("cannot list them for clean-up: %w", k.Explain(err))))
-		cl.allRolesNeeded = cl.allRolesNeeded || k.IsBinding()
-	}
-	return objects
-}
-
-func (cl *cleanup) add(h *plan.Holder, k *kinds.Kind, key client.ObjectKey, listed client.Object) {
-	c := &call{intent: releasing, opts: cl.opts, kind: k, key: key, holder: h, listed: listed}
-	c.request = &plan.Release{Target: cl.core.target(c)}
-	cl.calls = append(cl.calls, c)
-}
-
-// release runs the calls, bindings first. It returns the results of those that had something to do.
-func (cl *cleanup) release(ctx context.Context, run func(context.Context, *call) Result) (results []Result) {
+// release runs the calls that have not run yet: bindings first, so that access ends soon; then the rest; and last
+// Namespaces and CRDs, which take others' objects along.
+//
+// The exception is a binding of the operator itself. The other releases may need what it grants, so it goes after them.
+func (cl *cleanup) release(ctx context.Context) {
 	slices.SortStableFunc(cl.calls, func(a, b *call) int {
-		if a.kind.IsBinding() != b.kind.IsBinding() {
-			if a.kind.IsBinding() {
-				return -1
-			}
-			return 1
-		}
-		return cmp.Or(cmp.Compare(a.kind.GVK.Kind, b.kind.GVK.Kind), cmp.Compare(a.key.Namespace, b.key.Namespace), cmp.Compare(a.key.Name, b.key.Name))
+		return cmp.Or(cmp.Compare(releaseRank(a.kind), releaseRank(b.kind)), cmp.Compare(a.kind.GVK.Kind, b.kind.GVK.Kind),
+			cmp.Compare(a.key.Namespace, b.key.Namespace), cmp.Compare(a.key.Name, b.key.Name))
 	})
+	own, ownRoles := cl.operatorsBindings(ctx)
+	var last []*call
 	for _, c := range cl.calls {
-		start := c.opts.now()
-		var result Result
-		if reason := cl.reasonToWait(c); reason != "" {
-			err := errs.Errorf(nil, "its release is postponed, since %s: try again", reason)
-			result = c.result(&writer.Outcome{Stored: c.listed, Err: err, Skip: true})
-		} else {
-			result = run(ctx, c)
+		if ownRoles.Has(c.objectKey()) {
+			last = append(last, c)
+		} else if !slices.Contains(own, c) {
+			_ = cl.releaseOne(ctx, c) // it is in the results
 		}
-		if result.Operation == Unchanged || result.Operation == Skipped && errors.Is(result.Err, ErrNotOwned) {
-			continue
-		}
-		if c.kind.IsBinding() && result.Err != nil {
-			cl.keepRoleOf(c, cmp.Or(result.stored, c.listed))
-		}
-		c.report(ctx, &result, start)
-		results = append(results, result)
 	}
-	return results
+	slices.Reverse(own) // RoleBindings before ClusterRoleBindings, which may grant the permission to delete them
+	for _, c := range own {
+		if cl.failedWithinReachOf(c) {
+			cl.postpone(ctx, c, "it grants the operator access that a failed release may need")
+		} else {
+			_ = cl.releaseOne(ctx, c)
+		}
+	}
+	for _, c := range last {
+		_ = cl.releaseOne(ctx, c)
+	}
 }
 
-func (cl *cleanup) reasonToWait(c *call) string {
+func releaseRank(k *kinds.Kind) int {
+	switch k.Stage() {
+	case kinds.Bindings:
+		return 0
+	case kinds.Containers:
+		return 2
+	}
+	return 1
+}
+
+// operatorsBindings returns the bindings to be released that bind the operator itself, and their roles. It asks who that
+// is only if something else is to be released than bindings and their roles.
+func (cl *cleanup) operatorsBindings(ctx context.Context) (own []*call, ownRoles sets.Set[kinds.Key]) {
+	var bindings, others []*call
+	for _, c := range cl.calls {
+		if _, done := cl.finished[c]; !done && c.kind.IsBinding() {
+			bindings = append(bindings, c)
+		} else if !done {
+			others = append(others, c)
+		}
+	}
+	if len(bindings) == 0 || len(others)+len(cl.errs) == 0 {
+		return nil, nil
+	}
+	roles := sets.New[kinds.Key]()
+	for _, c := range bindings {
+		if c.listed == nil {
+			c.listed, _ = cl.core.get(ctx, c) // its release reports the error
+		}
+		if c.listed != nil {
+			roles.Insert(roleOf(c, c.listed))
+		}
+	}
+	if len(cl.errs) == 0 && !slices.ContainsFunc(others, func(c *call) bool { return !roles.Has(c.objectKey()) }) {
+		return nil, nil
+	}
+	self := cl.core.client.Self(ctx)
+	ownRoles = sets.New[kinds.Key]()
+	for _, c := range bindings {
+		if self != nil && c.listed != nil && subject.In(c.key.Namespace).Binds(c.kind.Read(c.listed).Subjects, self.Username, self.Groups) {
+			own = append(own, c)
+			ownRoles.Insert(roleOf(c, c.listed))
+		}
+	}
+	return own, ownRoles
+}
+
+func roleOf(c *call, binding client.Object) kinds.Key {
+	return kinds.RoleOf(c.kind.Read(binding).RoleRef, c.key.Namespace)
+}
+
+// failedWithinReachOf reports whether a list has failed, or the release of an object that binding may grant access to.
+func (cl *cleanup) failedWithinReachOf(binding *call) bool {
+	namespace := binding.key.Namespace
+	for c, err := range cl.finished {
+		inReach := namespace == "" || c.key.Namespace == namespace || c.kind.IsNamespace() && c.key.Name == namespace
+		if err != nil && inReach {
+			return true
+		}
+	}
+	return len(cl.errs) > 0
+}
+
+// releaseOne runs c, unless it has run or must wait. It returns why the object is still held.
+func (cl *cleanup) releaseOne(ctx context.Context, c *call) error {
+	if err, done := cl.finished[c]; done {
+		return err
+	}
 	switch {
 	case cl.postponed.Has(c.key.Namespace):
-		return "a member of the Set failed there with a transient error"
-	case cl.neededRoles.Has(c.objectKey()) || cl.allRolesNeeded && c.kind.IsRole():
-		return "a binding that may refer to it has not been released"
+		cl.postpone(ctx, c, "a member of the Set failed there with a transient error")
+	case cl.isRoleNeeded(c):
+		cl.postpone(ctx, c, "a binding that may refer to it has not been released")
+	default:
+		start := c.opts.now()
+		cl.finish(ctx, c, cl.run(ctx, c), start)
 	}
-	return ""
+	return cl.finished[c]
 }
 
-func (cl *cleanup) keepRoleOf(c *call, binding client.Object) {
-	if binding == nil {
-		cl.allRolesNeeded = true
+// isRoleNeeded keeps the role of a binding that could not be released, and all roles if it is not known which that is.
+// Without the verb "bind", the operator could never change that binding again once its role is gone.
+func (cl *cleanup) isRoleNeeded(c *call) bool {
+	return c.kind.IsRole() && (cl.bindingsUnknown != nil || cl.neededRoles.Has(c.objectKey()))
+}
+
+func (cl *cleanup) postpone(ctx context.Context, c *call, reason string) {
+	err := errs.Errorf(nil, "its release is postponed, since %s: try again", reason)
+	cl.finish(ctx, c, c.result(&writer.Outcome{Stored: c.listed, Err: err, Skip: true}), c.opts.now())
+}
+
+func (cl *cleanup) finish(ctx context.Context, c *call, result Result, start time.Time) {
+	if cl.finished == nil {
+		cl.finished, cl.neededRoles = map[*call]error{}, sets.New[kinds.Key]()
+	}
+	if cl.guard.isStale() {
+		cl.finished[c] = cl.guard.stale
+		return // the object is not this owner's to report on
+	}
+	notHeld := result.Operation == Skipped && errors.Is(result.Err, ErrNotOwned)
+	if notHeld {
+		result.Err = nil
+	}
+	cl.finished[c] = result.Err
+	if result.Err == nil && c.holder.InSet() && !result.DryRun {
+		cl.core.unlisted.update(tagOf(c.holder), nil, []kinds.Key{c.objectKey()})
+	}
+	if result.Operation == Unchanged || notHeld {
 		return
 	}
-	if cl.neededRoles == nil {
-		cl.neededRoles = sets.New[kinds.Key]()
+	if c.kind.IsBinding() && result.Err != nil {
+		if binding := cmp.Or(result.stored, c.listed); binding != nil {
+			cl.neededRoles.Insert(roleOf(c, binding))
+		} else {
+			cl.bindingsUnknown = result.Err
+		}
 	}
-	cl.neededRoles.Insert(kinds.RoleOf(c.kind.Read(binding).RoleRef, c.key.Namespace))
+	c.report(ctx, &result, start)
+	cl.results = append(cl.results, result)
 }

@@ -20,6 +20,10 @@ func (co *core) ensureRequest(c *call, obj client.Object) (plan.Request, error) 
 	if err != nil {
 		return nil, err
 	}
+	c.desired = desired
+	if c.opts.err != nil {
+		return nil, c.opts.err
+	}
 	merge := c.opts.mergeFuncFor(desired)
 	active, err := activeOptions(c, ensureOptions(c, merge != nil))
 	if err != nil {
@@ -62,7 +66,31 @@ func (co *core) releaseRequest(c *call) (plan.Request, error) {
 	if err := checkRemovalOptions(c); err != nil {
 		return nil, err
 	}
-	return &plan.Release{Target: co.target(c)}, nil
+	return co.newRelease(c), nil
+}
+
+func (co *core) newRelease(c *call) *plan.Release {
+	request := &plan.Release{Target: co.target(c)}
+	if c.opts.flags.has(anchor) {
+		request.Anchor, _ = anchorReference(c.opts) // a bad anchor was never set, and must not hold up a clean-up
+	}
+	return request
+}
+
+// revokeRequest returns what is left of a call that cannot go through, or nil if it is all-or-nothing. Calls that are
+// bound to converge go on revoking: those of a Set or a clean-up, and those with Shared.
+func (co *core) revokeRequest(c *call) *plan.Revoke {
+	if c.holder == nil || !c.kind.IsBinding() {
+		return nil
+	}
+	flags := c.opts.flags
+	switch {
+	case c.intent == releasing && (c.guard != nil || c.live || flags.has(shared)):
+		return &plan.Revoke{Target: co.target(c), ForRelease: true}
+	case c.intent == ensuring && (c.holder.InSet() || flags.has(shared)) && c.desired != nil && !flags.has(metadataOnly):
+		return &plan.Revoke{Target: co.target(c), Wanted: c.kind.Read(c.desired).Subjects, Exact: flags.has(exact) && !flags.has(shared)}
+	}
+	return nil
 }
 
 // removeSubjectsRequest checks the subjects up front: a misspelt one matches nothing, so it would pass for revoked.
@@ -113,7 +141,7 @@ func ensureOptions(c *call, hasMergeFunc bool) flag {
 // activeOptions returns the options that are set and apply: those of any call, and the further ones. A default that does
 // not apply is ignored, but an option that was given to this very call is an error.
 func activeOptions(c *call, further flag) (flag, error) {
-	applicable := dryRun | ownedBy | further
+	applicable := dryRun | ownedBy | reaching | further
 	if c.holder != nil {
 		applicable |= anchor | shared | whenForeign | withoutFinalizer
 	}
@@ -134,11 +162,15 @@ func activeOptions(c *call, further flag) (flag, error) {
 
 func ownershipOf(s *settings, active flag) (o plan.Ownership, err error) {
 	o.Shared = active.has(shared)
-	o.Foreign = [...]plan.ForeignPolicy{Refuse: plan.Refuse, Skip: plan.Skip, Contribute: plan.Contribute, Adopt: plan.Adopt}[s.foreign]
+	o.Foreign = foreignPolicyOf(s)
 	if active.has(anchor) {
 		o.Anchor, err = anchorReference(s)
 	}
 	return o, err
+}
+
+func foreignPolicyOf(s *settings) plan.ForeignPolicy {
+	return [...]plan.ForeignPolicy{Refuse: plan.Refuse, Skip: plan.Skip, Contribute: plan.Contribute, Adopt: plan.Adopt}[s.foreign]
 }
 
 func anchorReference(s *settings) (*metav1.OwnerReference, error) {

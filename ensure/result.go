@@ -84,8 +84,8 @@ type Result struct {
 	Operation Operation
 	Kind      string
 	Key       client.ObjectKey
-	// Changes is empty for Deleted. A Skipped or Failed call may have some: it still takes away what it should from an
-	// object that is terminating, or from a binding that a Sync holds back.
+	// Changes is empty for Deleted. A Skipped or Failed call may have some: it lists what was stored all the same, such as
+	// the removal of stale subjects from a binding that could not be written as a whole.
 	Changes []Change
 	// Err says why the call was Skipped or Failed.
 	Err    error

@@ -2,19 +2,13 @@ package ensure
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
-	"slices"
 	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/object"
-	"github.com/rbackit/rbackit/internal/plan"
 	"github.com/rbackit/rbackit/ownership"
 )
 
@@ -25,15 +19,6 @@ type Set struct {
 	opts    *settings
 	scope   string
 	members []member
-}
-
-// member is an object that was added to a Set, or kept in it.
-type member struct {
-	call call
-	obj  client.Object
-	keep bool
-	// err fails this member alone.
-	err error
 }
 
 // For starts the Set of objects that owner wants. opts are defaults for its members. The Ensurer needs [Manages].
@@ -102,40 +87,6 @@ func copyUnstructured(obj *unstructured.Unstructured) (client.Object, error) {
 		return obj, err
 	}
 	return copied, nil
-}
-
-// prepare returns the members as calls of h, and their keys. An error means that one of them cannot be identified, so
-// that nothing can safely be pruned.
-func (s *Set) prepare(h *plan.Holder, managed managedKinds) ([]member, sets.Set[kinds.Key], error) {
-	co := s.ensurer.core
-	members, wanted := slices.Clone(s.members), make(sets.Set[kinds.Key], len(s.members))
-	var failures []error
-	for i := range members {
-		m := &members[i]
-		c := &m.call
-		c.holder = h
-		err := co.identify(c, m.obj)
-		if err == nil {
-			if managed.find(c.kind.ID) == nil {
-				err = errs.Errorf(ErrInvalid, "its kind is not among those given to %s, so it could never be pruned: add it there", manages)
-			} else if wanted.Has(c.objectKey()) {
-				err = errs.Errorf(ErrInvalid, "it is in the Set twice: merge the two, or rename one")
-			}
-			wanted.Insert(c.objectKey())
-		}
-		if err != nil {
-			failures = append(failures, fmt.Errorf("member %d of the Set of %s: %w", i+1, h.Owner, c.failed(err).Err))
-			continue
-		}
-		if misplaced := c.opts.given & (ownedBy | dryRun); misplaced != 0 {
-			c.opts, m.err = s.opts, misplaced.misplaced()
-		}
-		m.err = cmp.Or(m.err, c.opts.err)
-		if m.err == nil && !m.keep {
-			c.request, m.err = co.ensureRequest(c, m.obj)
-		}
-	}
-	return members, wanted, errors.Join(failures...)
 }
 
 func (s *Set) scopeName() string { return cmp.Or(s.scope, ownership.DefaultScope) }

@@ -113,7 +113,6 @@ func TestASetThatCannotBeUnderstoodWritesNothing(t *testing.T) {
 		"member 2 of the Set":       start().Add(nil),
 		"has no name":               start().Keep(role(w.ns, "")),
 		"has no namespace":          start().Add(role("", "precious")),
-		"twice":                     start().Keep(role(w.ns, "new")),
 		"could never be pruned":     start().Add(secret(w.ns, "x", nil)),
 		"once for each scope":       start().Scope("a").Scope("b"),
 		"not valid UTF-8":           start().Scope("\xff"),

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/events"
@@ -40,6 +41,8 @@ const (
 	withoutFinalizer
 	adoptMatching
 	manages
+	// reaching stands for Trust and Reader, which apply everywhere, and change what a clean-up can reach.
+	reaching
 )
 
 // describe returns the name of the first option in f, and where it applies.
@@ -159,4 +162,12 @@ func (s *settings) mergeFuncFor(desired client.Object) plan.MergeFunc {
 		}
 	}
 	return nil
+}
+
+// wantTheSame reports whether two members' options lead to the same object.
+func (s *settings) wantTheSame(other *settings) bool {
+	const withoutEffect = pruneStale | whenForeign | reaching // a member always prunes, and the policy is compared by value
+	sameKeys := slices.Equal(s.withoutLabels, other.withoutLabels) && slices.Equal(s.withoutAnnotations, other.withoutAnnotations)
+	sameOwnership := s.foreign == other.foreign && equality.Semantic.DeepEqual(s.anchor, other.anchor)
+	return s.flags&^withoutEffect == other.flags&^withoutEffect && sameKeys && sameOwnership
 }

@@ -1,38 +1,37 @@
 package ensure
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
-	"sync"
+	"time"
 
-	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/kinds"
-	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/internal/plan"
-	"github.com/rbackit/rbackit/internal/subject"
+	"github.com/rbackit/rbackit/internal/writer"
 )
 
 // Sync ensures the Set's members, and releases what this manager, owner and scope hold and no longer want. It returns a
 // Result for each added member, in the order of adding, and then one for each release. If the owner is being deleted,
 // Sync is [Ensurer.Finalize], whatever was added.
 //
-// A member that cannot be identified (nil, unnamed, added twice, of a kind outside [Manages]) fails the Sync before any
-// write. Any other failure is that member's alone: it is Failed and not pruned, and the errors are joined. One that is
-// terminating, or whose namespace is, is Skipped. A transient error (conflict, timeout, 429, 5xx) postpones pruning in
-// its namespace.
+// A member that cannot be identified (nil, unnamed, of a kind outside [Manages]) fails the Sync before any write. Any
+// other failure is that member's alone: it is Failed and not pruned, and the errors are joined. A binding that fails
+// still loses its stale subjects. A member that is terminating, or whose namespace is, is Skipped. A transient error
+// (conflict, timeout, 429, 5xx) postpones pruning in its namespace. Members that name one object count as one if they are
+// alike, and otherwise fail.
 //
-// ServiceAccounts and roles come before bindings. A binding whose role or ServiceAccount is in the Set, and failed or
-// was skipped as foreign, is not created and gains no subject; its stale subjects still go.
+// Sync writes Namespaces and CRDs; then ServiceAccounts and roles; then bindings; then the rest. Before a role gains
+// rules, its stale subjects and bindings go. A binding whose role is in the Set, and failed or is foreign, is not created
+// and gains no subject. A ServiceAccount in that state is not bound, and gets no token Secret.
 //
-// Before the first member that garbage collection might not cover, [Ensurer.FinalizerName] goes on the owner. If
-// the owner that was given to For was current, it gets the new finalizers and resourceVersion, so that a status update
-// can follow.
+// [Ensurer.FinalizerName] goes on the owner if garbage collection might not cover a member. If the owner that was given
+// to For was current, it gets the new finalizers and resourceVersion, so that a status update can follow.
 func (s *Set) Sync(ctx context.Context) ([]Result, error) {
 	h, managed, err := s.ensurer.prepareOwner(s.settings())
 	if err != nil {
@@ -43,108 +42,168 @@ func (s *Set) Sync(ctx context.Context) ([]Result, error) {
 		return co.finalize(ctx, s.opts, h, managed)
 	}
 	h.Scope, h.ScopeHash = s.scopeName(), claim.Hash(s.scopeName())
-	members, wanted, err := s.prepare(h, managed)
+	members, byKey, err := s.prepare(h, managed)
 	if err != nil {
 		return nil, err
 	}
-	run := syncRun{core: co, addFinalizer: sync.OnceValue(func() error { return co.addFinalizer(ctx, s.opts, h) })}
-	results := run.ensureAll(ctx, slices.DeleteFunc(members, func(m member) bool { return m.keep }))
-
-	cleanup := cleanup{core: co, opts: s.opts, postponed: run.postponed}
-	cleanup.findHeld(ctx, h, managed, false, wanted)
-	results = append(results, cleanup.release(ctx, co.run)...)
-	return results, joinFailures(results, cleanup.errs)
+	if s.opts.trust == nil && s.ensurer.reach != nil {
+		s.ensurer.reach.synced.Store(true)
+	}
+	run := syncRun{
+		core: co, members: members, byKey: byKey,
+		cleanup:   newCleanup(co, s.opts, h, managed.withSettings(s.opts), byKey),
+		finalizer: ownerFinalizer{core: co, opts: s.opts, holder: h, managed: managed},
+	}
+	return run.sync(ctx)
 }
 
-// syncRun ensures the members of one Sync.
+// syncRun is one Sync.
 type syncRun struct {
-	core         *core
-	addFinalizer func() error
-	// unusable holds the members that no binding may rely on.
-	unusable  map[kinds.Key]Result
-	postponed sets.Set[string] // namespaces
+	core      *core
+	members   []*member
+	byKey     map[kinds.Key]*member
+	cleanup   *cleanup
+	finalizer ownerFinalizer
+	// unusable holds the members that nothing may rely on, and nil for kept ones that have been found usable.
+	unusable map[kinds.Key]*Result
 }
 
-func (r *syncRun) ensureAll(ctx context.Context, members []member) []Result {
-	results := make([]Result, len(members))
-	for _, bindings := range [...]bool{false, true} {
-		for i := range members {
-			if members[i].call.kind.IsBinding() == bindings {
-				results[i] = r.ensure(ctx, &members[i])
+func (r *syncRun) sync(ctx context.Context) ([]Result, error) {
+	for _, m := range r.members {
+		m.call.guard = r.cleanup.guard
+	}
+	r.cleanup.findHeld(ctx, false)
+	if err := r.cleanup.guard.checkListed(ctx, r.cleanup.held); err != nil {
+		return r.failAll(ctx, err)
+	}
+	for stage := kinds.Containers; stage <= kinds.Rest; stage++ {
+		r.ensureStage(ctx, stage)
+	}
+	var finalizerErr error
+	if !r.cleanup.guard.isStale() {
+		finalizerErr = r.finalizer.settle(ctx, r.members, r.cleanup.held)
+	}
+	r.cleanup.noteMembers(ctx, r.members)
+	r.cleanup.release(ctx)
+	results := append(r.memberResults(ctx), r.cleanup.results...)
+	return results, joinFailures(results, append(r.cleanup.errs, finalizerErr))
+}
+
+// failAll ends a Sync that may write nothing.
+func (r *syncRun) failAll(ctx context.Context, err error) ([]Result, error) {
+	for _, m := range r.members {
+		if !m.keep && m.sameAs == nil {
+			r.finish(ctx, m, &writer.Outcome{Err: err}, m.call.opts.now())
+		}
+	}
+	results := r.memberResults(ctx)
+	return results, cmp.Or(joinFailures(results, nil), err)
+}
+
+func (r *syncRun) memberResults(ctx context.Context) []Result {
+	results := make([]Result, 0, len(r.members))
+	for _, m := range r.members {
+		switch first := m.sameAs; {
+		case m.keep:
+			continue
+		case first != nil && first.keep:
+			m.result = m.call.failed(first.err)
+			m.call.report(ctx, &m.result, m.call.opts.now())
+		case first != nil: // one write is logged once
+			m.result = first.result
+			for _, observe := range m.call.opts.observers {
+				observe(ctx, m.result)
 			}
 		}
+		results = append(results, m.result)
 	}
 	return results
 }
 
-func (r *syncRun) ensure(ctx context.Context, m *member) (result Result) {
+func (r *syncRun) ensureStage(ctx context.Context, stage kinds.Stage) {
+	var gaining []*member
+	for _, m := range r.members {
+		if m.keep || m.sameAs != nil || m.call.kind.Stage() != stage {
+			continue
+		}
+		start := m.call.opts.now()
+		if outcome := r.ensure(ctx, m, true); errors.Is(outcome.Err, plan.ErrNewRules) {
+			gaining = append(gaining, m)
+		} else {
+			r.finish(ctx, m, &outcome, start)
+		}
+	}
+	if len(gaining) == 0 {
+		return
+	}
+	roles := sets.New[kinds.Key]()
+	for _, m := range gaining {
+		roles.Insert(m.call.objectKey())
+	}
+	waits := r.revokeAhead(ctx, roles)
+	for _, m := range gaining {
+		start := m.call.opts.now()
+		outcome := writer.Outcome{Err: waits[m.call.objectKey()]}
+		if outcome.Err == nil {
+			outcome = r.ensure(ctx, m, false)
+		}
+		r.finish(ctx, m, &outcome, start)
+	}
+}
+
+func (r *syncRun) ensure(ctx context.Context, m *member, stopAtNewRules bool) writer.Outcome {
 	c := &m.call
-	start := c.opts.now()
-	if m.err == nil && needsFinalizer(c) {
-		if err := r.addFinalizer(); err != nil {
-			m.err = errs.Errorf(nil, "it would outlive its owner, which did not get its finalizer: %w", err)
-		}
+	outcome := writer.Outcome{Err: cmp.Or(c.guard.stale, m.err)}
+	if outcome.Err == nil {
+		outcome.Err = r.finalizer.before(ctx, c)
 	}
-	var blockedBy *plan.Decision
-	if m.err != nil {
-		result = c.failed(m.err)
-	} else {
+	if outcome.Err == nil {
 		if request, ok := c.request.(*plan.Ensure); ok {
-			blockedBy = r.unusableDependency(request)
-			request.BlockedBy = blockedBy
+			request.Withheld = r.withheld(ctx, c)
+			request.StopAtNewRules = stopAtNewRules && c.kind.IsRole() && !c.opts.flags.has(dryRun) && r.hasBindings()
 		}
-		result = r.core.run(ctx, c)
+		outcome = r.core.write(ctx, c, c.request)
 	}
-	c.report(ctx, &result, start)
-
-	if result.Operation == Failed || errors.Is(result.Err, ErrNotOwned) {
-		if r.unusable == nil {
-			r.unusable, r.postponed = map[kinds.Key]Result{}, sets.New[string]()
-		}
-		r.unusable[c.objectKey()] = result
-		// The member may be the new name of an object that is about to be pruned, which should stay until the member is
-		// there. A binding that was only blocked has not failed itself.
-		onlyBlocked := blockedBy != nil && errors.Is(result.Err, blockedBy.Err)
-		if errs.IsTransient(result.Err) && !onlyBlocked {
-			r.postponed.Insert(c.key.Namespace)
-		}
+	if outcome.Err != nil {
+		r.core.revokeDespite(ctx, c, &outcome)
 	}
-	return result
+	return outcome
 }
 
-// needsFinalizer is decided before the object is seen, so a member that may turn out a contribution counts.
-func needsFinalizer(c *call) bool {
-	if c.opts.flags.has(withoutFinalizer | dryRun) {
-		return false
-	}
-	return !c.holder.CanOwnIn(c.key.Namespace) || c.opts.flags.has(shared|metadataOnly) || c.opts.foreign == Contribute
+// hasBindings reports whether the Set may hold a binding.
+func (r *syncRun) hasBindings() bool {
+	return slices.ContainsFunc(r.cleanup.managed, func(m managedKind) bool { return m.kind.IsBinding() })
 }
 
-// unusableDependency says why a binding would grant a stranger's rules, or grant to a stranger.
-func (r *syncRun) unusableDependency(request *plan.Ensure) *plan.Decision {
-	k, namespace := request.Target.Kind, request.Target.Key.Namespace
-	if len(r.unusable) == 0 || !k.IsBinding() {
-		return nil
+// finish gives m its Result, and notes what follows from a failure.
+func (r *syncRun) finish(ctx context.Context, m *member, outcome *writer.Outcome, start time.Time) {
+	c := &m.call
+	if ahead := &m.revokedAhead; len(ahead.Changes) > 0 {
+		outcome.Changes = mergeChanges(ahead.Changes, outcome.Changes)
+		outcome.Effect = cmp.Or(outcome.Effect, writer.Patched)
+		outcome.BatchSize = max(outcome.BatchSize, ahead.BatchSize)
 	}
-	desired := k.Read(request.Desired)
-	needs := []kinds.Key{kinds.RoleOf(desired.RoleRef, namespace)}
-	for _, s := range desired.Subjects {
-		if id := subject.In(namespace).ID(s); id.Kind == rbacv1.ServiceAccountKind {
-			needs = append(needs, kinds.ServiceAccount.KeyOf(client.ObjectKey{Namespace: id.Namespace, Name: id.Name}))
-		}
+	m.result = c.result(outcome)
+	c.report(ctx, &m.result, start)
+	if m.result.Operation != Failed && !errors.Is(m.result.Err, ErrNotOwned) {
+		return
 	}
-	for _, key := range needs {
-		if cause, ok := r.unusable[key]; ok {
-			err := errs.Errorf(nil, "it is not created, and gets no new subjects, until %s can be ensured: %w", object.Name(cause.Kind, cause.Key), cause.Err)
-			return &plan.Decision{Err: err, Skip: cause.Operation == Skipped}
-		}
+	r.noteUsable(c.objectKey(), &m.result)
+	// The member may be the new name of an object that is about to be pruned, which should stay until the member is there.
+	if errs.IsTransient(m.result.Err) && !isWithheld(c, m.result.Err) {
+		r.cleanup.postponed.Insert(c.key.Namespace)
 	}
-	return nil
 }
 
+// joinFailures has each failure once, although members that name one object share theirs.
 func joinFailures(results []Result, failures []error) error {
+	var seen sets.Set[error]
 	for _, result := range results {
-		if err := result.failure(); err != nil {
+		if err := result.failure(); err != nil && !seen.Has(err) {
+			if seen == nil {
+				seen = sets.New[error]()
+			}
+			seen.Insert(err)
 			failures = append(failures, err)
 		}
 	}

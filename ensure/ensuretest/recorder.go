@@ -31,7 +31,9 @@ func (r Request) String() string {
 	return text
 }
 
-func (r Request) writes() bool { return r.Verb != "get" && r.Verb != "list" && !r.DryRun }
+func (r Request) writes() bool {
+	return r.Verb != "get" && r.Verb != "list" && !r.DryRun && r.Kind != "SelfSubjectReview"
+}
 
 // Recorder is a client that remembers its calls, whether or not they succeed. It is safe for concurrent use.
 type Recorder struct {
@@ -59,7 +61,7 @@ func (r *Recorder) Requests() []Request {
 	return slices.Clone(r.requests)
 }
 
-// Writes is Requests without reads and dry runs.
+// Writes is Requests without reads, dry runs and SelfSubjectReviews.
 func (r *Recorder) Writes() []Request {
 	return slices.DeleteFunc(r.Requests(), func(request Request) bool { return !request.writes() })
 }

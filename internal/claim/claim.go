@@ -55,6 +55,16 @@ type Claim struct {
 	// Namespace and Name are the dependent's.
 	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name"`
+	// Anchor is the object that the dependent has an ownerReference to on this claim's behalf. It is optional: a claim
+	// that was written without it stays so until its object is written again.
+	Anchor Anchor `json:"anchor,omitzero"`
+}
+
+// Anchor names a cluster-scoped object. The zero value is none.
+type Anchor struct {
+	Group string `json:"group,omitempty"`
+	Kind  string `json:"kind"`
+	Name  string `json:"name"`
 }
 
 type envelope struct {
@@ -142,4 +152,18 @@ func Any(annotations map[string]string) bool {
 		}
 	}
 	return false
+}
+
+// All returns the readable claims among the annotations of dependent, by key.
+func All(annotations map[string]string, dependent types.NamespacedName) map[string]Claim {
+	claims := map[string]Claim{}
+	for key, text := range annotations {
+		if !strings.HasPrefix(key, Prefix) {
+			continue
+		}
+		if c, err := Decode(key, text, dependent); err == nil {
+			claims[key] = c
+		}
+	}
+	return claims
 }

@@ -18,24 +18,6 @@ import (
 	"github.com/rbackit/rbackit/internal/subject"
 )
 
-// Action converts to ensure.Action.
-type Action string
-
-// What can happen to a field or an entry.
-const (
-	Added   Action = "added"
-	Updated Action = "updated"
-	Removed Action = "removed"
-)
-
-// Change is one difference. It never holds the value of a label, an annotation or data.
-type Change struct {
-	Field, Key string
-	Action     Action
-	// Entry is zero where no record can list what changed.
-	Entry record.Entry
-}
-
 type changes []Change
 
 // Diff lists what turns before into after, in a stable order.
@@ -107,7 +89,7 @@ func (c *changes) metadata(before, after *Metadata) {
 		walkMap(before.Labels, after.Labels, equal, func(key string, _ Action) { note(key, Updated) })
 		walkMap(before.Annotations, after.Annotations, equal, note)
 		for _, key := range slices.Sorted(maps.Keys(actions)) {
-			*c = append(*c, Change{Field: own.field, Action: actions[key]})
+			*c = append(*c, Change{Field: own.field, Action: actions[key], annotation: key})
 		}
 	}
 }

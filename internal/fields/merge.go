@@ -9,7 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/rbackit/rbackit/internal/rules"
 	"github.com/rbackit/rbackit/internal/subject"
 	"github.com/rbackit/rbackit/merge"
 )
@@ -64,6 +66,10 @@ func sameRole(a, b *rbacv1.RoleRef) bool {
 
 func (f *Fields) mergeRole(desired *Fields, additive bool) (changed bool) {
 	if !sameAggregation(f.Aggregation, desired.Aggregation) {
+		// The aggregation controller leaves the old rules in place until some role matches, which may be never.
+		if desired.Aggregation != nil && !selectsAtLeast(desired.Aggregation, f.Aggregation) {
+			f.Rules = nil
+		}
 		f.Aggregation, changed = desired.Aggregation, true
 	}
 	switch {
@@ -74,6 +80,21 @@ func (f *Fields) mergeRole(desired *Fields, additive bool) (changed bool) {
 		f.Rules, changed = desired.Rules, true
 	}
 	return changed
+}
+
+// selectsAtLeast reports whether next has every selector of former, so that the rules which former brought are still wanted.
+func selectsAtLeast(next, former *rbacv1.AggregationRule) bool {
+	return former != nil && !slices.ContainsFunc(former.ClusterRoleSelectors, func(selector metav1.LabelSelector) bool {
+		return !slices.ContainsFunc(next.ClusterRoleSelectors, func(other metav1.LabelSelector) bool { return deepEqual(selector, other) })
+	})
+}
+
+// GainsRules reports whether a role may grant more with the fields after than with before.
+func GainsRules(before, after *Fields) bool {
+	if after.Aggregation != nil {
+		return !sameAggregation(before.Aggregation, after.Aggregation)
+	}
+	return !rules.Covers(before.Rules, after.Rules)
 }
 
 func sameAggregation(a, b *rbacv1.AggregationRule) bool {

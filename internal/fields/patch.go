@@ -21,12 +21,21 @@ type operation struct {
 	Value json.RawMessage `json:"value,omitempty"`
 }
 
-type patch []operation
+type patch struct {
+	operations []operation
+	// cached says that the fields before are a cache's copy, from which a transform may have trimmed entries.
+	cached bool
+	// unsafe says that the patch could wipe such entries.
+	unsafe bool
+}
 
 // Patch returns the JSON patch that turns before into after, or nil if they are alike. Its size follows the change, not
 // the object. The server applies it to the given resourceVersion only: to another it answers 409, or 422 if a path is gone.
-func Patch(before, after *Fields, version string) []byte {
-	p := patch{{"replace", "/metadata/resourceVersion", encode(version)}}
+//
+// If before is from a cache, the patch tests that a field which it adds is really absent. Where no test can protect what
+// the cache may have trimmed, needsLive is true, and the patch must not be sent.
+func Patch(before, after *Fields, version string, cached bool) (text []byte, needsLive bool) {
+	p := patch{cached: cached, operations: []operation{{"replace", "/metadata/resourceVersion", encode(version)}}}
 	patchMap(&p, "/metadata/labels", before.Labels, after.Labels, equal)
 	patchMap(&p, "/metadata/annotations", before.Annotations, after.Annotations, equal)
 	patchList(&p, "/metadata/ownerReferences", before.OwnerReferences, after.OwnerReferences, deepEqual)
@@ -41,21 +50,28 @@ func Patch(before, after *Fields, version string) []byte {
 	patchMap(&p, "/binaryData", before.Binary, after.Binary, bytes.Equal)
 	patchMap(&p, "/data", before.SecretData, after.SecretData, bytes.Equal)
 	patchValue(&p, "/immutable", before.Immutable, after.Immutable)
-	if len(p) == 1 {
-		return nil
+	if len(p.operations) == 1 {
+		return nil, false
 	}
-	return encode(p)
+	return encode(p.operations), p.cached && p.unsafe
 }
 
 func (p *patch) add(path string, value json.RawMessage) {
-	*p = append(*p, operation{"add", path, value})
+	p.operations = append(p.operations, operation{"add", path, value})
 }
 
-func (p *patch) remove(path string) { *p = append(*p, operation{Op: "remove", Path: path}) }
+func (p *patch) remove(path string) {
+	p.operations = append(p.operations, operation{Op: "remove", Path: path})
+}
 
-// expectAbsent guards the adding of a whole field. A cache's transform may have hidden what is there.
-func (p *patch) expectAbsent(path string) {
-	*p = append(*p, operation{"test", path, json.RawMessage("null")})
+// expectEmpty guards the adding of a whole field. One that is empty but not nil may be stored as absent, null or empty,
+// and a test can ask for only one of these.
+func (p *patch) expectEmpty(path string, isNil bool) {
+	if !isNil {
+		p.unsafe = true
+	} else if p.cached {
+		p.operations = append(p.operations, operation{"test", path, json.RawMessage("null")})
+	}
 }
 
 func (p *patch) subjects(before, after []rbacv1.Subject) {
@@ -93,14 +109,15 @@ func patchMap[V string | []byte](p *patch, path string, before, after map[string
 			steps.add(pointer, encode(value))
 		}
 	})
-	if len(steps) > 0 && len(before) == 0 {
-		p.expectAbsent(path)
+	if len(steps.operations) > 0 && len(before) == 0 {
+		p.expectEmpty(path, before == nil)
 		p.add(path, json.RawMessage("{}"))
 	}
-	if len(steps) > mostSteps {
+	if len(steps.operations) > mostSteps {
+		p.unsafe = true
 		p.add(path, encode(after))
 	} else {
-		*p = append(*p, steps...)
+		p.operations = append(p.operations, steps.operations...)
 	}
 }
 
@@ -110,7 +127,7 @@ func patchList[T any](p *patch, path string, before, after []T, same func(a, b T
 	case len(after) == 0:
 		p.remove(path)
 	case len(before) == 0:
-		p.expectAbsent(path)
+		p.expectEmpty(path, before == nil)
 		fallthrough
 	default:
 		p.add(path, encode(after))
@@ -127,7 +144,12 @@ func patchValue[T any](p *patch, path string, before, after *T) {
 	}
 }
 
+// encode leaves <, > and & as they are. Escaped, they take six bytes each, and a ConfigMap of XML would exceed the
+// server's limit on a request.
 func encode[T any](value T) []byte {
-	text, _ := json.Marshal(value) // API types always marshal
-	return text
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // API types always marshal
+	return bytes.TrimSpace(text.Bytes())
 }

@@ -30,19 +30,23 @@ func TestApplyingThePatchFromAToBGivesB(t *testing.T) {
 					g.most = 4000 // enough for a field to be sent whole
 				}
 				a, b := g.object(k), g.object(k)
-				got := applyPatch(t, k, a, b)
+				got := applyPatch(t, k, a, b, seed%2 == 1)
 				require.True(t, equality.Semantic.DeepEqual(b, got), "seed %d:\nwant %+v\n got %+v", seed, b, got)
 
 				same := k.Read(a)
-				assert.Nil(t, fields.Patch(&same, &same, "1"), "seed %d", seed)
+				text, _ := fields.Patch(&same, &same, "1", true)
+				assert.Nil(t, text, "seed %d", seed)
 			}
 		})
 	}
 }
 
-func applyPatch(t *testing.T, k *kinds.Kind, a, b client.Object) client.Object {
+func applyPatch(t *testing.T, k *kinds.Kind, a, b client.Object, cached bool) client.Object {
 	from, to := k.Read(a), k.Read(b)
-	text := fields.Patch(&from, &to, a.GetResourceVersion())
+	text, needsLive := fields.Patch(&from, &to, a.GetResourceVersion(), cached)
+	if needsLive {
+		text, _ = fields.Patch(&from, &to, a.GetResourceVersion(), false)
+	}
 	if text == nil {
 		return a
 	}
@@ -95,7 +99,7 @@ func (g generator) flag() *bool { return oneOf(g, nil, ptr.To(false), ptr.To(tru
 func oneOf[T any](g generator, choices ...T) T { return choices[g.random.IntN(len(choices))] }
 
 func listOf[T any](g generator, item func() T) []T {
-	var list []T
+	list := oneOf(g, nil, []T{})
 	for range g.random.IntN(g.most) {
 		list = append(list, item())
 	}

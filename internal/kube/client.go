@@ -4,7 +4,9 @@ package kube
 
 import (
 	"slices"
+	"sync/atomic"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -19,12 +21,17 @@ type Client struct {
 	// cachedGet is made once, since a variadic call through an interface allocates its arguments.
 	cachedGet []client.GetOption
 	indexes   indexes
+	// self is who the server takes this client for, once it has said so.
+	self atomic.Pointer[authenticationv1.UserInfo]
 }
 
 // New returns a Client that writes through c, with manager as the field manager.
 func New(c client.Client, manager string) *Client {
-	return &Client{client: c, manager: manager, cachedGet: []client.GetOption{client.UnsafeDisableDeepCopy}}
+	return &Client{client: c, manager: manager, cachedGet: []client.GetOption{newCachedGet()}}
 }
+
+// Manager returns the field manager of the Client's writes.
+func (c *Client) Manager() string { return c.manager }
 
 // Scheme returns the scheme of the wrapped client.
 func (c *Client) Scheme() *runtime.Scheme { return c.client.Scheme() }

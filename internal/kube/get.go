@@ -2,14 +2,32 @@ package kube
 
 import (
 	"context"
+	"errors"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/kinds"
 )
+
+// ErrNotCached says that the cache cannot answer, as for a namespace that it does not watch, so that the API server must.
+var ErrNotCached = errors.New("not cached")
+
+// isCacheMiss knows such an error by what it is not, since the cache gives it no type.
+func isCacheMiss(err error) bool { return errs.StatusOf(err).Code == 0 && !errs.IsTransient(err) }
+
+// LacksNamespaces reports whether the cache of kind k is limited to some namespaces. It must only be asked of a client
+// that reads k from a cache, where it costs no request.
+func (c *Client) LacksNamespaces(ctx context.Context, k *kinds.Kind) bool {
+	if !k.Namespaced {
+		return false
+	}
+	_, err := c.GetCached(ctx, k, client.ObjectKey{Namespace: "no.such.namespace", Name: "probe"})
+	return errors.Is(err, ErrNotCached)
+}
 
 // GetCached reads through the client, and so from its cache if it has one. It returns nil if there is no such object.
 // The result may share memory with the cache.
@@ -21,6 +39,8 @@ func (c *Client) GetCached(ctx context.Context, k *kinds.Kind, key client.Object
 		return obj, nil
 	case apierrors.IsNotFound(err):
 		return nil, nil
+	case isCacheMiss(err):
+		return nil, ErrNotCached
 	case errs.StatusOf(err).Code != 0 && !apierrors.IsTimeout(err):
 		return nil, err // the client has no cache, and the server's answer says it all
 	}
@@ -34,6 +54,8 @@ func (c *Client) GetLive(ctx context.Context, reads *Reads, k *kinds.Kind, key c
 	case err == nil:
 		return obj, nil
 	case apierrors.IsNotFound(err) && !k.IsStray404(err):
+		return nil, nil
+	case meta.IsNoMatchError(err) && k.Form != kinds.BuiltIn: // its CRD is absent
 		return nil, nil
 	}
 	return nil, err

@@ -3,7 +3,6 @@ package kube
 import (
 	"context"
 	"errors"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -13,38 +12,75 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/kinds"
+	"github.com/rbackit/rbackit/internal/object"
 )
 
 const pageSize = 500
 
-// ListCached returns the matching objects in all namespaces. They may share memory with the cache.
-func (c *Client) ListCached(ctx context.Context, k *kinds.Kind, match client.ListOption) ([]client.Object, error) {
+// ListCached returns the matching objects in all namespaces. They may share memory with the cache. fromInformer is true
+// if the answer certainly came from one.
+func (c *Client) ListCached(ctx context.Context, k *kinds.Kind, match client.ListOption) (objects []client.Object, fromInformer bool, err error) {
 	list := c.newList(k, k.Form)
-	if err := c.client.List(ctx, list, match, client.UnsafeDisableDeepCopy); err != nil {
-		return nil, ignoreNotServed(k, err)
+	if err := c.client.List(ctx, list, match, client.UnsafeDisableDeepCopy, skipReadYourWrites{}); err != nil {
+		if ignoreNotServed(k, err) != nil && isCacheMiss(err) {
+			return nil, false, ErrNotCached
+		}
+		return nil, false, ignoreNotServed(k, err)
 	}
-	return appendItems(nil, list, nil)
+	err = eachItem(list, func(obj client.Object) error {
+		objects = append(objects, obj)
+		return nil
+	})
+	return objects, list.GetContinue() == "continue-not-supported", err
 }
 
-// ListLive returns the matching objects in all namespaces, from the API server.
-func (c *Client) ListLive(ctx context.Context, reads *Reads, k *kinds.Kind, match client.ListOption) (objects []client.Object, err error) {
-	reader, form := reads.Live, k.Form
-	var convert func(*unstructured.Unstructured) (client.Object, error)
+// ListLive calls visit with each matching object in all namespaces, from the API server, and holds one page at a time.
+//
+// With a live reader it fetches metadata only; see IsWhole. Without one it cannot: the client would answer that from
+// its cache.
+func (c *Client) ListLive(ctx context.Context, reads *Reads, k *kinds.Kind, match client.ListOption, visit func(client.Object)) error {
+	for next := ""; ; {
+		page, err := c.listPage(ctx, reads, k, match, client.Limit(pageSize), client.Continue(next))
+		if err != nil {
+			return ignoreNotServed(k, err)
+		}
+		err = eachItem(page, func(obj client.Object) (err error) {
+			if u, ok := obj.(*unstructured.Unstructured); ok {
+				obj, err = k.FromUnstructured(u)
+			} else {
+				obj = object.Copy(obj) // an item would keep its whole page alive
+			}
+			if err == nil {
+				visit(obj)
+			}
+			return err
+		})
+		next = page.GetContinue()
+		if err != nil || next == "" {
+			return err
+		}
+	}
+}
+
+// IsWhole reports whether a listed object is in the form of its kind, rather than its metadata alone.
+func IsWhole(k *kinds.Kind, listed client.Object) bool {
+	_, partial := listed.(*metav1.PartialObjectMetadata)
+	return listed != nil && (!partial || k.Form == kinds.MetadataOnly)
+}
+
+// CheckList returns the error that ListLive would start with.
+func (c *Client) CheckList(ctx context.Context, reads *Reads, k *kinds.Kind) error {
+	_, err := c.listPage(ctx, reads, k, client.Limit(1))
+	return ignoreNotServed(k, err)
+}
+
+func (c *Client) listPage(ctx context.Context, reads *Reads, k *kinds.Kind, opts ...client.ListOption) (client.ObjectList, error) {
+	reader, form := reads.Live, kinds.MetadataOnly
 	if reader == nil {
-		reader, form, convert = c.client, kinds.Unstructured, k.FromUnstructured
+		reader, form = c.client, kinds.Unstructured
 	}
-	first := []client.ListOption{match, skipReadYourWrites{}, client.Limit(pageSize)}
-	for opts := first; ; {
-		page := c.newList(k, form)
-		if err := reader.List(ctx, page, opts...); err != nil {
-			return nil, ignoreNotServed(k, err)
-		}
-		objects, err = appendItems(objects, page, convert)
-		if err != nil || page.GetContinue() == "" {
-			return objects, err
-		}
-		opts = append(slices.Clip(first), client.Continue(page.GetContinue()))
-	}
+	page := c.newList(k, form)
+	return page, reader.List(ctx, page, append(opts, skipReadYourWrites{})...)
 }
 
 // ignoreNotServed drops the error of listing a kind whose CRD is absent: there is no such object.
@@ -55,19 +91,14 @@ func ignoreNotServed(k *kinds.Kind, err error) error {
 	return err
 }
 
-func appendItems(objects []client.Object, list client.ObjectList, convert func(*unstructured.Unstructured) (client.Object, error)) ([]client.Object, error) {
-	err := meta.EachListItem(list, func(item runtime.Object) (err error) {
+func eachItem(list client.ObjectList, visit func(client.Object) error) error {
+	return meta.EachListItem(list, func(item runtime.Object) error {
 		obj, ok := item.(client.Object)
 		if !ok {
 			return errors.New("the list holds something that is no object")
 		}
-		if convert != nil {
-			obj, err = convert(obj.(*unstructured.Unstructured))
-		}
-		objects = append(objects, obj)
-		return err
+		return visit(obj)
 	})
-	return objects, err
 }
 
 func (c *Client) newList(k *kinds.Kind, form kinds.Form) client.ObjectList {

@@ -4,10 +4,12 @@ import (
 	"context"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/object"
@@ -16,7 +18,7 @@ import (
 // WriteOptions is what differs between writes.
 type WriteOptions struct {
 	DryRun bool
-	// Uncached says that no informer may be started for the kind.
+	// Uncached says that the cache will not see the write, or that no informer may be started for the kind.
 	Uncached bool
 }
 
@@ -24,7 +26,11 @@ type WriteOptions struct {
 // replace are kept out of the error too.
 func (c *Client) Create(ctx context.Context, obj client.Object, opts WriteOptions, replaces ...client.Object) (client.Object, error) {
 	reply := object.Copy(obj)
-	if err := c.client.Create(ctx, reply, c.writeOption(opts)); err != nil {
+	err := c.client.Create(ctx, reply, c.writeOption(opts))
+	if meta.IsNoMatchError(err) {
+		return nil, errs.Errorf(errs.ErrMissing, "the cluster does not serve its kind (%w): install the CRD", err)
+	}
+	if err != nil {
 		return nil, redact(err, append(replaces, obj)...)
 	}
 	return reply, nil
@@ -35,16 +41,18 @@ type Patch struct {
 	kind          *kinds.Kind
 	before, after client.Object
 	body          client.Patch
+	// NeedsLive says that the patch was made from a cache's copy, and could wipe what that copy lacks.
+	NeedsLive bool
 }
 
-// JSONPatch returns the patch of the managed fields, or nil if they are alike.
-func JSONPatch(k *kinds.Kind, before, after client.Object) *Patch {
+// JSONPatch returns the patch of the managed fields, or nil if they are alike. cached says that before is a cache's copy.
+func JSONPatch(k *kinds.Kind, before, after client.Object, cached bool) *Patch {
 	from, to := k.Read(before), k.Read(after)
-	text := fields.Patch(&from, &to, before.GetResourceVersion())
+	text, needsLive := fields.Patch(&from, &to, before.GetResourceVersion(), cached)
 	if text == nil {
 		return nil
 	}
-	return &Patch{kind: k, before: before, after: after, body: client.RawPatch(types.JSONPatchType, text)}
+	return &Patch{kind: k, before: before, after: after, body: client.RawPatch(types.JSONPatchType, text), NeedsLive: needsLive}
 }
 
 // MergePatch returns the patch of all fields, or nil if they are alike.

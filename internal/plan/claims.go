@@ -1,9 +1,11 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -15,7 +17,11 @@ import (
 
 // trustsHolder reports whether a claim of the caller's owner on dependent would count.
 func (t *Target) trustsHolder(dependent client.Object) bool {
-	return t.Trust == nil || t.Trust(t.Holder.Owner, object.Copy(dependent))
+	return t.Trust == nil || t.trusts(t.Holder.Owner, object.Copy(dependent))
+}
+
+func (t *Target) trusts(owner ownership.Ref, dependent client.Object) bool {
+	return runUserFunction(func() bool { return t.Trust(owner, dependent) })
 }
 
 func (t *Target) distrusted() error {
@@ -62,7 +68,7 @@ func (t *Target) existingClaims(live client.Object) (claims existingClaims) {
 			claims.ownUnreadable = err
 		case err != nil:
 			claims.unreadable = max(claims.unreadable, key)
-		case t.Trust != nil && !t.Trust(ownership.Ref(found.Owner), dependent):
+		case t.Trust != nil && !t.trusts(ownership.Ref(found.Owner), dependent):
 			claims.distrusted.Insert(id)
 		case own:
 			claims.own = &found
@@ -114,4 +120,32 @@ func (c *existingClaims) anyOtherClaim() string {
 
 func describeClaim(c *claim.Claim) string {
 	return ownership.Ref(c.Owner).String() + " (manager " + object.Quote(c.Manager) + ")"
+}
+
+// HasClaim reports whether obj has the annotation and both labels of the caller's claim.
+func (t *Target) HasClaim(obj client.Object) bool {
+	if t.Holder == nil {
+		return false
+	}
+	key, all := t.Holder.ClaimKey, obj.GetLabels()
+	return obj.GetAnnotations()[key] != "" && all[key] != "" && all[claim.OwnedLabel] != ""
+}
+
+// Rivals names the other claims on obj and, of its other field managers, the one that wrote last.
+func (t *Target) Rivals(obj client.Object, manager string) (rivals []string) {
+	var last *metav1.ManagedFieldsEntry
+	for _, entry := range obj.GetManagedFields() {
+		if entry.Manager != manager && entry.Subresource == "" && (last == nil || !entry.Time.Before(last.Time)) {
+			last = &entry
+		}
+	}
+	if last != nil {
+		rivals = append(rivals, "the field manager "+object.Quote(last.Manager))
+	}
+	untrusting := Target{Key: t.Key, Holder: t.Holder}
+	claims := untrusting.existingClaims(obj)
+	if other := cmp.Or(claims.exclusive, claims.shared, claims.contributor); other != nil {
+		rivals = append(rivals, describeClaim(other))
+	}
+	return rivals
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,7 +13,6 @@ import (
 	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/object"
-	"github.com/rbackit/rbackit/merge"
 )
 
 // Ensure creates an object, or merges the desired one into it.
@@ -25,9 +25,17 @@ type Ensure struct {
 	AdditiveRules, Recreate, UpdateOnly bool
 	// MergeWith merges the body of a kind that is not one of the seven.
 	MergeWith MergeFunc
-	// BlockedBy, if set, is the answer to a binding that would be created or gain a subject.
-	BlockedBy *Decision
+	// Withheld is what must not be added, since something that it relies on has failed. It may be nil.
+	Withheld *Withheld
+	// StopAtNewRules makes the Request stop with ErrNewRules where an existing role would grant more.
+	StopAtNewRules bool
 }
+
+// ErrNewRules is the answer to StopAtNewRules.
+var ErrNewRules = errors.New("it would gain rules")
+
+// About implements Request.
+func (r *Ensure) About() *Target { return &r.Target }
 
 // Validate implements Request.
 func (r *Ensure) Validate() error {
@@ -57,25 +65,45 @@ func (r *Ensure) Plan(live client.Object) Decision {
 	if err := desired.CheckRules(); err != nil {
 		return Decision{Err: errs.Errorf(errs.ErrInvalid, "%w", err)}
 	}
-	if live == nil {
-		return r.planCreate(&desired)
+	if t.isOwner() && (r.Ownership.Foreign != Contribute || live == nil) {
+		return r.Ownership.refusal(errs.Errorf(errs.ErrInvalid, "it is its own owner, and would be deleted once it is not wanted: %w",
+			errs.Errorf(errs.ErrNotOwned, "leave it out, or use ensure.MetadataOnly")))
 	}
+	if r.Withheld != nil {
+		return r.planWithheld(live, &desired)
+	}
+	return r.plan(live, &desired)
+}
+
+func (r *Ensure) plan(live client.Object, desired *fields.Fields) (d Decision) {
+	if live == nil {
+		d = r.planCreate(desired)
+	} else {
+		d = r.planMerge(live, desired)
+	}
+	d.Opaque = r.MergeWith != nil
+	d.MayBackOff = !d.Opaque && d.Err == nil
+	return d
+}
+
+func (r *Ensure) planMerge(live client.Object, desired *fields.Fields) Decision {
+	t := &r.Target
 	c, err := t.checkOwnership(live, r.Ownership)
 	if err != nil {
 		return r.Ownership.refusal(err)
 	}
 	if live.GetDeletionTimestamp() != nil {
-		return r.pruning(live, c).despite(terminating(live), &desired)
+		return r.pruning(live, c).despite(terminating(live), desired)
 	}
 
 	after := t.Kind.Read(live)
-	changed, err := r.merge(live, &after, &desired, c)
+	changed, err := r.merge(live, &after, desired, c)
 	if err != nil {
 		return Decision{Err: err}
 	}
 	var d Decision
 	if changed {
-		d = r.planUpdate(live, &after, &desired, c)
+		d = r.planUpdate(live, &after, desired, c)
 	}
 	if r.MergeWith != nil && d.Err == nil {
 		return r.planMergeWith(live, d, c)
@@ -97,9 +125,10 @@ func (r *Ensure) desiredFields() fields.Fields {
 	return desired
 }
 
-// desiredCopy returns a deep copy of the desired object, without what only the server may set.
+// desiredCopy returns a deep copy of the desired object, without what only the server or rbackit may set.
 func (r *Ensure) desiredCopy() client.Object {
 	obj := object.Copy(r.Target.Kind.With(r.Desired, r.desiredFields()))
+	hideReserved(obj)
 	obj.SetNamespace(r.Target.Key.Namespace)
 	obj.SetGenerateName("")
 	obj.SetUID("")
@@ -127,8 +156,13 @@ func (r *Ensure) merge(live client.Object, f, desired *fields.Fields, c desiredC
 		}
 	}
 	changed = r.pruning(live, c).afterMerge(f, desired) || changed
-	changed = t.setClaim(f, c) || changed
-	return t.setReferences(f, c.mode, r.Ownership.Anchor) || changed, nil
+	if c.mode == claim.Contributor && changed {
+		if err := t.checkHoldersEntries(live, f); err != nil {
+			return false, err
+		}
+	}
+	changed = t.setReferences(f, c, r.Ownership.Anchor) || changed
+	return t.setClaim(f, c, changed) || changed, nil
 }
 
 // planCreate merges into a blank object, so that what is created is what a later call will find unchanged.
@@ -137,8 +171,8 @@ func (r *Ensure) planCreate(desired *fields.Fields) Decision {
 	if r.UpdateOnly {
 		return missing()
 	}
-	if r.BlockedBy != nil {
-		return *r.BlockedBy
+	if t.OwnerFinalized {
+		return Decision{Err: t.ownerFinalized()}
 	}
 	blank := t.Kind.Blank(t.Key)
 	if t.Kind.Form != kinds.BuiltIn {
@@ -149,7 +183,7 @@ func (r *Ensure) planCreate(desired *fields.Fields) Decision {
 	f.OwnerReferences, f.Finalizers, f.SecretType = desired.OwnerReferences, desired.Finalizers, desired.SecretType
 	var c desiredClaim
 	if t.Holder != nil {
-		c = t.desiredClaim(r.Ownership.mode(), t.Holder.Scope)
+		c = t.nextClaim(nil, r.Ownership.mode(), r.Ownership)
 	}
 	if _, err := r.merge(blank, &f, desired, c); err != nil {
 		return Decision{Err: err}
@@ -168,14 +202,11 @@ func (r *Ensure) planCreate(desired *fields.Fields) Decision {
 func (r *Ensure) planUpdate(live client.Object, after, desired *fields.Fields, c desiredClaim) Decision {
 	t := &r.Target
 	before := t.Kind.Read(live)
-	immutable := fields.ImmutableDiff(&before, after)
-	if r.BlockedBy != nil {
-		if _, gains := merge.Subjects(before.Subjects, desired.Subjects, t.Key.Namespace); gains || immutable != "" {
-			return r.pruning(live, c).despite(*r.BlockedBy, desired)
-		}
-	}
-	if immutable != "" {
+	if immutable := fields.ImmutableDiff(&before, after); immutable != "" {
 		return r.planRecreate(live, desired, c, immutable)
+	}
+	if r.StopAtNewRules && fields.GainsRules(&before, after) {
+		return Decision{Err: ErrNewRules}
 	}
 	if err := checkSize(after); err != nil {
 		return Decision{Err: err}
@@ -188,6 +219,9 @@ func (r *Ensure) planRecreate(live client.Object, desired *fields.Fields, c desi
 	t := &r.Target
 	if !r.Recreate || c.mode == claim.Contributor {
 		return Decision{Err: errs.Errorf(errs.ErrImmutable, "%s: delete the %s or use ensure.Recreate", immutable, t.Kind.GVK.Kind)}
+	}
+	if t.OwnerFinalized {
+		return Decision{Err: t.ownerFinalized()}
 	}
 	if finalizers := live.GetFinalizers(); len(finalizers) > 0 {
 		return Decision{Err: errs.Errorf(errs.ErrImmutable, "%s, and its finalizers %q keep it from being recreated: have them removed", immutable, finalizers)}

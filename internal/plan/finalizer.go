@@ -8,17 +8,19 @@ import (
 
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/fields"
-	"github.com/rbackit/rbackit/internal/kinds"
 )
 
 // Finalizer adds a finalizer to an owner, or removes it.
 type Finalizer struct {
-	Kind *kinds.Kind
+	Target Target
 	// UID, if set, tells the owner from a later one of the same name.
 	UID    types.UID
 	Name   string
 	Remove bool
 }
+
+// About implements Request.
+func (r *Finalizer) About() *Target { return &r.Target }
 
 // Validate implements Request.
 func (*Finalizer) Validate() error { return nil }
@@ -35,7 +37,7 @@ func (r *Finalizer) Plan(live client.Object) Decision {
 		}
 		return Decision{Err: errs.Errorf(errs.ErrMissing, "it no longer exists: read the owner again, or use ensure.WithoutFinalizer")}
 	}
-	f := r.Kind.Read(live)
+	f := r.Target.Kind.Read(live)
 	present := slices.Contains(f.Finalizers, r.Name)
 	switch {
 	case r.Remove && present:
@@ -49,5 +51,5 @@ func (r *Finalizer) Plan(live client.Object) Decision {
 	default:
 		f.Finalizers = append(slices.Clip(f.Finalizers), r.Name)
 	}
-	return Decision{Op: Write, Next: r.Kind.With(live, f)}
+	return r.Target.write(live, &f, true)
 }

@@ -6,12 +6,14 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/object"
+	"github.com/rbackit/rbackit/merge"
 )
 
 // MergeFunc is a user's function that brings live to what desired wants. It may change both.
@@ -31,19 +33,27 @@ func (r *Ensure) planMergeWith(live client.Object, d Decision, c desiredClaim) D
 	case c.mode == claim.Contributor:
 		return Decision{Err: cannotContribute(changed[0])}
 	}
+	if f := r.Target.Kind.Read(merged); r.Target.setClaim(&f, c, true) {
+		merged = r.Target.Kind.With(merged, f)
+	}
 	return Decision{Op: Write, Next: merged, Custom: changed}
 }
 
 // runMergeWith runs the user's function on a copy of live. It returns that, and the top-level fields that differ.
 func (r *Ensure) runMergeWith(live client.Object) (merged client.Object, changed []string, err error) {
 	merged = object.Copy(live)
-	if err := r.MergeWith(merged, r.desiredCopy()); err != nil {
+	hideReserved(merged)
+	desired := r.desiredCopy()
+	if err := runUserFunction(func() error { return r.MergeWith(merged, desired) }); err != nil {
 		return nil, nil, errs.Errorf(nil, "the function given to ensure.MergeWith failed: %w", err)
 	}
 	if client.ObjectKeyFromObject(merged) != r.Target.Key || merged.GetUID() != live.GetUID() || merged.GetResourceVersion() != live.GetResourceVersion() {
 		return nil, nil, errs.Errorf(errs.ErrInvalid, "the function given to ensure.MergeWith changed the name, UID or resourceVersion: copy single fields into live")
 	}
-	// Assigning desired's labels or annotations is a common way to write such a function, and must not cost the claims.
+	// Assigning desired's labels, annotations or ownerReferences is a common way to write such a function, and must not
+	// cost the claims. The copy parts the result from any memory of the user's that the function has put into it.
+	merged = object.Copy(merged)
+	merged.SetOwnerReferences(r.keepReferences(merged.GetOwnerReferences(), live))
 	merged.SetLabels(keepReserved(merged.GetLabels(), live.GetLabels()))
 	merged.SetAnnotations(keepReserved(merged.GetAnnotations(), live.GetAnnotations()))
 	if equality.Semantic.DeepEqual(live, merged) {
@@ -58,15 +68,37 @@ func (r *Ensure) runMergeWith(live client.Object) (merged client.Object, changed
 	return merged, slices.Sorted(maps.Keys(top)), err
 }
 
-// keepReserved returns edited with rbackit's own keys as they are in original.
+// hideReserved takes rbackit's keys off obj, so that a user's function cannot copy them, say into a selector.
+func hideReserved(obj client.Object) {
+	if visible, changed := fields.WithoutKeys(obj.GetLabels(), fields.Reserved); changed {
+		obj.SetLabels(visible)
+	}
+	if visible, changed := fields.WithoutKeys(obj.GetAnnotations(), fields.Reserved); changed {
+		obj.SetAnnotations(visible)
+	}
+}
+
+// keepReserved returns edited with rbackit's own keys as they are in original. It writes into neither.
 func keepReserved(edited, original map[string]string) map[string]string {
-	maps.DeleteFunc(edited, func(key, _ string) bool { return fields.Reserved(key) })
-	for key, value := range original {
-		if fields.Reserved(key) {
-			if edited == nil {
-				edited = map[string]string{}
-			}
-			edited[key] = value
+	edited, _ = fields.WithoutKeys(edited, fields.Reserved)
+	reserved, _ := fields.WithoutKeys(original, func(key string) bool { return !fields.Reserved(key) })
+	edited, _ = merge.Labels(edited, reserved)
+	return edited
+}
+
+// keepReferences returns edited with the ownerReferences that go with claims as they are on live.
+func (r *Ensure) keepReferences(edited []metav1.OwnerReference, live client.Object) []metav1.OwnerReference {
+	original := live.GetOwnerReferences()
+	if equality.Semantic.DeepEqual(edited, original) {
+		return original
+	}
+	claims := slices.Collect(maps.Values(claim.All(live.GetAnnotations(), r.Target.Key)))
+	for i, ref := range original {
+		to := anchorOf(ref)
+		isAnchor := r.Ownership.Anchor != nil && anchorOf(*r.Ownership.Anchor) == to
+		if isAnchor || slices.ContainsFunc(claims, func(c claim.Claim) bool { return needsReference(c, to) }) {
+			edited = slices.DeleteFunc(edited, func(other metav1.OwnerReference) bool { return anchorOf(other) == to })
+			edited = slices.Insert(edited, min(i, len(edited)), ref)
 		}
 	}
 	return edited

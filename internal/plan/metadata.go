@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"cmp"
+
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/claim"
@@ -15,6 +17,9 @@ type Metadata struct {
 	Ownership Ownership
 	Prune     Prune
 }
+
+// About implements Request.
+func (r *Metadata) About() *Target { return &r.Target }
 
 // Validate implements Request.
 func (r *Metadata) Validate() error {
@@ -53,14 +58,17 @@ func (r *Metadata) Plan(live client.Object) Decision {
 		}
 	}
 	changed = prune.afterMerge(&f, &desired) || changed
-	changed = t.setClaim(&f, c) || changed
+	changed = t.setClaim(&f, c, changed) || changed
 	if !changed {
 		return Decision{}
 	}
-	if err := checkSize(&f); err != nil {
+	if c.mode == claim.Contributor {
+		err = t.checkHoldersEntries(live, &f)
+	}
+	if err := cmp.Or(err, checkSize(&f)); err != nil {
 		return Decision{Err: err}
 	}
-	return t.write(live, &f, true)
+	return Decision{Op: Write, Next: t.Kind.With(live, f), MayBackOff: true}
 }
 
 func (r *Metadata) desiredFields() fields.Fields {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"errors"
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,7 +28,9 @@ func (o Ownership) mode() claim.Mode {
 }
 
 // refusal is the Decision for an object that the owner cannot have.
-func (o Ownership) refusal(err error) Decision { return Decision{Err: err, Skip: o.Foreign == Skip} }
+func (o Ownership) refusal(err error) Decision {
+	return Decision{Err: err, Skip: o.Foreign == Skip && errors.Is(err, errs.ErrNotOwned)}
+}
 
 // checkOwnership decides whether the caller may write the whole of an existing object, and under which claim.
 func (t *Target) checkOwnership(live client.Object, o Ownership) (desiredClaim, error) {
@@ -35,9 +38,8 @@ func (t *Target) checkOwnership(live client.Object, o Ownership) (desiredClaim, 
 	if claims == nil {
 		return current, err
 	}
-	scope := t.Holder.Scope
-	if claims.own != nil {
-		scope = t.scopeOver(claims.own)
+	if t.isOwner() { // Ensure lets only a contribution get here
+		return t.nextClaim(claims.own, claim.Contributor, o), nil
 	}
 	wanted := wantsExclusive
 	if o.Shared {
@@ -46,9 +48,9 @@ func (t *Target) checkOwnership(live client.Object, o Ownership) (desiredClaim, 
 	other, description := t.rivalOn(live, claims)
 	switch decideOwnership(t.standingOn(live, claims), other, wanted, o.Foreign) {
 	case hold:
-		return t.desiredClaim(o.mode(), scope), nil
+		return t.nextClaim(claims.own, o.mode(), o), nil
 	case contribute:
-		return t.desiredClaim(claim.Contributor, scope), nil
+		return t.nextClaim(claims.own, claim.Contributor, o), nil
 	}
 	if other == nobody {
 		return desiredClaim{}, errs.Errorf(errs.ErrNotOwned,
@@ -58,6 +60,23 @@ func (t *Target) checkOwnership(live client.Object, o Ownership) (desiredClaim, 
 		"%s, so %s cannot have it: use another name, or ensure.Shared for every owner", description, t.Holder.Owner)
 }
 
+// nextClaim returns the claim that takes the place of own, which may be nil.
+func (t *Target) nextClaim(own *claim.Claim, mode claim.Mode, o Ownership) desiredClaim {
+	anchor := t.anchorFor(mode, o)
+	if own == nil {
+		return t.desiredClaim(mode, t.Holder.Scope, anchor)
+	}
+	// A single call on a member of a Set leaves the anchor to that Set, as it does the scope.
+	if o.Anchor == nil && own.Scope != t.Holder.Scope && !t.Holder.InSet() && mode == own.Mode {
+		anchor = own.Anchor
+	}
+	next := t.desiredClaim(mode, t.scopeOver(own), anchor)
+	if former := t.anchorOfClaim(own, o); former != anchor {
+		next.formerAnchor = former
+	}
+	return next
+}
+
 // checkMetadataOwnership is checkOwnership for labels and annotations alone, which anybody may contribute.
 func (t *Target) checkMetadataOwnership(live client.Object, o Ownership) (desiredClaim, error) {
 	current, claims, err := t.readClaims(live, o)
@@ -65,9 +84,9 @@ func (t *Target) checkMetadataOwnership(live client.Object, o Ownership) (desire
 	case claims == nil:
 		return current, err
 	case claims.own != nil:
-		return t.desiredClaim(claims.own.Mode, claims.own.Scope), nil
+		return t.desiredClaim(claims.own.Mode, claims.own.Scope, t.anchorOfClaim(claims.own, o)), nil
 	}
-	return t.desiredClaim(claim.Contributor, t.Holder.Scope), nil
+	return t.desiredClaim(claim.Contributor, t.Holder.Scope, claim.Anchor{}), nil
 }
 
 // readClaims returns the claims on live if there is a decision to make. There is none without an owner, if the wanted
@@ -81,10 +100,17 @@ func (t *Target) readClaims(live client.Object, o Ownership) (desiredClaim, *exi
 		return desiredClaim{}, nil, t.distrusted()
 	}
 	// Comparing text is enough in the usual case, and spares each of hundreds of sharers from parsing all their claims.
-	if wanted := t.desiredClaim(o.mode(), h.Scope); live.GetAnnotations()[h.ClaimKey] == wanted.text {
+	wanted, stored := t.nextClaim(nil, o.mode(), o), live.GetAnnotations()[h.ClaimKey]
+	if (stored == wanted.text || stored == wanted.withoutAnchor) && !t.isOwner() {
 		return wanted, nil, nil
 	}
 	claims := t.existingClaims(live)
+	if claims.own == nil && t.OwnerFinalized {
+		return desiredClaim{}, nil, t.ownerFinalized()
+	}
+	if err := t.checkUID(claims.own); err != nil {
+		return desiredClaim{}, nil, err
+	}
 	if claims.ownUnreadable != nil {
 		return desiredClaim{}, nil, errs.Errorf(errs.ErrNotOwned,
 			"the claim %s cannot be read, as %v: upgrade the operator, or remove that annotation", h.ClaimKey, claims.ownUnreadable)

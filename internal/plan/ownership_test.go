@@ -30,7 +30,7 @@ func claimed(owner string, mode claim.Mode) mark {
 	return func(obj client.Object) {
 		t := targetOf(owner)
 		f := t.Kind.Read(obj)
-		t.setClaim(&f, t.desiredClaim(mode, "default"))
+		t.setClaim(&f, t.desiredClaim(mode, "default", claim.Anchor{}), true)
 		kinds.SetMetadata(obj, f.Metadata)
 	}
 }

@@ -4,6 +4,7 @@
 package plan
 
 import (
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
@@ -14,6 +15,8 @@ import (
 
 // Request is what a caller wants of one object.
 type Request interface {
+	// About returns the Request's Target.
+	About() *Target
 	// Plan decides what to do to live, which is nil if there is no such object.
 	Plan(live client.Object) Decision
 	// Validate refuses what the server would. It is the costly part of checking, and can be left out if Plan finds
@@ -44,19 +47,13 @@ type Decision struct {
 	Next client.Object
 	// Custom lists the top-level fields of Next that a MergeWith function changed.
 	Custom []string
-	// Err says why the request fails or, with Skip, stands back. With Write, the request removes something all the same.
+	// Opaque says that the Request has a MergeWith function, so that rbackit cannot tell what it wants to be stored.
+	Opaque bool
+	// MayBackOff says that the write can wait if another writer keeps undoing it.
+	MayBackOff bool
+	// Err says why the request fails or, with Skip, stands back. With an Op, it does a part of its work all the same.
 	Err  error
 	Skip bool
-}
-
-// Decide is request.Plan, with a panic turned into an error: a plan runs the user's functions.
-func Decide(request Request, live client.Object) (d Decision) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			d = Decision{Err: errs.Errorf(nil, "a function given to the call panicked, and nothing was written: %v", cause)}
-		}
-	}()
-	return request.Plan(live)
 }
 
 // Target is the object that a Request is about, and who asks.
@@ -69,6 +66,11 @@ type Target struct {
 	RecordKey string
 	// Trust says which claims count. Nil trusts all.
 	Trust ownership.Policy
+
+	// Predecessor is a UID that the owner is known to have had before; see OtherUID.
+	Predecessor types.UID
+	// OwnerFinalized says that the owner has had its clean-up, so that nothing may be claimed for it any more.
+	OwnerFinalized bool
 }
 
 // write is the Decision that gives live the fields f, if they changed.

@@ -1,14 +1,11 @@
 package plan
 
 import (
-	"strings"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/claim"
-	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/internal/record"
@@ -55,7 +52,9 @@ func isMetadata(entry record.Entry) bool {
 }
 
 // afterMerge prunes f, into which the desired fields have been merged, and records what the caller has added.
-func (p *pruning) afterMerge(f, desired *fields.Fields) (changed bool) { return p.apply(f, desired, true) }
+func (p *pruning) afterMerge(f, desired *fields.Fields) (changed bool) {
+	return p.apply(f, desired, true)
+}
 
 // despite is the Decision of a Request that cannot add anything, for the reason in refusal: it still removes what it should.
 func (p *pruning) despite(refusal Decision, desired *fields.Fields) Decision {
@@ -120,24 +119,4 @@ func (t *Target) revise(live client.Object, f *fields.Fields, revision record.Re
 
 func (t *Target) records(f *fields.Fields) record.Records {
 	return record.Records{Object: t.Key, Annotations: f.Annotations, Key: t.RecordKey}
-}
-
-// checkContribution refuses a merge that a release could not undo.
-func (t *Target) checkContribution(live client.Object, merged *fields.Fields) error {
-	before := t.Kind.Read(live)
-	if fields.ImmutableDiff(&before, merged) != "" {
-		return nil // ErrImmutable will say more
-	}
-	own := t.records(&before).Own()
-	for _, change := range fields.Diff(&before, merged) {
-		addsEntry := change.Entry != (record.Entry{}) && change.Action == fields.Added
-		if !addsEntry && !own.Has(change.Entry) {
-			return cannotContribute(strings.TrimSpace(change.Field + " " + object.Quote(change.Key)))
-		}
-	}
-	return nil
-}
-
-func cannotContribute(what string) error {
-	return errs.Errorf(errs.ErrNotOwned, "it is somebody else's, and a contribution cannot change its %s: want what is there, or adopt the object", what)
 }

@@ -1,14 +1,17 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/fields"
+	"github.com/rbackit/rbackit/internal/kinds"
 )
 
 // CanOwnIn reports whether an object in namespace may have an ownerReference to the owner. The garbage collector
@@ -32,19 +35,76 @@ func groupOf(ref metav1.OwnerReference) string {
 	return version.Group
 }
 
-// setReferences gives f the ownerReferences that go with a claim in the given mode.
-func (t *Target) setReferences(f *fields.Fields, mode claim.Mode, anchor *metav1.OwnerReference) (changed bool) {
-	if t.Holder == nil || mode == claim.Contributor {
+// refersDirectly reports whether a claim in this mode goes with an ownerReference to the owner.
+func (t *Target) refersDirectly(mode claim.Mode) bool {
+	return mode == claim.Exclusive && t.Holder.CanOwnIn(t.Key.Namespace)
+}
+
+// anchorFor returns the anchor that a claim in this mode needs, or none.
+func (t *Target) anchorFor(mode claim.Mode, o Ownership) claim.Anchor {
+	if o.Anchor == nil || mode == claim.Contributor || t.refersDirectly(mode) {
+		return claim.Anchor{}
+	}
+	return anchorOf(*o.Anchor)
+}
+
+// anchorOfClaim returns the anchor of a stored claim. One that names none may be from before claims did so, and is taken
+// to have been made with the caller's options.
+func (t *Target) anchorOfClaim(own *claim.Claim, o Ownership) claim.Anchor {
+	return cmp.Or(own.Anchor, t.anchorFor(own.Mode, o))
+}
+
+func anchorOf(ref metav1.OwnerReference) claim.Anchor {
+	return claim.Anchor{Group: groupOf(ref), Kind: ref.Kind, Name: ref.Name}
+}
+
+// setReferences gives f the ownerReferences that go with the claim c.
+func (t *Target) setReferences(f *fields.Fields, c desiredClaim, anchor *metav1.OwnerReference) (changed bool) {
+	if t.Holder == nil {
 		return false
 	}
-	if owner := &t.Holder.Owner; mode == claim.Exclusive && t.Holder.CanOwnIn(t.Key.Namespace) {
+	changed = t.dropAnchorReference(f, c.formerAnchor)
+	switch owner := &t.Holder.Owner; {
+	case c.mode == claim.Contributor:
+		return changed
+	case t.refersDirectly(c.mode):
 		// blockOwnerDeletion stays unset: it takes a further permission, and clean-up waits for no dependent.
 		version := schema.GroupVersion{Group: owner.Group, Version: t.Holder.Version}.String()
-		return setReference(f, metav1.OwnerReference{APIVersion: version, Kind: owner.Kind, Name: owner.Name, UID: owner.UID}, true)
+		return setReference(f, metav1.OwnerReference{APIVersion: version, Kind: owner.Kind, Name: owner.Name, UID: owner.UID}, true) || changed
 	}
 	// With a reference to one sharer, the garbage collector would delete the object when that one goes.
-	changed = t.dropOwnerReference(f)
+	changed = t.dropOwnerReference(f) || changed
 	return anchor != nil && setReference(f, *anchor, false) || changed
+}
+
+// dropAnchorReference removes the reference to an anchor that the caller no longer needs, unless another claim names it.
+// Left in place, it would get the object deleted under its other holders when the anchor is uninstalled.
+func (t *Target) dropAnchorReference(f *fields.Fields, anchor claim.Anchor) (changed bool) {
+	if anchor == (claim.Anchor{}) {
+		return false
+	}
+	for key, other := range claim.All(f.Annotations, t.Key) {
+		if key != t.Holder.ClaimKey && needsReference(other, anchor) {
+			return false
+		}
+	}
+	f.OwnerReferences, changed = fields.WithoutItems(f.OwnerReferences, func(ref metav1.OwnerReference) bool { return anchorOf(ref) == anchor })
+	return changed
+}
+
+// needsReference reports whether an ownerReference to the named object is there for the sake of c.
+func needsReference(c claim.Claim, to claim.Anchor) bool {
+	return c.Anchor == to || c.Mode == claim.Exclusive && to == claim.Anchor{Group: c.Owner.Group, Kind: c.Owner.Kind, Name: c.Owner.Name}
+}
+
+// OutlivesOwner reports whether garbage collection alone would not end what an object of kind k grants or holds: it has
+// no ownerReference to the owner, or another one beside it, or is a role or a binding that a finalizer would keep.
+func (h *Holder) OutlivesOwner(k *kinds.Kind, obj client.Object) bool {
+	refs := obj.GetOwnerReferences()
+	if len(refs) != 1 || !refersTo(refs[0], h.Owner.Group, h.Owner.Kind, h.Owner.Name) {
+		return true
+	}
+	return (k.IsBinding() || k.IsRole()) && len(obj.GetFinalizers()) > 0
 }
 
 func setReference(f *fields.Fields, want metav1.OwnerReference, asController bool) (changed bool) {

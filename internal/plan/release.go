@@ -1,6 +1,7 @@
 package plan
 
 import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/claim"
@@ -12,9 +13,14 @@ import (
 // deletes an object that nobody holds.
 type Release struct {
 	Target Target
+	// Anchor is the one in the caller's options, for a claim that names none. It may be nil.
+	Anchor *metav1.OwnerReference
 	// Precondition, if set, makes the release fail with a Conflict unless the object is still at this version.
 	Precondition client.Object
 }
+
+// About implements Request.
+func (r *Release) About() *Target { return &r.Target }
 
 // Validate implements Request.
 func (*Release) Validate() error { return nil }
@@ -42,7 +48,12 @@ func (r *Release) Plan(live client.Object) Decision {
 		return r.planDelete(live)
 	case !r.covers(live, &claims):
 		return t.notHeld()
-	case claims.own != nil && claims.own.Mode != claim.Contributor && blocking == "":
+	}
+	if err := t.checkUID(claims.own); err != nil {
+		return Decision{Err: err}
+	}
+	holds := claims.own != nil && claims.own.Mode != claim.Contributor
+	if holds && blocking == "" && !t.isOwner() {
 		return r.planDelete(live)
 	}
 	return r.planLeave(live, &claims)
@@ -85,15 +96,18 @@ func (r *Release) planLeave(live client.Object, claims *existingClaims) Decision
 	f := t.Kind.Read(live)
 	// The server would for ever refuse to remove data from an immutable object, and the owner could never go.
 	immutable := f.IsImmutable()
-	removable := func(entry record.Entry) bool { return !immutable || entry.Field != record.Data }
+	contributed := claims.own != nil && claims.own.Mode == claim.Contributor
+	// An owner that once adopted itself has recorded all of its own content.
+	adoptedItself := t.isOwner() && !contributed
+	removable := func(entry record.Entry) bool { return !adoptedItself && (!immutable || entry.Field != record.Data) }
 	changed := t.revise(live, &f, record.Revision{ShouldDrop: anyEntry}, removable)
 
 	// A contributor set no ownerReference. If another manager holds the object for the same owner, the one there is its.
-	contributed := claims.own != nil && claims.own.Mode == claim.Contributor
 	if !contributed && !claims.heldUnderAnotherManager {
 		changed = t.dropOwnerReference(&f) || changed
 	}
 	if claims.own != nil {
+		t.dropAnchorReference(&f, t.anchorOfClaim(claims.own, Ownership{Anchor: r.Anchor}))
 		f.Labels, f.Annotations, _ = claim.Unstamp(f.Labels, f.Annotations, t.Holder.ClaimKey)
 		changed = true
 	}

@@ -22,6 +22,9 @@ type RemoveSubjects struct {
 	Unwanted func(rbacv1.Subject) bool
 }
 
+// About implements Request.
+func (r *RemoveSubjects) About() *Target { return &r.Target }
+
 // Validate implements Request.
 func (*RemoveSubjects) Validate() error { return nil }
 
@@ -74,7 +77,7 @@ func (r *RemoveSubjects) pick(bound []rbacv1.Subject) (picked []rbacv1.Subject) 
 		if s.Kind == rbacv1.ServiceAccountKind && s.Namespace == "" {
 			s.Namespace = r.Target.Key.Namespace
 		}
-		if r.Unwanted(s) {
+		if runUserFunction(func() bool { return r.Unwanted(s) }) {
 			picked = append(picked, s)
 		}
 	}

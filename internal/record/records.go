@@ -54,7 +54,7 @@ func (r Records) Revise(revision Revision) (text string, stale sets.Set[Entry]) 
 	var others sets.Set[Entry]
 	listedByOthers := func(entry Entry) bool {
 		if others == nil {
-			others = r.others()
+			others = r.Others()
 		}
 		return others.Has(entry)
 	}
@@ -108,8 +108,9 @@ func (r Records) Store(annotations map[string]string, text string) (_ map[string
 	return annotations, true
 }
 
-// others ignores unreadable records: a scribbled annotation must not be able to block a revocation.
-func (r Records) others() sets.Set[Entry] {
+// Others returns the entries of all other records. It ignores unreadable ones: a scribbled annotation must not be
+// able to block a revocation.
+func (r Records) Others() sets.Set[Entry] {
 	others := sets.New[Entry]()
 	for key, text := range r.Annotations {
 		if id, ok := strings.CutPrefix(key, Prefix); ok && key != r.Key && !r.Distrusted.Has(id) {

@@ -3,6 +3,7 @@ package subject
 
 import (
 	"hash/maphash"
+	"slices"
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -65,4 +66,13 @@ func (in In) Absent(have, want []rbacv1.Subject) []rbacv1.Subject {
 		}
 	}
 	return nil
+}
+
+// Binds reports whether subjects name the user, or one of its groups. The group of all users does not count: a binding
+// of that is nobody's in particular.
+func (in In) Binds(subjects []rbacv1.Subject, user string, groups []string) bool {
+	self := in.ID(rbacv1.Subject{Kind: rbacv1.UserKind, Name: user})
+	return slices.ContainsFunc(subjects, func(s rbacv1.Subject) bool {
+		return in.ID(s) == self || s.Kind == rbacv1.GroupKind && s.Name != "system:authenticated" && slices.Contains(groups, s.Name)
+	})
 }

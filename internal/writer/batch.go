@@ -1,6 +1,9 @@
 package writer
 
 import (
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/fields"
@@ -17,7 +20,9 @@ type batch struct {
 	base, next client.Object
 	patch      *kube.Patch // for a Write on an existing object
 	custom     bool        // a MergeWith function changed something
-	entries    []batchEntry
+	entries    []*batchEntry
+	// undone says that the object was created and deleted again.
+	undone bool
 }
 
 // batchEntry is one job's part in a batch.
@@ -26,18 +31,44 @@ type batchEntry struct {
 	// before is the object as the jobs ahead of this one want it, which decision was made on.
 	before   client.Object
 	decision plan.Decision
+
+	// changes is what the job changes, once diff has been called.
+	changes []fields.Change
+	// altered is those of them that admission has undone, and substitutes what it has put in their place.
+	altered     []fields.Change
+	substitutes []rbacv1.Subject
+	lostClaim   bool
+}
+
+func (e *batchEntry) target() *plan.Target { return e.queued.job.Request.About() }
+
+// stores reports whether the job has a part in the object that is sent.
+func (e *batchEntry) stores() bool {
+	return e.decision.Op == plan.Write || e.decision.Op == plan.Recreate
+}
+
+func (e *batchEntry) diff() []fields.Change {
+	if e.changes == nil {
+		e.changes = diff(e.queued.job.Kind, e.before, e.decision.Next)
+	}
+	return e.changes
 }
 
 // planBatch lets each job build on what those before it want. It stops at a delete or a recreate, which runs alone.
-func planBatch(base client.Object, jobs []*queuedJob) batch {
+func (w *worker) planBatch(jobs []*queuedJob) batch {
+	base := w.stored
 	b := batch{base: base, next: base}
 	for _, queued := range jobs {
-		d := queued.decide(b.next)
+		entry := &batchEntry{queued: queued, before: b.next, decision: queued.decide(b.next)}
+		if err := w.checkBackOff(entry); err != nil {
+			entry.decision = plan.Decision{Err: err}
+		}
+		d := entry.decision
 		alone := d.Op == plan.Delete || d.Op == plan.Recreate
 		if alone && len(b.entries) > 0 {
 			break
 		}
-		b.entries = append(b.entries, batchEntry{queued: queued, before: b.next, decision: d})
+		b.entries = append(b.entries, entry)
 		if d.Op != plan.None {
 			b.op, b.next = d.Op, d.Next
 			b.custom = b.custom || len(d.Custom) > 0
@@ -52,7 +83,7 @@ func planBatch(base client.Object, jobs []*queuedJob) batch {
 	if k := jobs[0].job.Kind; b.custom {
 		b.patch = kube.MergePatch(k, base, b.next)
 	} else {
-		b.patch = kube.JSONPatch(k, base, b.next)
+		b.patch = kube.JSONPatch(k, base, b.next, w.source == fromCache)
 	}
 	if b.patch == nil {
 		b.op = plan.None // the jobs cancel out
@@ -60,17 +91,31 @@ func planBatch(base client.Object, jobs []*queuedJob) batch {
 	return b
 }
 
-// outcome is the Outcome of one job of a batch that went through, and left stored.
-func (b *batch) outcome(entry batchEntry, stored client.Object) Outcome {
+// needsLive reports whether the batch, if it was planned on a cache's copy, could go wrong for what that copy lacks.
+func (b *batch) needsLive() bool {
+	if b.op == plan.Delete {
+		return len(b.base.GetFinalizers()) > 0 // it lingers, so all that it grants must be seen and taken out
+	}
+	return b.patch != nil && (b.patch.NeedsLive || slices.ContainsFunc(b.entries, func(e *batchEntry) bool {
+		return e.stores() && e.target().NeedsLive(e.before, e.decision.Next)
+	}))
+}
+
+// outcome is the Outcome of one job of a batch that the server has accepted, and that left stored.
+func (b *batch) outcome(entry *batchEntry, stored client.Object) Outcome {
 	d, job := entry.decision, &entry.queued.job
-	outcome := Outcome{Stored: stored, Err: d.Err, Skip: d.Skip, Conflicts: entry.queued.conflicts}
+	outcome := Outcome{Stored: stored, Absent: stored == nil, Err: d.Err, Skip: d.Skip, Conflicts: entry.queued.conflicts}
 	if b.op != plan.None {
 		outcome.BatchSize, outcome.BaseVersion = len(b.entries), object.Version(b.base)
 	}
-	// A MergeWith function may unset a field that the server then defaults again, so that nothing new is stored.
-	serverIgnored := b.custom && b.patch != nil && !job.DryRun && object.Version(stored) == object.Version(b.base)
+	if entry.contested() {
+		outcome.Err, outcome.Skip, outcome.Substitutes = entry.contestedError(b.undone), false, entry.substitutes
+	}
+	// The server keeps the version if a patch leaves the object as it was: admission has undone all of it, a cache hid
+	// that it was so already, or a MergeWith function has unset a field that the server defaults again.
+	storedNothing := b.undone || b.patch != nil && !job.DryRun && object.Version(stored) == object.Version(b.base)
 	switch {
-	case d.Op == plan.None || serverIgnored:
+	case d.Op == plan.None || storedNothing:
 		return outcome
 	case d.Op == plan.Delete:
 		outcome.Effect = Deleted
@@ -82,7 +127,7 @@ func (b *batch) outcome(entry batchEntry, stored client.Object) Outcome {
 	default:
 		outcome.Effect = Patched
 	}
-	outcome.Changes = diff(job.Kind, entry.before, d.Next)
+	outcome.Changes = entry.storedChanges(b.base, stored)
 	for _, field := range d.Custom {
 		if field != "metadata" || len(outcome.Changes) == 0 {
 			outcome.Changes = append(outcome.Changes, fields.Change{Field: field, Action: fields.Updated})

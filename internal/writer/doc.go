@@ -10,13 +10,16 @@
 //	committed  Only for a recreate, from the delete on: the caller must wait, since stopping would leave no object.
 //	answered   The outcome is in the job's channel.
 //
+// The server's reply to a write is compared with what was sent (admission.go), and a write that others keep undoing is
+// held back (backoff.go). Both keep a history of the object between jobs.
+//
 // A dry run skips the queue, and is served on the caller's goroutine by a worker of its own.
 //
 // # Who touches what
 //
 // An object has at most one worker, which is started by the job that finds the queue unserved, and ends when the queue
-// is empty. Only that goroutine touches the worker's fields and a queued job's counters. The queues have one mutex, which
-// is never held during a request. Each queued job has one, which is held while its plan runs, so that no function of a
+// is empty. Only that goroutine touches the worker's fields, the object's history and a queued job's counters. The
+// queues have one mutex, which is never held during a request. Each queued job has one, which is held while its plan runs, so that no function of a
 // user runs after the user's call has returned.
 //
 // The worker tells the memory of own writes about each request. Do asks that memory whether the cache may be behind.

@@ -1,6 +1,7 @@
 package writer
 
 import (
+	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/fields"
@@ -17,6 +18,8 @@ type Job struct {
 	Request plan.Request
 	// Listed is the object as the caller has just seen it, which saves the first read. It may be nil.
 	Listed client.Object
+	// Live keeps the job from the cache: Listed, if there is one, is from the API server.
+	Live bool
 
 	Reads *kube.Reads
 	// Retry is nil for the default policy.
@@ -76,6 +79,10 @@ type Outcome struct {
 	Changes []fields.Change
 	// Stored is the object as the job left it: nil if there is none, or if it was not seen. It may belong to a cache.
 	Stored client.Object
+	// Absent says that the job found no object, and left none.
+	Absent bool
+	// Substitutes are the subjects that admission has put, or would put, in place of the job's.
+	Substitutes []rbacv1.Subject
 	// BaseVersion is the resourceVersion that the write was made on, if there was one.
 	BaseVersion string
 

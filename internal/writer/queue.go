@@ -56,7 +56,9 @@ type queuedJob struct {
 	// cached is what the caller found in the cache, if hasCached. It is nil for "no such object".
 	cached    client.Object
 	hasCached bool
-	conflicts int
+	// outsideCache says that the cache does not watch the object.
+	outsideCache bool
+	conflicts    int
 
 	mu        sync.Mutex // held while the worker runs the caller's functions
 	left      bool       // the caller has returned
@@ -64,15 +66,16 @@ type queuedJob struct {
 	outcome   chan Outcome
 }
 
-// submit has the object's worker do job, and waits for it.
-func (w *Writer) submit(ctx context.Context, job *Job, cached client.Object, hasCached bool) Outcome {
-	queued := &queuedJob{job: *job, ctx: ctx, cached: cached, hasCached: hasCached, outcome: make(chan Outcome, 1)}
+// submit has the object's worker do the job, and waits for it.
+func (w *Writer) submit(ctx context.Context, queued *queuedJob) Outcome {
+	queued.ctx, queued.outcome = ctx, make(chan Outcome, 1)
+	job := &queued.job
 	key := job.key()
 	if job.DryRun {
 		w.newWorker(key, true).serve([]*queuedJob{queued})
 		return <-queued.outcome
 	}
-	queued.job.Request = job.Request.Detach()
+	job.Request = job.Request.Detach()
 	// The worker has a goroutine of its own, so that no caller has to outstay its context for the sake of others.
 	if w.queues.push(key, queued) {
 		go w.drain(key)

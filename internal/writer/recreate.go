@@ -2,33 +2,45 @@ package writer
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/internal/plan"
 	"github.com/rbackit/rbackit/retry"
 )
 
-// recreate deletes the stored object and creates next.
-func (w *worker) recreate(ctx context.Context, next client.Object) error {
+// recreate deletes the stored object and creates the batch's.
+func (w *worker) recreate(ctx context.Context, b *batch) error {
 	k, old := w.first.job.Kind, w.stored
-	// The server checks permissions and validity first, so AlreadyExists means that the real create will pass.
-	if _, err := w.client.Create(ctx, next, w.options(true), old); err != nil && !apierrors.IsAlreadyExists(err) {
+	former := k.With(k.Blank(w.key.Object), k.Read(old))
+	err := w.checkCreate(ctx, b.next, old)
+	// Setting blockOwnerDeletion takes a permission on the owner that the reference's author had, and we may lack.
+	if unblocked, changed := withoutBlocking(k, b.next); changed && apierrors.IsForbidden(err) {
+		former, _ = withoutBlocking(k, former)
+		b.next, b.entries[0].decision.Next, b.entries[0].changes = unblocked, unblocked, nil
+		err = w.checkCreate(ctx, b.next, old)
+	}
+	if err != nil {
 		return errs.Errorf(nil, "it is left as it is, since its replacement would be refused: %w", k.Explain(err))
 	}
+	next := b.next
 	if w.dryRun {
-		return w.delete(ctx, old)
+		err := w.delete(ctx, old)
+		w.reply = next // the server shows no replacement of an object that exists
+		return err
 	}
 	if !w.first.commit() {
 		return w.first.ctx.Err()
 	}
 	// From here on, stopping would leave people without their access.
-	const limit = time.Minute
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
+	ctx, cancel := uncancellable(ctx)
 	defer cancel()
 
 	sent, deleteErr := retryTransient(ctx, func() error { return w.delete(ctx, old) })
@@ -36,12 +48,11 @@ func (w *worker) recreate(ctx context.Context, next client.Object) error {
 		return w.unmaskRace(ctx, deleteErr, old, false)
 	}
 	// If the delete had to be repeated, the first one may have landed, whatever the last was told. The create will tell.
-	_, err := retryTransient(ctx, func() error { return w.create(ctx, next) })
+	_, err = retryTransient(ctx, func() error { return w.create(ctx, next) })
 	if err == nil {
 		return nil
 	}
 	if !apierrors.IsAlreadyExists(err) {
-		former := k.With(k.Blank(w.key.Object), k.Read(old))
 		_, restoreErr := retryTransient(ctx, func() error { return w.create(ctx, former) })
 		if restoreErr == nil {
 			return errs.Errorf(nil, "the old object was put back, since creating its replacement failed: %w", k.Explain(err))
@@ -51,6 +62,23 @@ func (w *worker) recreate(ctx context.Context, next client.Object) error {
 		}
 	}
 	return w.checkRecreated(ctx, old, deleteErr, err)
+}
+
+// checkCreate is a dry run. The server checks permissions and validity first, so AlreadyExists means that it would pass.
+func (w *worker) checkCreate(ctx context.Context, next, old client.Object) error {
+	_, err := w.client.Create(ctx, next, w.options(true), old)
+	return client.IgnoreAlreadyExists(err)
+}
+
+func withoutBlocking(k *kinds.Kind, obj client.Object) (_ client.Object, changed bool) {
+	f := k.Read(obj)
+	f.OwnerReferences = slices.Clone(f.OwnerReferences)
+	for i, ref := range f.OwnerReferences {
+		if ptr.Deref(ref.BlockOwnerDeletion, false) {
+			f.OwnerReferences[i].BlockOwnerDeletion, changed = nil, true
+		}
+	}
+	return k.With(obj, f), changed
 }
 
 // checkRecreated finds out what has the name, after a create was told AlreadyExists. It may be the old object, a
@@ -63,6 +91,7 @@ func (w *worker) checkRecreated(ctx context.Context, old client.Object, deleteEr
 		return deleteErr
 	}
 	if d := plan.Decide(w.first.job.Request, w.stored); d.Op == plan.None && d.Err == nil {
+		w.reply = w.stored
 		return nil
 	}
 	return createErr
@@ -76,4 +105,12 @@ func retryTransient(ctx context.Context, request func() error) (sent int, err er
 		return request()
 	})
 	return sent, err
+}
+
+// insistent is the policy for work that must not be left half done: it repeats every transient failure.
+func insistent() retry.Policy { return retry.Policy{Attempts: 6, Retriable: errs.IsTransient} }
+
+// uncancellable is the context for such work.
+func uncancellable(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 }

@@ -37,7 +37,10 @@ func (w *worker) patch(ctx context.Context, patch *kube.Patch) error {
 
 func (w *worker) delete(ctx context.Context, live client.Object) error {
 	k := w.first.job.Kind
-	err := w.send(live, func() (client.Object, error) { return nil, w.client.Delete(ctx, k, live, w.options(w.dryRun)) })
+	opts := w.options(w.dryRun)
+	// A client in read-your-writes mode waits for its cache to see a delete, which is for ever if that lacks the object.
+	opts.Uncached = opts.Uncached || w.first.cached == nil || w.first.job.Live
+	err := w.send(live, func() (client.Object, error) { return nil, w.client.Delete(ctx, k, live, opts) })
 	// Other kinds may be deleted gracefully, or get a finalizer from the server.
 	mayLinger := w.dryRun || len(live.GetFinalizers()) > 0 || k.Form != kinds.BuiltIn
 	if err == nil && mayLinger {
@@ -49,7 +52,8 @@ func (w *worker) delete(ctx context.Context, live client.Object) error {
 // send makes a request that changes base, and returns what is then stored. Nil stands for no object.
 func (w *worker) send(base client.Object, request func() (client.Object, error)) error {
 	if w.dryRun {
-		_, err := request()
+		var err error
+		w.reply, err = request()
 		return err
 	}
 	w.source = unknown
@@ -65,7 +69,7 @@ func (w *worker) send(base client.Object, request func() (client.Object, error))
 	switch {
 	case err == nil:
 		w.memory.Stored(w.key, object.Version(reply))
-		w.stored, w.source = reply, confirmed
+		w.stored, w.source, w.reply = reply, confirmed, reply
 	case answered:
 		w.memory.Idle(w.key)
 	}
@@ -74,5 +78,5 @@ func (w *worker) send(base client.Object, request func() (client.Object, error))
 
 func (w *worker) options(dryRun bool) kube.WriteOptions {
 	job := &w.first.job
-	return kube.WriteOptions{DryRun: dryRun, Uncached: job.Reads.IsUncached(job.Kind)}
+	return kube.WriteOptions{DryRun: dryRun, Uncached: job.Reads.IsUncached(job.Kind) || w.first.outsideCache}
 }

@@ -1,39 +1,41 @@
 package writer
 
 import (
-	"context"
+	"errors"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/expiring"
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/kube"
 	"github.com/rbackit/rbackit/internal/object"
-	"github.com/rbackit/rbackit/internal/plan"
 	"github.com/rbackit/rbackit/internal/writer/ownwrites"
 	"github.com/rbackit/rbackit/retry"
 )
 
 // worker serves the jobs on one object, one batch at a time.
 type worker struct {
-	client *kube.Client
-	memory *ownwrites.Memory
-	queues *queues
-	key    kinds.Key
-	dryRun bool // it stores nothing, and stays out of the memory
+	client    *kube.Client
+	memory    *ownwrites.Memory
+	queues    *queues
+	histories *expiring.Map[kinds.Key, *history]
+	key       kinds.Key
+	dryRun    bool // it stores nothing, and stays out of the memory
 
 	// first is the first job of the batch. Its kind and settings are used for the requests.
 	first *queuedJob
 	// stored is the object as last seen, or nil if there was none.
 	stored client.Object
 	source source
+	// reply is the answer to the last create or patch, also in a dry run.
+	reply   client.Object
+	history *history
 	// awaited is whether jobs had queued behind the last batch before it was answered.
 	awaited bool
 }
 
 func (w *Writer) newWorker(key kinds.Key, dryRun bool) *worker {
-	return &worker{client: w.client, memory: w.memory, queues: &w.queues, key: key, dryRun: dryRun}
+	return &worker{client: w.client, memory: w.memory, queues: &w.queues, histories: &w.histories, key: key, dryRun: dryRun}
 }
 
 // source is where worker.stored came from, in rising order of authority.
@@ -55,6 +57,8 @@ func (w *worker) serve(jobs []*queuedJob) {
 		w.stored, w.source = nil, unknown
 	}
 	w.source = min(w.source, fromServer)
+	w.loadHistory()
+	defer w.saveHistory()
 	for len(jobs) > 0 {
 		n := 1
 		for n < len(jobs) && jobs[n].job.canBatchWith(&jobs[0].job) {
@@ -78,16 +82,25 @@ func (w *worker) serveBatch(jobs []*queuedJob) (served int) {
 	switch {
 	case err == nil:
 		for _, entry := range b.entries {
-			w.answer(entry.queued, b.outcome(entry, w.stored))
+			outcome := b.outcome(entry, w.stored)
+			if outcome.Effect != Unchanged && !w.dryRun {
+				w.noteChange(entry)
+			}
+			w.answer(entry.queued, outcome)
 		}
 	case len(jobs) > 1 && !retry.IsRace(err):
 		// The server may have refused the write for the sake of one job, so let each find out alone.
 		for i := range jobs {
 			w.serveBatch(jobs[i : i+1])
 		}
+	case errors.Is(err, errWouldBeAltered):
+		entry := b.entries[0]
+		w.answer(entry.queued, Outcome{
+			Stored: w.stored, Absent: w.stored == nil, Err: entry.contestedError(false), Substitutes: entry.substitutes, Conflicts: entry.queued.conflicts,
+		})
 	default:
 		for _, queued := range jobs {
-			w.answer(queued, Outcome{Stored: w.stored, Err: err, Conflicts: queued.conflicts})
+			w.answer(queued, Outcome{Stored: w.stored, Absent: w.stored == nil && w.source == confirmed, Err: err, Conflicts: queued.conflicts})
 		}
 	}
 	return len(jobs)
@@ -128,98 +141,4 @@ func (w *worker) answer(queued *queuedJob, outcome Outcome) {
 		w.memory.Untag(w.key, job.Tag.String())
 	}
 	queued.finish(outcome)
-}
-
-func (w *worker) attemptWithRetries(ctx context.Context, jobs []*queuedJob) (b batch, err error) {
-	err = w.first.job.retryPolicy().Do(ctx, func(ctx context.Context, attempt int) (err error) {
-		if attempt > 2 {
-			w.source = unknown // we slept before this attempt, so the last read is probably stale
-		}
-		b, err = w.attempt(ctx, jobs)
-		if retry.IsRace(err) {
-			for _, entry := range b.entries {
-				entry.queued.conflicts++
-			}
-		}
-		return err
-	})
-	return b, err
-}
-
-// attempt reads if need be, plans, and writes.
-func (w *worker) attempt(ctx context.Context, jobs []*queuedJob) (b batch, err error) {
-	if !w.dryRun {
-		defer w.memory.Idle(w.key)
-	}
-	if w.source != unknown {
-		b = w.plan(jobs)
-	}
-	if w.mustRead(&b) {
-		if err := w.read(ctx); err != nil {
-			return batch{}, err
-		}
-		b = w.plan(jobs)
-	}
-
-	onCache := w.source == fromCache
-	switch {
-	case b.op == plan.None:
-		return b, nil
-	case b.op == plan.Recreate:
-		return b, w.recreate(ctx, b.next)
-	case b.op == plan.Delete:
-		return b, w.revokeAndDelete(ctx)
-	case b.base == nil:
-		err = w.create(ctx, b.next)
-	default:
-		err = w.patch(ctx, b.patch)
-	}
-	return b, w.unmaskRace(ctx, err, b.base, onCache)
-}
-
-// mustRead reports whether b needs to be planned on a live read.
-func (w *worker) mustRead(b *batch) bool {
-	switch w.source {
-	case unknown:
-		return true
-	case confirmed:
-		return false
-	}
-	// A write is checked against its resourceVersion, but a no-op is not, so read before reporting one. A recreate copies
-	// the old object, and would lose whatever a cache's transform has trimmed from it.
-	return b.op == plan.None || b.op == plan.Recreate
-}
-
-// plan marks the object as being written first. A caller may leave between its plan and the write, and call again: that
-// call must not be answered from the cache while the older write is still on its way.
-func (w *worker) plan(jobs []*queuedJob) batch {
-	if w.dryRun {
-		return planBatch(w.stored, jobs)
-	}
-	w.memory.Sending(w.key, "")
-	b := planBatch(w.stored, jobs)
-	if b.op == plan.None {
-		w.memory.Idle(w.key)
-	}
-	return b
-}
-
-// unmaskRace turns the refusal of a write on base into a Conflict if base was out of date. The server checks permissions,
-// roles and patch paths before it checks the resourceVersion, and a 404 may be about the object or about its role.
-func (w *worker) unmaskRace(ctx context.Context, err error, base client.Object, onCache bool) error {
-	if !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) && !apierrors.IsInvalid(err) {
-		return err
-	}
-	if readErr := w.read(ctx); readErr != nil {
-		if errs.IsTransient(readErr) {
-			return readErr // the refusal alone would be taken for a lasting one
-		}
-		return err
-	}
-	// A cache's transform may have dropped a field that the patch took for absent.
-	maybeTrimmed := onCache && base != nil && apierrors.IsInvalid(err)
-	if maybeTrimmed || object.Version(w.stored) != object.Version(base) {
-		return w.first.job.Kind.Conflict(w.key.Object, "it changed before the write")
-	}
-	return err
 }

@@ -3,9 +3,11 @@ package writer
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/internal/expiring"
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/kube"
 	"github.com/rbackit/rbackit/internal/object"
@@ -18,7 +20,8 @@ type Writer struct {
 	client *kube.Client
 	queues queues
 	// memory is a separate allocation: its timers keep it alive for minutes, and must not keep the client alive too.
-	memory *ownwrites.Memory
+	memory    *ownwrites.Memory
+	histories expiring.Map[kinds.Key, *history]
 }
 
 // New returns a Writer that makes its requests through c.
@@ -27,6 +30,10 @@ func New(c *kube.Client) *Writer { return &Writer{client: c, memory: &ownwrites.
 // Do answers job from the cache where it can, and otherwise waits for the object's worker to do it.
 func (w *Writer) Do(ctx context.Context, job *Job) Outcome {
 	cached, trusted, readErr := w.getCached(ctx, job)
+	outsideCache := errors.Is(readErr, kube.ErrNotCached)
+	if outsideCache {
+		readErr = nil
+	}
 	var d plan.Decision
 	if trusted {
 		d = plan.Decide(job.Request, cached)
@@ -43,16 +50,17 @@ func (w *Writer) Do(ctx context.Context, job *Job) Outcome {
 	if settled {
 		return Outcome{Stored: cached, Err: d.Err, Skip: d.Skip}
 	}
-	return w.submit(ctx, job, cached, trusted)
+	return w.submit(ctx, &queuedJob{job: *job, cached: cached, hasCached: trusted, outsideCache: outsideCache})
 }
 
-// Get returns an object, or nil if there is none: from the cache if that has it and can be trusted, and otherwise live.
-func (w *Writer) Get(ctx context.Context, reads *kube.Reads, k *kinds.Kind, key client.ObjectKey) (client.Object, error) {
-	cached, trusted, err := w.getCached(ctx, &Job{Kind: k, Key: key, Reads: reads})
-	if err != nil || trusted && cached != nil {
+// Get returns the object of a job that needs no Request, or nil if there is none: as listed or cached if that can be
+// trusted, and otherwise live.
+func (w *Writer) Get(ctx context.Context, job *Job) (client.Object, error) {
+	cached, trusted, err := w.getCached(ctx, job)
+	if err != nil && !errors.Is(err, kube.ErrNotCached) || trusted && cached != nil {
 		return cached, err
 	}
-	return w.client.GetLive(ctx, reads, k, key)
+	return w.client.GetLive(ctx, job.Reads, job.Kind, job.Key)
 }
 
 // Tagged returns the objects that jobs with tag have recently written, or are writing.
@@ -63,7 +71,7 @@ func (w *Writer) Tagged(tag Tag) []kinds.Key { return w.memory.Tagged(tag.String
 func (w *Writer) getCached(ctx context.Context, job *Job) (cached client.Object, trusted bool, err error) {
 	cached = job.Listed
 	if cached == nil {
-		if job.Reads.IsUncached(job.Kind) || job.Kind.Form == kinds.Owner {
+		if job.Live || job.Reads.IsUncached(job.Kind) || job.Kind.Form == kinds.Owner {
 			return nil, false, nil
 		}
 		cached, err = w.client.GetCached(ctx, job.Kind, job.Key)

@@ -39,11 +39,11 @@ func (r Request) String() string {
 type Requests []Request
 
 // Writes returns the requests that asked for a change, refused ones included.
-// Dry runs are left out.
+// Dry runs and reviews, which store nothing, are left out.
 func (rs Requests) Writes() Requests {
 	var writes Requests
 	for _, r := range rs {
-		if r.Verb != "get" && r.Verb != "list" && !r.DryRun {
+		if r.Verb != "get" && r.Verb != "list" && !r.DryRun && !strings.HasSuffix(r.Resource, "reviews") {
 			writes = append(writes, r)
 		}
 	}

@@ -32,6 +32,11 @@ type mark struct {
 	version string // the newest that is known to have existed
 	gone    bool   // that version has been deleted
 	sending bool
+	// unsettled says that the worker has unfinished business, so that no call may be answered from the cache.
+	unsettled bool
+	// reusedUpTo is set if versions started again when the object was made anew, as they do on the fake client. Up to
+	// this one, a version does not tell the new object from the old.
+	reusedUpTo string
 	// A write whose optimistic lock is the version lostOn got no answer. It may land until the object leaves that version.
 	lost   bool
 	lostOn string
@@ -49,17 +54,31 @@ func (m *Memory) Trusts(key kinds.Key, version string) bool {
 	switch {
 	case mk == nil:
 		return true
-	case mk.sending || mk.lost:
+	case mk.sending || mk.lost || mk.unsettled:
 		return false
 	case mk.version == "":
 		return true
 	case version == "":
 		return mk.gone
+	case mk.reusedUpTo != "" && !isNewer(version, mk.reusedUpTo):
+		return false
 	case version == mk.version:
 		return !mk.gone
 	}
-	order, err := resourceversion.CompareResourceVersion(version, mk.version)
+	return isNewer(version, mk.version)
+}
+
+func isNewer(version, than string) bool {
+	order, err := resourceversion.CompareResourceVersion(version, than)
 	return err == nil && order > 0
+}
+
+// Unsettled sets whether the cache is distrusted whatever it shows.
+func (m *Memory) Unsettled(key kinds.Key, unsettled bool) {
+	m.update(key, func(mk *mark) bool {
+		mk.unsettled = unsettled
+		return unsettled
+	})
 }
 
 // Sending marks key before a write on the version base, if that is known, goes out. Stored, Idle or Lost must follow.
@@ -109,6 +128,10 @@ func (m *Memory) Read(key kinds.Key, version string) {
 }
 
 func (mk *mark) see(version string) {
+	startsAgain := mk.gone && version != "" && mk.version != "" && !isNewer(version, mk.version)
+	if startsAgain && !isNewer(mk.reusedUpTo, mk.version) {
+		mk.reusedUpTo = mk.version
+	}
 	mk.gone = version == ""
 	if !mk.gone {
 		mk.version = version

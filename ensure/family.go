@@ -1,0 +1,128 @@
+package ensure
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/kinds"
+	"github.com/rbackit/rbackit/internal/kube"
+	"github.com/rbackit/rbackit/internal/object"
+	"github.com/rbackit/rbackit/ownership"
+)
+
+// family is the Ensurers that were derived from one New. They share one finalizer, so whichever of them removes it must
+// first have cleaned up for all.
+type family struct {
+	mu sync.Mutex
+	// byKinds holds the newest few for each list of kinds: a program may derive an Ensurer in every reconcile.
+	byKinds map[string][]*reach
+}
+
+// reach is what one Ensurer's clean-up covers.
+type reach struct {
+	manages []client.Object
+	trust   ownership.Policy
+	reads   kube.Reads
+	// synced is false for an Ensurer that may only be a step on the way to another, which has a Trust policy.
+	synced atomic.Bool
+}
+
+func (f *family) add(s *settings) *reach {
+	const most = 8
+	var signature strings.Builder
+	for _, obj := range s.manages {
+		gvk, _ := object.Kind(obj, s.scheme)
+		signature.WriteString(gvk.String() + ";")
+	}
+	added := &reach{manages: s.manages, trust: s.trust, reads: s.reads}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.byKinds == nil {
+		f.byKinds = map[string][]*reach{}
+	}
+	kept := f.byKinds[signature.String()]
+	f.byKinds[signature.String()] = append(slices.Clone(kept[max(0, len(kept)+1-most):]), added)
+	return added
+}
+
+func (f *family) all() (all []*reach) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, signature := range slices.Sorted(maps.Keys(f.byKinds)) {
+		all = append(all, f.byKinds[signature]...)
+	}
+	return all
+}
+
+// managedKind is a kind to clean up, and the settings to do it with.
+type managedKind struct {
+	kind *kinds.Kind
+	opts *settings
+}
+
+// withSettings pairs each of m with s.
+func (m managedKinds) withSettings(s *settings) []managedKind {
+	paired := make([]managedKind, len(m))
+	for i, k := range m {
+		paired[i] = managedKind{kind: k, opts: s}
+	}
+	return paired
+}
+
+// familyKinds returns own with s, and then the kinds that only other Ensurers of the family manage, with their Trust and
+// Reader in place of those of s.
+func (co *core) familyKinds(s *settings, own managedKinds) ([]managedKind, error) {
+	var others managedKinds
+	reaches := map[kinds.ID][]*reach{}
+	for _, r := range co.family.all() {
+		for _, obj := range r.manages {
+			k, err := co.client.KindOf(obj, false)
+			if errors.Is(err, ErrInvalid) {
+				continue // no Sync of that Ensurer has got as far as a write
+			}
+			if err != nil {
+				return nil, err
+			}
+			if own.find(k.ID) == nil && others.find(k.ID) == nil {
+				others = append(others, k)
+			}
+			reaches[k.ID] = append(reaches[k.ID], r)
+		}
+	}
+	all := own.withSettings(s)
+	for _, k := range others {
+		all = append(all, managedKind{kind: k, opts: settingsOf(reaches[k.ID], s)})
+	}
+	return all, nil
+}
+
+// settingsOf returns s with a policy that trusts what any of reaches does, and with the Reader of the last that has one.
+func settingsOf(reaches []*reach, s *settings) *settings {
+	joined := *s
+	joined.trust, joined.reads = nil, kube.Reads{}
+	var policies []ownership.Policy
+	trustsAll := false
+	for _, r := range reaches {
+		if r.reads.Live != nil {
+			joined.reads.Live = r.reads.Live
+		}
+		joined.reads.Uncached = append(joined.reads.Uncached, r.reads.Uncached...)
+		if r.trust != nil {
+			policies = append(policies, r.trust)
+		} else if r.synced.Load() {
+			trustsAll = true
+		}
+	}
+	if len(policies) > 0 && !trustsAll {
+		joined.trust = func(owner ownership.Ref, dependent client.Object) bool {
+			return slices.ContainsFunc(policies, func(trusts ownership.Policy) bool { return trusts(owner, dependent) })
+		}
+	}
+	return &joined
+}

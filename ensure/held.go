@@ -1,0 +1,129 @@
+package ensure
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/kinds"
+	"github.com/rbackit/rbackit/internal/kube"
+	"github.com/rbackit/rbackit/internal/plan"
+	"github.com/rbackit/rbackit/ownership"
+)
+
+// cleanup finds claims and releases them in a safe order, for Sync, Finalize and the Collector alike. This file has the
+// finding, and release.go the releasing.
+type cleanup struct {
+	core *core
+	// holder, guard, managed and wanted are unset for the Collector, which acts for many owners.
+	holder  *plan.Holder
+	guard   *ownerGuard
+	managed []managedKind
+	wanted  map[kinds.Key]*member
+
+	// held is all that the holder may hold, as listed: nil if no list has shown it, and perhaps its metadata alone.
+	held map[kinds.Key]client.Object
+	// calls are the releases of what it does not want.
+	calls []*call
+	errs  []error // of lists
+	// bindingsUnknown is set if a binding may be left whose role is not known, and neededRoles has the known ones.
+	bindingsUnknown error
+	neededRoles     sets.Set[kinds.Key]
+
+	// postponed lists the namespaces in which nothing is released this time.
+	postponed sets.Set[string]
+	// run carries out one release.
+	run func(context.Context, *call) Result
+	// finished holds the outcome of each release that has run, and results those that had something to do.
+	finished map[*call]error
+	results  []Result
+}
+
+func newCleanup(co *core, s *settings, h *plan.Holder, managed []managedKind, wanted map[kinds.Key]*member) *cleanup {
+	return &cleanup{
+		core: co, holder: h, guard: &ownerGuard{core: co, opts: s, holder: h}, managed: managed, wanted: wanted,
+		held: make(map[kinds.Key]client.Object, len(wanted)), postponed: sets.New[string](), run: co.run,
+	}
+}
+
+// findHeld lists what the holder holds: from the API server if live is set, and otherwise from the cache where it can.
+func (cl *cleanup) findHeld(ctx context.Context, live bool) {
+	h := cl.holder
+	for _, m := range cl.managed {
+		live := live || m.opts.reads.IsUncached(m.kind)
+		var claimed client.ListOption = client.MatchingLabels{h.ClaimKey: h.ScopeHash}
+		if !h.InSet() {
+			claimed = client.MatchingLabelsSelector{Selector: ownership.Selector(h.Manager, h.Owner)}
+		}
+		cl.list(ctx, m, live, claimed, cl.core.client.MatchingClaim(m.kind, h.ClaimKey, h.ScopeHash))
+		if h.Adopt != nil {
+			adoptable := client.MatchingLabelsSelector{Selector: h.Adopt}
+			cl.list(ctx, m, live, adoptable, adoptable)
+		}
+	}
+	// No list shows a write that is in flight, and a cache may not show one that has landed.
+	cl.addUnseen(cl.core.writer.Tagged(tagOf(h)))
+	cl.findUnlisted(ctx)
+}
+
+func (cl *cleanup) list(ctx context.Context, m managedKind, live bool, liveMatch, cachedMatch client.ListOption) {
+	if !live {
+		objects, fromInformer, err := cl.core.client.ListCached(ctx, m.kind, cachedMatch)
+		for _, obj := range objects {
+			cl.addHeld(m, client.ObjectKeyFromObject(obj), obj, false)
+		}
+		if fromInformer {
+			cl.core.unlisted.probe(ctx, cl.core.client, m.kind)
+		}
+		if !errors.Is(err, kube.ErrNotCached) {
+			cl.noteListError(m.kind, err)
+			return
+		}
+	}
+	cl.noteListError(m.kind, cl.core.client.ListLive(ctx, &m.opts.reads, m.kind, liveMatch, func(obj client.Object) {
+		cl.addHeld(m, client.ObjectKeyFromObject(obj), obj, true)
+	}))
+}
+
+// noteListError lets the clean-up go on: one kind must not keep the others from being released.
+func (cl *cleanup) noteListError(k *kinds.Kind, err error) {
+	if err == nil {
+		return
+	}
+	err = errs.About(k.GVK.Kind, client.ObjectKey{}, fmt.Errorf("cannot list them for clean-up: %w", k.Explain(err)))
+	cl.errs = append(cl.errs, err)
+	if k.IsBinding() {
+		cl.bindingsUnknown = err
+	}
+}
+
+// addUnseen adds objects that are known by their keys alone.
+func (cl *cleanup) addUnseen(keys []kinds.Key) {
+	for _, key := range keys {
+		if i := slices.IndexFunc(cl.managed, func(m managedKind) bool { return m.kind.ID == key.Kind }); i >= 0 {
+			cl.addHeld(cl.managed[i], key.Object, nil, false)
+		}
+	}
+}
+
+func (cl *cleanup) addHeld(m managedKind, key client.ObjectKey, listed client.Object, live bool) {
+	id := m.kind.KeyOf(key)
+	if _, known := cl.held[id]; known {
+		return
+	}
+	cl.held[id] = listed
+	if cl.wanted[id] != nil {
+		return
+	}
+	c := &call{intent: releasing, opts: m.opts, kind: m.kind, key: key, holder: cl.holder, guard: cl.guard, live: live}
+	if kube.IsWhole(m.kind, listed) {
+		c.listed = listed
+	}
+	c.request = cl.core.newRelease(c)
+	cl.calls = append(cl.calls, c)
+}

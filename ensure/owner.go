@@ -1,0 +1,103 @@
+package ensure
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/rbackit/rbackit/internal/claim"
+	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/kinds"
+	"github.com/rbackit/rbackit/internal/plan"
+	"github.com/rbackit/rbackit/internal/writer"
+)
+
+// ownerGuard keeps one Sync or Finalize from acting on a stale copy of its owner. Say that an owner was deleted, one of
+// the same name was created and synced, and a slow worker now finalizes its copy of the first: by name, all that the
+// second holds is the first's.
+type ownerGuard struct {
+	core   *core
+	opts   *settings
+	holder *plan.Holder
+	// stale is set once the owner is known to have been replaced.
+	stale error
+}
+
+// succession says that an owner has taken the place of an earlier one. It stays true, so it can be remembered.
+type succession struct{ earlier, later types.UID }
+
+func (g *ownerGuard) isStale() bool { return g != nil && g.stale != nil }
+
+// checkListed looks for claims with another UID among the held objects, before anything is written.
+func (g *ownerGuard) checkListed(ctx context.Context, held map[kinds.Key]client.Object) error {
+	h := g.holder
+	if h.Owner.UID == "" {
+		return nil
+	}
+	quotedUID := `"` + string(h.Owner.UID) + `"`
+	for key, listed := range held {
+		if listed == nil {
+			continue
+		}
+		text := listed.GetAnnotations()[h.ClaimKey]
+		if strings.Contains(text, quotedUID) { // the usual case needs no parsing
+			continue
+		}
+		if found, err := claim.Decode(h.ClaimKey, text, key.Object); err == nil && found.Owner.UID != "" {
+			if err := g.check(ctx, found.Owner.UID); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// do is writer.Do, for claims that no list has shown.
+func (g *ownerGuard) do(ctx context.Context, job *writer.Job) writer.Outcome {
+	for g.stale == nil {
+		outcome := g.core.writer.Do(ctx, job)
+		other, ok := outcome.Err.(plan.OtherUID) //nolint:errorlint // it is never wrapped, and errors.As allocates
+		if !ok {
+			return outcome
+		}
+		if err := g.check(ctx, types.UID(other)); err != nil {
+			return writer.Outcome{Err: err}
+		}
+		job.Request.About().Predecessor = types.UID(other)
+	}
+	return writer.Outcome{Err: g.stale}
+}
+
+// check returns nil if a claim with this UID is the caller's to take over.
+func (g *ownerGuard) check(ctx context.Context, claimed types.UID) error {
+	owner := g.holder.Owner
+	known := succession{earlier: claimed, later: owner.UID}
+	if g.core.successions.Has(known) {
+		return nil
+	}
+	k, key := ownerKind(g.holder, g.opts), client.ObjectKey{Namespace: owner.Namespace, Name: owner.Name}
+	live, err := g.core.client.GetLive(ctx, &g.opts.reads, k, key)
+	switch {
+	case errs.IsTransient(err):
+		return errs.About(owner.Kind, key, errs.Errorf(nil, "a claim has another UID than the given copy, and reading it failed: %w", k.Explain(err)))
+	case err != nil: // an operator without finalizers needs no permission to get its owners
+		log.FromContext(ctx).Error(err, "Cannot tell whether the copy of the owner is stale", "owner", owner.String())
+	case live == nil:
+		return nil
+	case live.GetUID() != owner.UID:
+		g.stale = errs.Errorf(ErrMissing, "the given copy of %s is of an owner that has been replaced by another of that name: read it again", owner)
+		return g.stale
+	}
+	g.core.successions.Set(known, struct{}{}, time.Hour)
+	return nil
+}
+
+func ownerKind(h *plan.Holder, s *settings) *kinds.Kind {
+	gvk := schema.GroupVersionKind{Group: h.Owner.Group, Version: h.Version, Kind: h.Owner.Kind}
+	return kinds.Other(gvk, h.Owner.Namespace != "", kinds.Owner, s.scheme)
+}

@@ -1,0 +1,145 @@
+package ensure
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/claim"
+	"github.com/rbackit/rbackit/internal/expiring"
+	"github.com/rbackit/rbackit/internal/kinds"
+	"github.com/rbackit/rbackit/internal/kube"
+	"github.com/rbackit/rbackit/internal/writer"
+)
+
+// unlisted remembers the members that the cache does not list, since they are outside its namespaces or its label filter.
+// Without it, Sync would never prune them. They are learnt from each Sync and, for those of an earlier process, from one
+// live list of each kind whose cache turns out to be partial.
+type unlisted struct {
+	mu     sync.Mutex // for changes to bySet, and for states
+	bySet  expiring.Map[writer.Tag, sets.Set[kinds.Key]]
+	states map[kinds.ID]*cacheState
+}
+
+type cacheState struct {
+	probe   sync.Once
+	partial atomic.Bool
+
+	mu      sync.Mutex // held during the live list
+	scanned bool
+}
+
+func (u *unlisted) stateOf(k *kinds.Kind) *cacheState {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.states == nil {
+		u.states = map[kinds.ID]*cacheState{}
+	}
+	if u.states[k.ID] == nil {
+		u.states[k.ID] = &cacheState{}
+	}
+	return u.states[k.ID]
+}
+
+// probe finds out, once, whether the cache of k is limited to some namespaces.
+func (u *unlisted) probe(ctx context.Context, c *kube.Client, k *kinds.Kind) {
+	state := u.stateOf(k)
+	state.probe.Do(func() {
+		if c.LacksNamespaces(ctx, k) {
+			state.partial.Store(true)
+		}
+	})
+}
+
+// update replaces the keys of a Set by a changed copy, so that readers need no lock.
+func (u *unlisted) update(tag writer.Tag, add, remove []kinds.Key) {
+	const lifetime = 24 * time.Hour // each Sync starts it again, and a manager resyncs every ten hours
+	if len(add) == 0 && !u.bySet.Has(tag) {
+		return
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	known, _ := u.bySet.Get(tag)
+	if keys := known.Union(sets.New(add...)).Delete(remove...); len(keys) > 0 {
+		u.bySet.Set(tag, keys, lifetime)
+	} else {
+		u.bySet.Delete(tag)
+	}
+}
+
+// scan lists the claimed objects of a kind whose cache is partial, unless that has been done.
+func (u *unlisted) scan(ctx context.Context, c *kube.Client, m managedKind) error {
+	state := u.stateOf(m.kind)
+	if !state.partial.Load() || m.opts.reads.IsUncached(m.kind) {
+		return nil
+	}
+	state.mu.Lock()
+	defer state.mu.Unlock()
+	if state.scanned {
+		return nil
+	}
+	found := map[writer.Tag][]kinds.Key{}
+	err := c.ListLive(ctx, &m.opts.reads, m.kind, client.MatchingLabels{claim.OwnedLabel: "true"}, func(obj client.Object) {
+		key := client.ObjectKeyFromObject(obj)
+		for claimKey, held := range claim.All(obj.GetAnnotations(), key) {
+			if held.Manager == c.Manager() && held.Scope != "" {
+				tag := writer.Tag{Group: claimKey, Member: claim.Hash(held.Scope)}
+				found[tag] = append(found[tag], m.kind.KeyOf(key))
+			}
+		}
+	})
+	// An operator whose cache is limited to some namespaces may have no permission beyond them.
+	if err != nil && !apierrors.IsForbidden(err) {
+		return err
+	}
+	for tag, keys := range found {
+		u.update(tag, keys, nil)
+	}
+	state.scanned = true
+	return nil
+}
+
+// findUnlisted adds the members that the cache does not list.
+func (cl *cleanup) findUnlisted(ctx context.Context) {
+	if !cl.holder.InSet() {
+		return // Finalize lists from the API server
+	}
+	u := &cl.core.unlisted
+	for _, m := range cl.managed {
+		cl.noteListError(m.kind, u.scan(ctx, cl.core.client, m))
+	}
+	if keys, ok := u.bySet.Get(tagOf(cl.holder)); ok {
+		cl.addUnseen(keys.UnsortedList())
+	}
+}
+
+// noteMembers remembers the members that no list has shown, and forgets those that one has.
+func (cl *cleanup) noteMembers(ctx context.Context, members []*member) {
+	u, h := &cl.core.unlisted, cl.holder
+	var unseen, seen []kinds.Key
+	missed := false
+	for _, m := range members {
+		key, stored := m.call.objectKey(), m.result.stored
+		listed, known := cl.held[key]
+		switch {
+		case listed != nil:
+			seen = append(seen, key)
+		case stored != nil && stored.GetLabels()[h.ClaimKey] == h.ScopeHash:
+			unseen = append(unseen, key)
+			// It had its claim before this Sync, and not by a write of this process, yet the cache lacks it.
+			if !known && !slices.Contains(m.result.Changes, Change{Field: "claim", Action: Added}) {
+				missed = !u.stateOf(m.call.kind).partial.Swap(true) || missed
+			}
+		}
+	}
+	u.update(tagOf(h), unseen, seen)
+	if missed {
+		cl.findUnlisted(ctx)
+	}
+}

@@ -1,0 +1,77 @@
+package plan
+
+import (
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/claim"
+	"github.com/rbackit/rbackit/internal/record"
+	"github.com/rbackit/rbackit/internal/subject"
+)
+
+// Revoke removes the subjects that an Ensure or a Release would have, and does nothing else. It is for when that Request
+// has failed, or must wait: a revocation does not depend on an addition.
+//
+// It needs the owner's own claim in its own scope, and spares what another record lists.
+type Revoke struct {
+	Target Target
+	// Wanted are the subjects that stay.
+	Wanted []rbacv1.Subject
+	// Exact also removes unrecorded subjects, from a binding that the owner holds exclusively.
+	Exact bool
+	// ForRelease leaves a binding alone that a Release would delete: after a refused delete it is as it was.
+	ForRelease bool
+}
+
+// About implements Request.
+func (r *Revoke) About() *Target { return &r.Target }
+
+// Validate implements Request.
+func (*Revoke) Validate() error { return nil }
+
+// Detach implements Request.
+func (r *Revoke) Detach() Request {
+	detached := *r
+	detached.Wanted = slices.Clone(r.Wanted)
+	return &detached
+}
+
+// Plan implements Request.
+func (r *Revoke) Plan(live client.Object) Decision {
+	if live == nil {
+		return Decision{}
+	}
+	t := &r.Target
+	claims := t.existingClaims(live)
+	own := claims.own
+	if own == nil || own.Scope != "" && own.Scope != t.scopeOver(own) {
+		return Decision{}
+	}
+	if err := t.checkUID(own); err != nil {
+		return Decision{Err: err}
+	}
+	if r.ForRelease && (&Release{Target: *t}).Plan(live).Op != Write {
+		return Decision{}
+	}
+
+	f := t.Kind.Read(live)
+	records := t.records(&f)
+	records.Distrusted = claims.distrusted
+	wanted := sets.New(record.AppendSubjects(nil, r.Wanted, subject.In(t.Key.Namespace))...)
+	recorded, others := records.Own(), records.Others()
+	exact := r.Exact && own.Mode == claim.Exclusive
+	unwanted := func(entry record.Entry) bool { return entry.Field == record.Subject && !wanted.Has(entry) }
+	dropped := f.Drop(func(entry record.Entry) bool {
+		return unwanted(entry) && (exact || recorded.Has(entry)) && !others.Has(entry)
+	})
+	// A subject that another record lists stays, but leaves this one: else two sharers that are both stuck would each spare
+	// it for the other.
+	var forgot bool
+	if text := records.Forget(unwanted); text != f.Annotations[t.RecordKey] {
+		f.Annotations, forgot = records.Store(f.Annotations, text)
+	}
+	return t.write(live, &f, dropped || forgot)
+}

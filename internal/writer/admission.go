@@ -1,0 +1,129 @@
+package writer
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/fields"
+	"github.com/rbackit/rbackit/internal/object"
+	"github.com/rbackit/rbackit/internal/plan"
+)
+
+// Admission may store something else than was sent: a webhook lower-cases a subject, puts a removed one back, or strips
+// a label. The reply is the truth. A job whose change was altered fails, and makes that change again only after a dry
+// run has shown that it would hold. Otherwise each reconcile would write, and the write would bring the next reconcile.
+
+// wasContested reports whether the entry makes a change that admission has altered before.
+func (w *worker) wasContested(entry *batchEntry) bool {
+	ids := w.history.contested[entry.target().RecordKey]
+	if len(ids) == 0 || !entry.stores() {
+		return false
+	}
+	// Every write restores a lost claim. But where the cause is not the claim's, it must not stand in a revocation's way.
+	restoresClaim := ids.Has(lostClaimID) && entry.decision.MayBackOff
+	return restoresClaim || slices.ContainsFunc(entry.diff(), func(c fields.Change) bool { return ids.Has(c.ID()) })
+}
+
+// errWouldBeAltered says that a dry run has shown a batch to be contested still. Its entries have the details.
+var errWouldBeAltered = errs.Errorf(errs.ErrContested, "admission alters it")
+
+// rehearse makes a dry run of a batch that has a contested change in it.
+func (w *worker) rehearse(ctx context.Context, b *batch) error {
+	if !slices.ContainsFunc(b.entries, w.wasContested) {
+		return nil
+	}
+	var reply client.Object
+	var err error
+	switch {
+	case b.patch != nil:
+		reply, err = w.client.Patch(ctx, b.patch, w.options(true))
+	case b.base == nil:
+		reply, err = w.client.Create(ctx, b.next, w.options(true))
+	default:
+		// Under its own name, the replacement of an object would be told AlreadyExists, without a reply to look at.
+		renamed := object.Copy(b.next)
+		renamed.SetGenerateName(renamed.GetName())
+		renamed.SetName("")
+		reply, err = w.client.Create(ctx, renamed, w.options(true), b.base)
+	}
+	if err == nil && b.canReview(reply) && b.review(reply) {
+		return errWouldBeAltered
+	}
+	return err
+}
+
+// accept deals with the reply to a batch that has been stored.
+func (w *worker) accept(ctx context.Context, b *batch) error {
+	reply := w.reply
+	contested := b.canReview(reply) && b.review(reply)
+	if w.dryRun {
+		return nil
+	}
+	w.dropUnanswered(b.base)
+	for _, entry := range b.entries {
+		w.noteContested(entry)
+		if entry.contested() {
+			w.addAmendment(pendingAmendment{amend: b.amendment(entry, true)})
+		}
+	}
+	if !contested {
+		return nil
+	}
+	// The callers' contexts may end now, and must not leave a grant behind that nobody knows of.
+	ctx, cancel := uncancellable(ctx)
+	defer cancel()
+	// A recreated ConfigMap or Secret carries others' data, which is not ours to delete.
+	isOurs := b.base == nil || b.op == plan.Recreate && w.first.job.Kind.IsBinding()
+	if isOurs && slices.ContainsFunc(b.entries, func(e *batchEntry) bool { return e.lostClaim }) {
+		return w.undoCreate(ctx, b, reply)
+	}
+	// If this fails, the amendments are kept for the next job.
+	_ = insistent().Do(ctx, func(ctx context.Context, _ int) error { return w.amend(ctx) })
+	return nil
+}
+
+func (w *worker) noteContested(entry *batchEntry) {
+	h, caller := w.history, entry.target().RecordKey
+	if w.wasContested(entry) {
+		for _, change := range entry.diff() {
+			h.contested[caller].Delete(change.ID(), lostClaimID)
+		}
+		if len(h.contested[caller]) == 0 {
+			delete(h.contested, caller)
+		}
+	}
+	if entry.contested() {
+		if h.contested == nil {
+			h.contested = map[string]sets.Set[string]{}
+		}
+		h.contested[caller] = h.contested[caller].Union(sets.New(entry.alteredIDs()...))
+	}
+}
+
+// undoCreate deletes an object that was stored without its claim.
+func (w *worker) undoCreate(ctx context.Context, b *batch, created client.Object) error {
+	err := insistent().Do(ctx, func(ctx context.Context, attempt int) error {
+		if attempt > 1 {
+			if err := w.read(ctx); err != nil {
+				return err
+			}
+		}
+		if w.stored == nil || w.stored.GetUID() != created.GetUID() {
+			return nil
+		}
+		return w.revokeAndDelete(ctx)
+	})
+	if err != nil {
+		return errs.Errorf(errs.ErrContested, "admission has stripped its claim, so no clean-up will find it, and deleting it again failed (%v): delete it by hand", err)
+	}
+	b.undone = true
+	w.setAmendments(nil)
+	if slices.ContainsFunc(b.entries, func(e *batchEntry) bool { return !e.lostClaim }) && len(b.entries) > 1 {
+		return errWouldBeAltered // the others may get through alone
+	}
+	return nil
+}

@@ -1,0 +1,130 @@
+package writer
+
+import (
+	"context"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/object"
+	"github.com/rbackit/rbackit/internal/plan"
+	"github.com/rbackit/rbackit/retry"
+)
+
+func (w *worker) attemptWithRetries(ctx context.Context, jobs []*queuedJob) (b batch, err error) {
+	err = w.first.job.retryPolicy().Do(ctx, func(ctx context.Context, attempt int) (err error) {
+		if attempt > 2 {
+			w.source = unknown // we slept before this attempt, so the last read is probably stale
+		}
+		b, err = w.attempt(ctx, jobs)
+		if retry.IsRace(err) {
+			for _, entry := range b.entries {
+				entry.queued.conflicts++
+			}
+		}
+		return err
+	})
+	return b, err
+}
+
+// attempt reads if need be, plans, and writes.
+func (w *worker) attempt(ctx context.Context, jobs []*queuedJob) (b batch, err error) {
+	if !w.dryRun {
+		defer w.memory.Idle(w.key)
+	}
+	if err := w.amend(ctx); err != nil {
+		return batch{}, err
+	}
+	if w.source != unknown {
+		b = w.plan(jobs)
+	}
+	if w.mustRead(&b) {
+		if err := w.read(ctx); err != nil {
+			return batch{}, err
+		}
+		b = w.plan(jobs)
+	}
+
+	switch b.op {
+	case plan.None:
+		return b, nil
+	case plan.Delete:
+		return b, w.revokeAndDelete(ctx)
+	}
+	return b, w.store(ctx, &b)
+}
+
+// store sends a batch that leaves an object, and holds the reply against it.
+func (w *worker) store(ctx context.Context, b *batch) error {
+	onCache := w.source == fromCache
+	if err := w.rehearse(ctx, b); err != nil {
+		return w.unmaskRace(ctx, err, b.base, onCache)
+	}
+	var err error
+	switch {
+	case b.op == plan.Recreate:
+		err = w.recreate(ctx, b)
+	case b.base == nil:
+		err = w.create(ctx, b.next)
+	default:
+		err = w.patch(ctx, b.patch)
+	}
+	if err == nil {
+		return w.accept(ctx, b)
+	}
+	if !errs.IsRefusal(err) && !retry.IsRace(err) {
+		w.noteUnanswered(b)
+	}
+	if b.op == plan.Recreate {
+		return err
+	}
+	return w.unmaskRace(ctx, err, b.base, onCache)
+}
+
+// mustRead reports whether b needs to be planned on a live read.
+func (w *worker) mustRead(b *batch) bool {
+	switch w.source {
+	case unknown:
+		return true
+	case confirmed:
+		return false
+	}
+	// A write is checked against its resourceVersion, but a no-op is not, so read before reporting one. A recreate copies
+	// the old object, and would lose whatever a cache's transform has trimmed from it.
+	return b.op == plan.None || b.op == plan.Recreate || w.source == fromCache && b.needsLive()
+}
+
+// plan marks the object as being written first. A caller may leave between its plan and the write, and call again: that
+// call must not be answered from the cache while the older write is still on its way.
+func (w *worker) plan(jobs []*queuedJob) batch {
+	if w.dryRun {
+		return w.planBatch(jobs)
+	}
+	w.memory.Sending(w.key, "")
+	b := w.planBatch(jobs)
+	if b.op == plan.None {
+		w.memory.Idle(w.key)
+	}
+	return b
+}
+
+// unmaskRace turns the refusal of a write on base into a Conflict if base was out of date. The server checks permissions,
+// roles and patch paths before it checks the resourceVersion, and a 404 may be about the object or about its role.
+func (w *worker) unmaskRace(ctx context.Context, err error, base client.Object, onCache bool) error {
+	if !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) && !apierrors.IsInvalid(err) {
+		return err
+	}
+	if readErr := w.read(ctx); readErr != nil {
+		if errs.IsTransient(readErr) {
+			return readErr // the refusal alone would be taken for a lasting one
+		}
+		return err
+	}
+	// A cache's transform may have dropped a field that the patch took for absent.
+	maybeTrimmed := onCache && base != nil && apierrors.IsInvalid(err)
+	if maybeTrimmed || object.Version(w.stored) != object.Version(base) {
+		return w.first.job.Kind.Conflict(w.key.Object, "it changed before the write")
+	}
+	return err
+}

@@ -1,0 +1,39 @@
+package writer
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// history is what the workers of one object hand on to each other. Only the current worker touches it.
+type history struct {
+	// contested holds the IDs of the changes that admission has altered, by the record key of the caller that made them.
+	contested map[string]sets.Set[string]
+	// amendments have yet to be carried out.
+	amendments []pendingAmendment
+	// repeats holds each caller's last change, by its record key.
+	repeats map[string]*repeat
+}
+
+// loadHistory gives the worker the history of its object. A dry run gets an empty one, which is not kept.
+func (w *worker) loadHistory() {
+	w.history = &history{}
+	if known, ok := w.histories.Get(w.key); ok && !w.dryRun {
+		w.history = known
+	}
+}
+
+func (w *worker) saveHistory() {
+	// Forgetting a contested change costs one more altered write, so that is kept for longer than a resync period.
+	const contestedLifetime = 24 * time.Hour
+	switch h := w.history; {
+	case w.dryRun:
+	case len(h.contested) > 0 || len(h.amendments) > 0:
+		w.histories.Set(w.key, h, contestedLifetime)
+	case len(h.repeats) > 0:
+		w.histories.Set(w.key, h, quietPeriod)
+	default:
+		w.histories.Delete(w.key)
+	}
+}
