@@ -5,8 +5,8 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"regexp"
 	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,29 +15,74 @@ import (
 	"github.com/rbackit/rbackit/retry"
 )
 
-// StatusOf returns the API server's answer that err wraps. Its Code is zero if there is none.
+// Some answers differ only in their message. A policy chooses the end of its denial, and a user the names and values that
+// the server quotes. So each pattern starts where the message does, and steps over what is quoted.
+const (
+	quoted = `"(?:[^"\\]|\\.)*"`
+	// forbidden is what the server puts before the words of an admission plugin or of the escalation check.
+	forbidden = `^(?:\S+ (?:` + quoted + ` )?is )?forbidden: `
+)
+
+var (
+	denied = regexp.MustCompile(`^admission webhook ` + quoted + ` denied the request|` + forbidden + `ValidatingAdmissionPolicy '`)
+	// notReady is a 403 that ends by itself: a new quota has not been counted, or a plugin's cache has not synced.
+	notReady = regexp.MustCompile(forbidden + `(?:status unknown for quota: |not yet ready to handle request$)`)
+	// tooLargeForEtcd is etcd's refusal, which the server passes on as a plain 500.
+	tooLargeForEtcd = regexp.MustCompile(`^(?:Internal error occurred: )?` +
+		`(?:etcdserver: request is too large|rpc error: code = ResourceExhausted desc = .*message larger than max)`)
+	escalates  = regexp.MustCompile(forbidden + `user ` + quoted + ` \(groups=.*\) is attempting to grant RBAC permissions`)
+	aggregates = regexp.MustCompile(forbidden + `must have cluster-admin privileges to use the aggregationRule`)
+
+	quotation = regexp.MustCompile(quoted)
+	// unchangeable is how validation words an immutable field, for which there is no type of cause.
+	unchangeable = regexp.MustCompile(`is immutable|may not change once set|cannot change roleRef|` +
+		`^Forbidden: (?:updates to .* are forbidden|pod updates may not change fields)`)
+)
+
+// StatusOf returns the API server's answer that err wraps. Its Code is zero if there is none. It is for classifying, and
+// must not be shown: it is the answer as it was before [Redact].
 func StatusOf(err error) metav1.Status {
 	var status apierrors.APIStatus
-	if errors.As(err, &status) {
-		return status.Status()
+	if !errors.As(err, &status) {
+		return metav1.Status{}
 	}
-	return metav1.Status{}
+	if r, ok := status.(*redactedStatus); ok {
+		return StatusOf(r.original())
+	}
+	return status.Status()
 }
 
-// IsTransient reports whether the same request may well succeed later.
+// IsDenial reports whether an admission webhook or a ValidatingAdmissionPolicy refused the request. The policy chooses
+// the code, the reason and the details, so ask this before taking a write's NotFound, AlreadyExists, Conflict or Invalid
+// for a fact about the object. A webhook that could not be called has denied nothing.
+func IsDenial(err error) bool {
+	return err != nil && denied.MatchString(StatusOf(err).Message)
+}
+
+// IsRace is retry.IsRace, except that a policy's 409 does not count: no other writer was involved.
+func IsRace(err error) bool { return retry.IsRace(err) && !IsDenial(err) }
+
+// IsTransient reports whether the same request may well succeed later. That includes a denial with the code 408, 429
+// or 5xx, which is how a webhook says that it is busy or broken.
 func IsTransient(err error) bool {
-	switch code := StatusOf(err).Code; {
-	case code == 0:
+	switch status := StatusOf(err); {
+	case status.Code == 0:
 		return isInterruption(err)
-	case code >= http.StatusInternalServerError:
+	case status.Code >= http.StatusInternalServerError:
 		return !isTooLarge(err)
+	case status.Code == http.StatusForbidden:
+		return notReady.MatchString(status.Message)
 	default:
-		return retry.IsRace(err) || code == http.StatusTooManyRequests || code == http.StatusRequestTimeout
+		return IsRace(err) || status.Code == http.StatusTooManyRequests || status.Code == http.StatusRequestTimeout
 	}
 }
 
 // isInterruption reports whether a request ended without an answer.
 func isInterruption(err error) bool {
+	// utilnet goes by the text, of which a part may have been masked.
+	if r := (*redacted)(nil); errors.As(err, &r) && isInterruption(r.original()) {
+		return true
+	}
 	cancelled := errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
 	disconnected := errors.As(err, new(net.Error)) || utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err)
 	return cancelled || disconnected
@@ -49,17 +94,24 @@ func IsRefusal(err error) bool {
 }
 
 func isTooLarge(err error) bool {
-	status := StatusOf(err)
-	switch {
+	switch status := StatusOf(err); {
+	case IsDenial(err):
+		return false
 	case status.Code == http.StatusInternalServerError:
-		// The server passes etcd's refusal on as a plain 500, so only the message tells.
-		return strings.Contains(status.Message, "request is too large") || strings.Contains(status.Message, "message larger than max")
+		return tooLargeForEtcd.MatchString(status.Message)
 	case apierrors.IsInvalid(err):
 		return hasCause(status, func(cause metav1.StatusCause) bool {
 			return cause.Type == metav1.CauseTypeTooLong && cause.Field == "metadata.annotations"
 		})
 	}
 	return apierrors.IsRequestEntityTooLargeError(err)
+}
+
+func isImmutableField(cause metav1.StatusCause) bool {
+	if cause.Type != metav1.CauseTypeFieldValueInvalid && cause.Type != metav1.CauseTypeForbidden {
+		return false
+	}
+	return unchangeable.MatchString(quotation.ReplaceAllString(cause.Message, `""`))
 }
 
 func hasCause(status metav1.Status, matches func(metav1.StatusCause) bool) bool {

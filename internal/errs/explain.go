@@ -2,12 +2,9 @@ package errs
 
 import (
 	"errors"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
-	"github.com/rbackit/rbackit/retry"
 )
 
 // Resource is what the meaning of an error depends on, of the kind that the request was about.
@@ -20,7 +17,7 @@ type Resource struct {
 // IsStray404 reports a 404 that is not the API server's, such as a proxy's. Taken for absence, it would pass for a
 // revocation. Another kind may really be answered so, once its CRD is gone.
 func (r Resource) IsStray404(err error) bool {
-	return r.BuiltIn && apierrors.IsNotFound(err) && apierrors.IsUnexpectedServerError(err)
+	return r.BuiltIn && apierrors.IsNotFound(err) && apierrors.IsUnexpectedServerError(err) && !IsDenial(err)
 }
 
 // Explain adds the class, the cause and the way out to an error of the client.
@@ -29,6 +26,10 @@ func (r Resource) Explain(err error) error {
 		return err
 	}
 	switch status := StatusOf(err); {
+	case IsDenial(err) && IsTransient(err):
+		return Errorf(nil, "%w: try again", err)
+	case IsDenial(err):
+		return Errorf(nil, "%w: comply with that policy, or have it lifted", err)
 	case r.IsStray404(err):
 		return Errorf(nil, "%w: this 404 is not the API server's, so check what stands in front of it", err)
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
@@ -39,13 +40,13 @@ func (r Resource) Explain(err error) error {
 		return Errorf(ErrMissing, "the role in its roleRef does not exist (%w): create the role first, or let the operator bind it", err)
 	case isTooLarge(err):
 		return Errorf(ErrTooLarge, "it is too large to store (%w): split it over several objects", err)
-	case apierrors.IsForbidden(err):
+	case apierrors.IsForbidden(err) && !IsTransient(err):
 		return Errorf(nil, "%w: %s", err, r.remedyForForbidden(status.Message))
-	case apierrors.IsInvalid(err) && strings.Contains(status.Message, "is immutable"):
+	case apierrors.IsInvalid(err) && hasCause(status, isImmutableField):
 		return Errorf(ErrImmutable, "%w: delete the object, so that it can be made anew", err)
 	case apierrors.IsInvalid(err) || apierrors.IsBadRequest(err):
 		return Errorf(ErrInvalid, "%w: correct the desired object", err)
-	case retry.IsRace(err):
+	case IsRace(err):
 		return Errorf(nil, "%w: another writer keeps changing it, so try again later, or allow more attempts with ensure.Retry", err)
 	case IsTransient(err):
 		return Errorf(nil, "%w: try again", err)
@@ -54,13 +55,12 @@ func (r Resource) Explain(err error) error {
 }
 
 func (r Resource) remedyForForbidden(message string) string {
-	escalates := strings.Contains(message, "attempting to grant RBAC permissions")
 	switch {
-	case escalates && r.Binding:
+	case escalates.MatchString(message) && r.Binding:
 		return `give the operator those rules, or the verb "bind" on the role`
-	case escalates:
+	case escalates.MatchString(message):
 		return `give the operator those rules, or the verb "escalate" on this role`
-	case strings.Contains(message, "aggregationRule"):
+	case aggregates.MatchString(message):
 		return `give the operator the verb "escalate" on this role`
 	}
 	return "give the operator that permission (rbackit's docs/permissions.md lists them), or lift the policy that refuses"

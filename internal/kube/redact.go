@@ -2,19 +2,19 @@ package kube
 
 import (
 	"encoding/base64"
-	"errors"
+	"encoding/json"
 	"slices"
 	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
 )
 
 // redact takes the values of any Secrets among objects out of err: admission policies and patch errors may quote them.
+// The error keeps its class.
 func redact(err error, objects ...client.Object) error {
 	// Masking shorter values would garble the message, and give them away by what is missing.
 	const shortest = 4
@@ -27,7 +27,8 @@ func redact(err error, objects ...client.Object) error {
 			for _, value := range secret.Data {
 				if text := strings.TrimSpace(string(value)); len(text) >= shortest {
 					quoted := strconv.Quote(text)
-					spellings = append(spellings, text, quoted[1:len(quoted)-1], base64.StdEncoding.EncodeToString(value))
+					inJSON, _ := json.Marshal(text) // a string cannot fail
+					spellings = append(spellings, text, quoted[1:len(quoted)-1], string(inJSON[1:len(inJSON)-1]), base64.StdEncoding.EncodeToString(value))
 				}
 			}
 		}
@@ -40,21 +41,5 @@ func redact(err error, objects ...client.Object) error {
 	for _, spelling := range spellings {
 		pairs = append(pairs, spelling, "[redacted]")
 	}
-	mask := strings.NewReplacer(pairs...).Replace
-
-	status := errs.StatusOf(err)
-	if status.Code == 0 {
-		if masked := mask(err.Error()); masked != err.Error() {
-			return errors.New(masked)
-		}
-		return err
-	}
-	status = *status.DeepCopy()
-	status.Message = mask(status.Message)
-	if status.Details != nil {
-		for i, cause := range status.Details.Causes {
-			status.Details.Causes[i].Message = mask(cause.Message)
-		}
-	}
-	return &apierrors.StatusError{ErrStatus: status}
+	return errs.Redact(err, strings.NewReplacer(pairs...).Replace)
 }
