@@ -5,23 +5,49 @@ import (
 	"strings"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/claim"
+	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/kinds"
 )
 
 // Index adds an index of the claim labels on objects of kind k to a cache, unless this Client has done so before.
+// It skips a kind that the client does not read from a cache, and one whose CRD is absent: those are matched by label.
 func (c *Client) Index(ctx context.Context, indexer client.FieldIndexer, k *kinds.Kind) error {
 	if c.indexes.has(k) {
 		return nil
+	}
+	if cached, err := c.listsFromCache(ctx, k); !cached {
+		return err
 	}
 	if err := indexer.IndexField(ctx, k.New(), c.indexName(), indexValues); err != nil {
 		return err
 	}
 	c.indexes.add(k)
 	return nil
+}
+
+// listsFromCache finds out where the client sends a list of kind k, by making one with the index that is not there yet.
+// The API server refuses that with a status. A cache fails without one, whether or not it has started.
+//
+// It must come before IndexField, which starts an informer. For a kind in DisableFor the operator may not be allowed to
+// watch, and then its manager would wait for that informer for ever.
+func (c *Client) listsFromCache(ctx context.Context, k *kinds.Kind) (bool, error) {
+	err := c.client.List(ctx, c.newList(k, k.Form), client.MatchingFields{c.indexName(): "probe"}, client.Limit(1), skipReadYourWrites{})
+	switch {
+	case err == nil: // an aggregated API server may ignore the selector
+		return false, nil
+	case ctx.Err() != nil: // a cache that gives up waiting for its informer makes a status up
+		return false, err
+	case meta.IsNoMatchError(err) || errs.StatusOf(err).Code != 0:
+		return false, nil
+	case errs.IsTransient(err): // no answer came, so it is not known
+		return false, err
+	}
+	return true, nil
 }
 
 // MatchingClaim selects, for ListCached, the objects whose claim label key has the given value. It uses the index if
