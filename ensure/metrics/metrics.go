@@ -13,6 +13,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -48,11 +49,13 @@ func Register(registry prometheus.Registerer) (ensure.Option, error) {
 		if r.DryRun {
 			return
 		}
-		operations.WithLabelValues(r.Kind, r.Operation.String()).Inc()
-		durations.WithLabelValues(r.Kind, r.Operation.String()).Observe(r.Stats.Duration.Seconds())
-		conflicts.WithLabelValues(r.Kind).Add(float64(r.Stats.Conflicts))
+		// An Unstructured object's kind can be any bytes, and Prometheus panics on a label that is not UTF-8.
+		kind := strings.ToValidUTF8(r.Kind, "\uFFFD")
+		operations.WithLabelValues(kind, r.Operation.String()).Inc()
+		durations.WithLabelValues(kind, r.Operation.String()).Observe(r.Stats.Duration.Seconds())
+		conflicts.WithLabelValues(kind).Add(float64(r.Stats.Conflicts))
 		if r.Stats.BatchSize > 0 {
-			batches.WithLabelValues(r.Kind).Observe(float64(r.Stats.BatchSize))
+			batches.WithLabelValues(kind).Observe(float64(r.Stats.BatchSize))
 		}
 	}), nil
 }
