@@ -87,6 +87,6 @@ func ExampleEnsurer_PodIdentity() {
 	fmt.Println(rbac.PodIdentity(context.Background(), managed, ""))
 	fmt.Println(rbac.PodIdentity(context.Background(), managed, "own"))
 	// Output:
-	// {backup []} <nil>
-	// {own [{registry}]} ServiceAccount team-a/own: it does not exist: create it, or leave the account's name unset
+	// {backup [] [{registry}]} <nil>
+	// {own [{registry}] []} ServiceAccount team-a/own: it does not exist: create it, or leave the account's name unset
 }

@@ -2,7 +2,6 @@ package ensure
 
 import (
 	"context"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -13,9 +12,9 @@ import (
 // PodIdentity says which ServiceAccount a pod runs as, where users may supply their own in place of the managed one. Pass the
 // result to merge.Pod. It never writes.
 //
-// With supplied empty it names managed, and no pull secrets: pods get those through the ServiceAccount. Otherwise it
-// names the supplied one, in managed's namespace, with managed's pull secrets. If there are any, its own
-// are added, since a pod that lists some no longer inherits its ServiceAccount's.
+// With supplied empty it names managed, whose pull secrets the pod inherits. Otherwise it names the supplied one, in
+// managed's namespace, and the pod must list managed's pull secrets. A pod that lists any no longer inherits its
+// ServiceAccount's, so it is then given those too: managed's as passed here, or the supplied one's as stored.
 //
 // If the supplied ServiceAccount does not exist, the Identity is still usable and the error is [ErrMissing].
 func (e *Ensurer) PodIdentity(ctx context.Context, managed *corev1.ServiceAccount, supplied string) (merge.Identity, error) {
@@ -24,7 +23,8 @@ func (e *Ensurer) PodIdentity(ctx context.Context, managed *corev1.ServiceAccoun
 		return merge.Identity{}, c.failed(err).Err
 	}
 	if supplied == "" {
-		return merge.Identity{ServiceAccountName: managed.Name}, nil
+		inherited, _ := merge.PullSecrets(nil, managed.ImagePullSecrets)
+		return merge.Identity{ServiceAccountName: managed.Name, InheritedPullSecrets: inherited}, nil
 	}
 	c.key.Name = supplied
 	if err := c.kind.CheckKey(c.key); err != nil {
@@ -35,13 +35,16 @@ func (e *Ensurer) PodIdentity(ctx context.Context, managed *corev1.ServiceAccoun
 	if err != nil {
 		return merge.Identity{}, c.failed(err).Err
 	}
-	secrets := managed.ImagePullSecrets
-	if found == nil {
-		err = c.failed(errs.Errorf(ErrMissing, "it does not exist: create it, or leave the account's name unset")).Err
-	} else if len(secrets) > 0 {
-		secrets = slices.Concat(secrets, found.(*corev1.ServiceAccount).ImagePullSecrets)
-	}
 	identity := merge.Identity{ServiceAccountName: supplied}
-	identity.ImagePullSecrets, _ = merge.PullSecrets(nil, secrets)
-	return identity, err
+	identity.ImagePullSecrets, _ = merge.PullSecrets(nil, managed.ImagePullSecrets)
+	if found == nil {
+		return identity, c.failed(errs.Errorf(ErrMissing, "it does not exist: create it, or leave the account's name unset")).Err
+	}
+	own := found.(*corev1.ServiceAccount).ImagePullSecrets
+	if len(identity.ImagePullSecrets) > 0 {
+		identity.ImagePullSecrets, _ = merge.PullSecrets(identity.ImagePullSecrets, own)
+	} else {
+		identity.InheritedPullSecrets, _ = merge.PullSecrets(nil, own)
+	}
+	return identity, nil
 }

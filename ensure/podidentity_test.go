@@ -16,15 +16,18 @@ func TestPodIdentityNamesTheServiceAccountAndTheSecretsThatAPodMustList(t *testi
 	identity := func(name string, secrets ...string) merge.Identity {
 		return merge.Identity{ServiceAccountName: name, ImagePullSecrets: account("", "", secrets...).ImagePullSecrets}
 	}
+	inheriting := func(name string, secrets ...string) merge.Identity {
+		return merge.Identity{ServiceAccountName: name, InheritedPullSecrets: account("", "", secrets...).ImagePullSecrets}
+	}
 	for _, test := range []struct {
 		secrets  []string
 		supplied string
 		want     merge.Identity
 		err      error
 	}{
-		{[]string{"registry"}, "", identity("managed"), nil},
+		{[]string{"registry"}, "", inheriting("managed", "registry"), nil},
 		{[]string{"registry"}, "own", identity("own", "registry", "theirs"), nil},
-		{nil, "own", identity("own"), nil},
+		{nil, "own", inheriting("own", "theirs", "registry"), nil},
 		{[]string{"registry"}, "missing", identity("missing", "registry"), ensure.ErrMissing},
 		{nil, "Not/Valid", merge.Identity{}, ensure.ErrInvalid},
 	} {

@@ -15,6 +15,9 @@ type Identity struct {
 	ServiceAccountName string
 	// ImagePullSecrets are added to the spec's.
 	ImagePullSecrets []corev1.LocalObjectReference
+	// InheritedPullSecrets are the ServiceAccount's. A pod inherits them only if it lists none, so they are added to a
+	// spec that lists any, of its own or through ImagePullSecrets.
+	InheritedPullSecrets []corev1.LocalObjectReference
 }
 
 // PodExtras is what a user adds to a pod that an operator builds.
@@ -38,6 +41,9 @@ func Pod(spec corev1.PodSpec, container string, extras PodExtras) (corev1.PodSpe
 		}
 	}
 	spec.ImagePullSecrets, _ = PullSecrets(spec.ImagePullSecrets, extras.ImagePullSecrets)
+	if len(spec.ImagePullSecrets) > 0 {
+		spec.ImagePullSecrets, _ = PullSecrets(spec.ImagePullSecrets, extras.InheritedPullSecrets)
+	}
 
 	var err error
 	if spec.Volumes, err = withVolumes(spec.Volumes, extras.Volumes); err != nil {
