@@ -1,0 +1,234 @@
+package ensure_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+
+	"github.com/rbackit/rbackit/ensure"
+	"github.com/rbackit/rbackit/ensure/ensuretest"
+)
+
+func TestAContributorNeverChangesAValueThatAHolderHasRecorded(t *testing.T) {
+	t.Parallel()
+	for mode, option := range map[string]ensure.Option{"exclusive": nil, "shared": ensure.Shared()} {
+		t.Run(mode, func(t *testing.T) {
+			forEachEntryPlace(t, func(w *world, p entryPlace) {
+				rbac, host, guest := newEnsurer(w.uncached(), managesData()), w.owner(w.ns, "host"), w.owner(w.ns, "guest")
+				contribute := func(entries strs) (ensure.Result, error) {
+					return w.syncOfOne(rbac.For(guest).Add(p.holding(w.ns, entries), ensure.WhenForeign(ensure.Contribute)))
+				}
+				w.sync(rbac.For(host).Add(p.holding(w.ns, strs{"password": "old"}), option))
+				w.expect(ensure.Patched)(contribute(strs{"password": "old", "own": "1"}))
+				w.expect(ensure.Patched)(contribute(strs{"password": "old", "own": "2"}))
+				w.sync(rbac.For(host).Add(p.holding(w.ns, strs{"password": "new"}), option))
+				w.log.Take()
+
+				assert.ErrorContains(w, w.errorFrom(ensure.ErrNotOwned)(contribute(strs{"password": "old", "own": "2"})), "password")
+				assert.Empty(w, w.writes())
+				w.sync(rbac.For(guest))
+				assert.Equal(w, strs{"password": "new"}, p.storedIn(w))
+			})
+		})
+	}
+}
+
+func TestAWriteThatIsAlwaysUndoneFailsAndNamesTheOtherFieldManager(t *testing.T) {
+	forEachBindingKind(t, func(w *world, bind bindFunc) {
+		rival := ensure.New(w.uncached(), "rival-operator")
+		var err error
+		// Ten rounds are enough unless the machine is so busy that they take over ten seconds.
+		for round := 0; round < 100 && err == nil; round++ {
+			require.NoError(w, errorOf(rival.Ensure(w.ctx, bind(user("theirs")), ensure.Exact())))
+			_, err = w.rbac.Ensure(w.ctx, bind(user("ours")))
+		}
+		require.ErrorIs(w, err, ensure.ErrContested)
+		assert.ErrorContains(w, err, "rival-operator")
+	})
+}
+
+// clockedWorld is a world on the fake client, in which time passes only when the test sleeps. Its namespace is "ns".
+type clockedWorld struct {
+	*world
+	// store is the client behind w.rbac, less the recorder.
+	store    client.Client
+	recorder *ensuretest.Recorder
+}
+
+func withFakeClock(t *testing.T, test func(w *clockedWorld)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		store := fake.NewClientBuilder().WithReturnManagedFields().WithInterceptorFuncs(interceptor.Funcs{
+			Create: func(ctx context.Context, c client.WithWatch, obj client.Object, opts ...client.CreateOption) error {
+				obj.SetUID(uuid.NewUUID())
+				return c.Create(ctx, obj, opts...)
+			},
+		}).Build()
+		recorder := ensuretest.Record(store)
+		test(&clockedWorld{world: &world{T: t, ctx: t.Context(), ns: "ns", rbac: newEnsurer(recorder)}, store: store, recorder: recorder})
+	})
+}
+
+// put makes the stored object exactly obj, as another tool would, and returns it.
+func (w *clockedWorld) put(obj client.Object) client.Object {
+	w.Helper()
+	obj, live := clone(obj), clone(obj)
+	if w.store.Get(w.ctx, client.ObjectKeyFromObject(obj), live) != nil {
+		require.NoError(w, w.store.Create(w.ctx, obj))
+		return obj
+	}
+	obj.SetUID(live.GetUID())
+	obj.SetResourceVersion(live.GetResourceVersion())
+	require.NoError(w, w.store.Update(w.ctx, obj))
+	return obj
+}
+
+func TestTheSameWriteBacksOffAfterTenTimesAndDoublesItsPauseUpToAMinute(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		desired, undone client.Object
+	}{
+		"a subject": {binding("ns", "x", "view", user("a")), binding("ns", "x", "view")},
+		"a rule":    {role("ns", "x", rule("get", "pods")), role("ns", "x")},
+		"a label":   {labelled(account("ns", "x"), strs{"a": "1"}), account("ns", "x")},
+		"data":      {configMap("ns", "x", strs{"k": "ours"}), configMap("ns", "x", strs{"k": "theirs"})},
+		"a create":  {role("ns", "x"), nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withFakeClock(t, func(w *clockedWorld) {
+				round := func() (wrote bool, err error) {
+					if test.undone == nil {
+						require.NoError(w, client.IgnoreNotFound(w.store.Delete(w.ctx, test.desired)))
+					} else {
+						w.put(test.undone)
+					}
+					w.recorder.Reset()
+					_, err = w.rbac.Ensure(w.ctx, test.desired)
+					return len(w.recorder.Writes()) > 0, err
+				}
+				for range 10 {
+					require.NoError(w, errorOf(round()))
+				}
+				for _, seconds := range []time.Duration{1, 2, 4, 8, 16, 32, 60, 60} {
+					time.Sleep(seconds*time.Second - time.Millisecond)
+					wrote, err := round()
+					require.ErrorIs(w, err, ensure.ErrContested, "before %d s", seconds)
+					require.False(w, wrote, "before %d s", seconds)
+					time.Sleep(2 * time.Millisecond)
+					wrote, _ = round()
+					require.True(w, wrote, "after %d s", seconds)
+				}
+			})
+		})
+	}
+}
+
+func TestAnExactOwnerAndAContributorFightAtMostOnceAMinute(t *testing.T) {
+	withFakeClock(t, func(w *clockedWorld) {
+		host := ensure.New(w.recorder, "host-operator", managesRBAC()).For(w.put(configMap("ns", "host", nil))).
+			Add(binding("ns", "x", "view", user("a")), ensure.Exact())
+		guest := w.rbac.For(w.put(configMap("ns", "guest", nil))).Add(binding("ns", "x", "view", user("b")), ensure.WhenForeign(ensure.Contribute))
+		fight := func(span time.Duration) (last error) {
+			for start := time.Now(); time.Since(start) < span; time.Sleep(500 * time.Millisecond) {
+				w.sync(host)
+				if _, err := guest.Sync(w.ctx); err != nil {
+					last = err
+				}
+			}
+			return last
+		}
+		require.ErrorIs(w, fight(80*time.Second), ensure.ErrContested)
+		w.recorder.Reset()
+		assert.ErrorContains(w, fight(time.Minute), "host")
+		assert.LessOrEqual(w, len(w.recorder.Writes()), 2)
+	})
+}
+
+func TestABackOffHoldsUpNothingButThatOneChange(t *testing.T) {
+	withFakeClock(t, func(w *clockedWorld) {
+		contested := binding("ns", "x", "view", user("a"))
+		for range 10 {
+			w.put(binding("ns", "x", "view"))
+			w.expect(ensure.Patched)(w.rbac.Ensure(w.ctx, contested))
+		}
+		w.expect(ensure.Unchanged)(w.rbac.Ensure(w.ctx, contested))
+		w.put(binding("ns", "x", "view"))
+		w.expectError(ensure.ErrContested)(w.rbac.Ensure(w.ctx, contested))
+
+		w.put(binding("ns", "y", "view"))
+		w.expect(ensure.Patched)(w.rbac.Ensure(w.ctx, binding("ns", "y", "view", user("a"))))
+		w.expect(ensure.Patched)(w.rbac.Ensure(w.ctx, binding("ns", "x", "view", user("b"))))
+		owner := ensure.OwnedBy(w.put(configMap("ns", "owner", nil)))
+		w.expect(ensure.Patched)(w.rbac.Ensure(w.ctx, contested, owner, ensure.WhenForeign(ensure.Contribute)))
+	})
+}
+
+func TestRemovalsAndWritesThatAreNoFightNeverBackOff(t *testing.T) {
+	t.Parallel()
+	view := func(subjects ...string) client.Object { return binding("ns", "x", "view", users(subjects...)...) }
+	for name, round := range map[string]func(w *clockedWorld, i int) (ensure.Result, error){
+		"a slow repeat": func(w *clockedWorld, _ int) (ensure.Result, error) {
+			time.Sleep(2 * time.Second)
+			w.put(view())
+			return w.rbac.Ensure(w.ctx, view("a"))
+		},
+		"a new value each time": func(w *clockedWorld, i int) (ensure.Result, error) {
+			return w.rbac.Ensure(w.ctx, secret("ns", "x", strs{"k": fmt.Sprint(i)}))
+		},
+		"an add after its own removal": func(w *clockedWorld, _ int) (ensure.Result, error) {
+			require.NoError(w, errorOf(w.rbac.RemoveSubjects(w.ctx, view(), users("a"))))
+			return w.rbac.Ensure(w.ctx, view("a"))
+		},
+		"a create after its own delete": func(w *clockedWorld, _ int) (ensure.Result, error) {
+			require.NoError(w, errorOf(w.rbac.EnsureAbsent(w.ctx, view())))
+			return w.rbac.Ensure(w.ctx, view("a"))
+		},
+		"RemoveSubjects": func(w *clockedWorld, _ int) (ensure.Result, error) {
+			return w.rbac.RemoveSubjects(w.ctx, w.put(view("a")), users("a"))
+		},
+		"a replaced subject": func(w *clockedWorld, _ int) (ensure.Result, error) {
+			w.put(view("theirs"))
+			return w.rbac.Ensure(w.ctx, view("ours"), ensure.Exact())
+		},
+		"a removed rule": func(w *clockedWorld, _ int) (ensure.Result, error) {
+			w.put(role("ns", "x", rule("*", "pods")))
+			return w.rbac.Ensure(w.ctx, role("ns", "x", rule("get", "pods")))
+		},
+		"a delete": func(w *clockedWorld, _ int) (ensure.Result, error) {
+			return w.rbac.EnsureAbsent(w.ctx, w.put(view("a")))
+		},
+		"a release": func(w *clockedWorld, _ int) (ensure.Result, error) {
+			owner := ensure.OwnedBy(configMap("ns", "owner", nil))
+			w.put(configMap("ns", "x", nil))
+			w.expect(ensure.Patched)(newEnsurer(w.store).Ensure(w.ctx, configMap("ns", "x", strs{"k": "v"}), owner, ensure.WhenForeign(ensure.Contribute)))
+			return w.rbac.EnsureAbsent(w.ctx, configMap("ns", "x", nil), owner)
+		},
+		"a finalizer": func(w *clockedWorld, i int) (ensure.Result, error) {
+			return w.syncOfOne(w.rbac.For(w.put(configMap("ns", "owner", nil))).Add(labelled(clusterRole("x"), strs{"round": fmt.Sprint(i)})))
+		},
+		"MergeWith": func(w *clockedWorld, _ int) (ensure.Result, error) {
+			w.put(&corev1.Service{ObjectMeta: named("ns", "x")})
+			return w.rbac.Ensure(w.ctx, service("ns", strs{"app": "a"}), mergeSelector())
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withFakeClock(t, func(w *clockedWorld) {
+				for i := range 25 {
+					result, err := round(w, i)
+					require.NoError(w, err, "round %d", i)
+					require.True(w, result.Changed(), "round %d", i)
+				}
+			})
+		})
+	}
+}
