@@ -26,6 +26,8 @@ type actor struct {
 	prunes, owns bool
 	// last holds, by what it is about, the last operation that states what the actor wants.
 	last map[string]operation
+	// formerOwner is a copy of the last owner that it has finalized.
+	formerOwner client.Object
 }
 
 // operation is a call, and what its acknowledgement promises.
@@ -60,22 +62,14 @@ func (a *actor) step() {
 	op := []func(dry bool) operation{a.commonEntry, a.commonEntry, a.commonEntry, a.privateObject, a.privateObject, a.set}[a.random.IntN(6)]
 	dry := a.chance(12)
 	next := op(dry)
-	rbac := a.replica.ensurer().With(
-		only(dry, ensure.DryRun()),
-		a.maybe(8, ensure.Uncached(&rbacv1.RoleBinding{}, &corev1.Secret{})),
-		a.maybe(3, ensure.Reader(a.replica.live)),
-		a.maybe(6, ensure.Retry(retry.Policy{Attempts: 1 + a.random.IntN(3)})),
-		a.maybe(10, ensure.Retry(retry.Policy{Attempts: 4, Retriable: func(error) bool { return true }})),
-	)
-	ctx, cancel := context.WithCancel(a.replica.ctx)
+	var results []ensure.Result
+	rbac := a.randomEnsurer(dry).With(ensure.Observe(func(_ context.Context, r ensure.Result) { results = append(results, r) }))
+	ctx, cancel := a.impatientContext()
 	defer cancel()
-	if patience := time.Duration(a.random.IntN(20)) * time.Millisecond; a.chance(12) {
-		defer time.AfterFunc(patience, cancel).Stop()
-	}
 
 	applied, err := next.call(ctx, rbac)
 	a.count(err)
-	for _, never := range []error{ensure.ErrInvalid, ensure.ErrNotOwned, ensure.ErrMissing, ensure.ErrTooLarge} {
+	for _, never := range []error{ensure.ErrInvalid, ensure.ErrNotOwned, ensure.ErrMissing, ensure.ErrTooLarge, ensure.ErrContested} {
 		if errors.Is(err, never) {
 			a.violate(fmt.Errorf("%s: a transient fault became a lasting error: %w", a.name, err))
 		}
@@ -84,14 +78,43 @@ func (a *actor) step() {
 		a.beliefs.settle(next.effects, err == nil)
 		a.last[next.about] = next
 	}
-	a.check(next.effects)
+	a.check(next.effects, results...)
 }
 
-// check holds the actor's beliefs against the objects that about mentions.
-func (a *actor) check(about beliefs) {
+// randomEnsurer returns the replica's Ensurer with options that must not change what a call achieves.
+func (a *actor) randomEnsurer(dry bool) *ensure.Ensurer {
+	return a.replica.ensurer().With(
+		only(dry, ensure.DryRun()),
+		a.maybe(8, ensure.Uncached(&rbacv1.RoleBinding{}, &corev1.Secret{})),
+		a.maybe(3, ensure.Reader(a.replica.live)),
+		a.maybe(6, ensure.Retry(retry.Policy{Attempts: 1 + a.random.IntN(3)})),
+		a.maybe(10, ensure.Retry(retry.Policy{Attempts: 4, Retriable: func(error) bool { return true }})),
+	)
+}
+
+// impatientContext returns the context for a call. Some are cancelled while the call runs.
+func (a *actor) impatientContext() (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(a.replica.ctx)
+	patience := time.Duration(a.random.IntN(20)) * time.Millisecond
+	if !a.chance(12) {
+		return ctx, cancel
+	}
+	timer := time.AfterFunc(patience, cancel)
+	return ctx, func() {
+		timer.Stop()
+		cancel()
+	}
+}
+
+// check holds the actor's beliefs, and the results of its last call, against the objects that about mentions.
+func (a *actor) check(about beliefs, results ...ensure.Result) {
 	for at := range about.places() {
-		if err := a.beliefs.breach(at, a.read(at)); err != nil {
+		stored := a.read(at)
+		if err := a.beliefs.breach(at, stored); err != nil {
 			a.violate(fmt.Errorf("%s lost what was acknowledged: %w", a.name, err))
+		}
+		if err := untrue(at, a.resultsAt(at, results), stored); err != nil {
+			a.violate(err)
 		}
 	}
 }
@@ -180,29 +203,32 @@ func (a *actor) set(dry bool) operation {
 	}
 	name := a.name + "-set" + scope
 	op := operation{about: "scope " + scope, effects: a.holdingNothing(scope)}
+	if a.chance(12) {
+		return operation{about: "former owner", call: a.finalizeFormerOwner}
+	}
 	if deletes {
 		op = operation{about: "deletion", effects: a.holdingNothing("", "second")}
 		op.call = func(ctx context.Context, rbac *ensure.Ensurer) (bool, error) { return true, a.deleteOwner(ctx, rbac) }
 		return op
 	}
 
-	type member struct {
+	type addition struct {
 		at      place
 		desired client.Object
 		option  ensure.Option
 	}
-	var members []member
+	var members []addition
 	if grants {
 		binding := a.filled(place{"RoleBinding", name}, name, who).(*rbacv1.RoleBinding)
 		binding.RoleRef.Kind = "Role"
-		members = append(members, member{place{"RoleBinding", name}, binding, a.maybe(2, ensure.Exact())},
-			member{place{"Role", name}, a.filled(place{"Role", name}, "", who), nil})
+		members = append(members, addition{place{"RoleBinding", name}, binding, a.maybe(2, ensure.Exact())},
+			addition{place{"Role", name}, a.filled(place{"Role", name}, "", who), nil})
 	}
 	if shares {
-		members = append(members, member{sharedBinding(), a.filled(sharedBinding(), "view", who), ensure.Shared()})
+		members = append(members, addition{sharedBinding(), a.filled(sharedBinding(), "view", who), ensure.Shared()})
 	}
 	if contributes {
-		members = append(members, member{adminsAccount(), a.filled(adminsAccount(), "", who), ensure.WhenForeign(ensure.Contribute)})
+		members = append(members, addition{adminsAccount(), a.filled(adminsAccount(), "", who), ensure.WhenForeign(ensure.Contribute)})
 	}
 	for _, m := range members {
 		for entry := range entriesOf(m.desired) {
@@ -212,8 +238,8 @@ func (a *actor) set(dry bool) operation {
 		}
 	}
 	op.call = func(ctx context.Context, rbac *ensure.Ensurer) (bool, error) {
-		owner := a.livingOwner()
-		if owner.DeletionTimestamp != nil {
+		owner := a.living(a.ownerPlace())
+		if owner.GetDeletionTimestamp() != nil {
 			return false, nil // only a deletion goes on with it
 		}
 		set := rbac.For(owner).Scope(scope)
@@ -248,14 +274,17 @@ func (a *actor) holdingNothing(scopes ...string) beliefs {
 
 func (a *actor) ownerPlace() place { return place{"ConfigMap", a.name} }
 
-func (a *actor) livingOwner() *corev1.ConfigMap {
-	for a.ctx.Err() == nil {
-		if owner := a.read(a.ownerPlace()); owner != nil {
-			return owner.(*corev1.ConfigMap)
-		}
-		_ = a.admin.Create(a.ctx, a.blank(a.ownerPlace()))
+// finalizeFormerOwner is a late reconcile with an old copy, which must take nothing from the next owner of that name.
+func (a *actor) finalizeFormerOwner(ctx context.Context, rbac *ensure.Ensurer) (applied bool, err error) {
+	if a.formerOwner == nil {
+		return false, nil
 	}
-	return &corev1.ConfigMap{}
+	_, err = rbac.Finalize(ctx, a.formerOwner.DeepCopyObject().(client.Object))
+	a.check(a.holdingNothing("", "second"))
+	if errors.Is(err, ensure.ErrMissing) {
+		return false, nil
+	}
+	return false, err
 }
 
 func (a *actor) deleteOwner(ctx context.Context, rbac *ensure.Ensurer) error {
@@ -264,11 +293,14 @@ func (a *actor) deleteOwner(ctx context.Context, rbac *ensure.Ensurer) error {
 	if owner == nil {
 		return nil // so it must have held nothing
 	}
-	_, err := rbac.For(owner).Sync(ctx)
-	if err == nil && a.read(a.ownerPlace()) != nil {
+	if _, err := rbac.For(owner.DeepCopyObject().(client.Object)).Sync(ctx); err != nil {
+		return err
+	}
+	if a.read(a.ownerPlace()) != nil {
 		a.violate(fmt.Errorf("%s: the finalizer stayed", a.name))
 	}
-	return err
+	a.formerOwner = owner
+	return nil
 }
 
 // reconcile repeats what the actor last wanted of each thing, on a calm network.
@@ -279,7 +311,7 @@ func (a *actor) reconcile() error {
 		}
 	}
 	for about, op := range a.last {
-		if about == "deletion" {
+		if about == "deletion" || about == "former owner" {
 			continue
 		}
 		if _, err := op.call(a.replica.ctx, a.replica.ensurer().With(ensure.Recreate())); err != nil {

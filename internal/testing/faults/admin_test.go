@@ -26,14 +26,11 @@ func (m *administrator) step() {
 		return
 	}
 	before := entriesOf(obj)
-	labels := obj.GetLabels()
-	if labels == nil {
-		labels = map[string]string{}
+	if add {
+		setLabel(obj, who, "1")
+	} else {
+		setLabel(obj, who, "")
 	}
-	if delete(labels, who); add {
-		labels[who] = "1"
-	}
-	obj.SetLabels(labels)
 	// In front, so that an index that was read before is wrong afterwards.
 	switch obj := obj.(type) {
 	case *rbacv1.RoleBinding:

@@ -3,6 +3,7 @@ package faults_test
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -67,6 +68,12 @@ func entriesOf(obj client.Object) sets.Set[string] {
 			entries.Insert("label " + key)
 		}
 	}
+	for _, finalizer := range obj.GetFinalizers() {
+		entries.Insert("finalizer " + finalizer)
+	}
+	for _, ref := range obj.GetOwnerReferences() {
+		entries.Insert("owner " + ref.Name)
+	}
 	_, subjects := grantOf(obj)
 	for _, s := range subjects {
 		entries.Insert("subject " + s.Name)
@@ -88,6 +95,8 @@ func entriesOf(obj client.Object) sets.Set[string] {
 	return entries
 }
 
+func sortedEntries(obj client.Object) []string { return sets.List(entriesOf(obj)) }
+
 func grantOf(obj client.Object) (role string, subjects []rbacv1.Subject) {
 	switch obj := obj.(type) {
 	case *rbacv1.RoleBinding:
@@ -101,6 +110,17 @@ func grantOf(obj client.Object) (role string, subjects []rbacv1.Subject) {
 // grantee returns a subject whose name says which role it was meant for.
 func grantee(who, role string) rbacv1.Subject {
 	return rbacv1.Subject{Kind: rbacv1.UserKind, Name: who + "@" + role}
+}
+
+// repeated returns a subject that obj has twice, as it would if a write that admission alters were made again.
+func repeated(obj client.Object) error {
+	_, subjects := grantOf(obj)
+	for i, s := range subjects {
+		if slices.Contains(subjects[:i], s) {
+			return fmt.Errorf("%s grows: it has %s more than once", obj.GetName(), s.Name)
+		}
+	}
+	return nil
 }
 
 // unasked returns a grant of obj that nobody asked for: one of a dry run, or one that was meant for another role.

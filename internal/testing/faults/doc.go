@@ -5,5 +5,10 @@
 // stored without knowing how calls interleave: what its last acknowledged call said. A failed call makes the entries
 // that it would have changed unknown, until the next acknowledgement.
 //
+// Each actor is also a tenant of a second namespace, where calls fail for good as well: a webhook alters and denies
+// writes, third parties add finalizers and ownerReferences, members are invalid or added twice, and options change as in
+// an upgrade. There a subject that nobody wants must be gone after each call that met no fault, unless the server refused
+// its removal and the call said so. What a result lists must be stored, and nothing may grow or outlive its owner.
+//
 // The seed fixes each actor's calls. Their timing, and so which request meets which fault, differs from run to run.
 package faults

@@ -24,6 +24,9 @@ var (
 // Calls of each actor in a run. A long test makes long runs, or it would spend half its time between them.
 const shortRun, longRun = 50, 250
 
+// A tenant's call is a Sync of several members through a webhook, and costs as much as several of the others.
+const usualTenantPercent = 15
+
 // The subtests share a server, and look at all goroutines, so they run one after another.
 func TestModel(t *testing.T) {
 	controlplane.SkipIfShort(t)
@@ -36,7 +39,7 @@ func TestModel(t *testing.T) {
 	require.NoError(t, err)
 
 	t.Run("what is acknowledged stays true under faults", func(t *testing.T) {
-		s, seed := &scenario{plane: plane, admin: admin, steps: shortRun}, *firstSeed
+		s, seed := &scenario{plane: plane, admin: admin, steps: shortRun, tenantPercent: usualTenantPercent}, *firstSeed
 		if *operations > 10_000 {
 			s.steps = longRun
 		}
@@ -54,24 +57,46 @@ func TestModel(t *testing.T) {
 	})
 
 	lock := regexp.MustCompile(`\{"op":"replace","path":"/metadata/resourceVersion","value":"\d+"\},`)
-	for safeguard, s := range map[string]*scenario{
-		"the lock":                 {tamper: func(body []byte) []byte { return lock.ReplaceAll(body, nil) }},
-		"the memory of own writes": {forgetful: true},
+	const lostUpdate = "lost what was acknowledged|something foreign|nobody asked|result is untrue|grows"
+	for _, loss := range []struct {
+		safeguard string
+		scenario  *scenario
+		symptom   string
+	}{
+		{"the lock", &scenario{tamper: func(body []byte) []byte { return lock.ReplaceAll(body, nil) }}, lostUpdate},
+		{"the memory of own writes", &scenario{forgetful: true}, lostUpdate},
+		{
+			"revocation by a call that fails",
+			&scenario{tenantPercent: 100, wrap: func(c client.Client) client.Client { return allOrNothing{c, admin} }},
+			`still binds .*, whom nobody wants`,
+		},
+		{
+			"the check of the server's reply",
+			&scenario{tenantPercent: 100, wrap: func(c client.Client) client.Client { return echoing{c} }},
+			`result is untrue: .*CAPITALISED|grows: .*capitalised`,
+		},
+		{
+			"the finalizer where garbage collection is not enough",
+			&scenario{tenantPercent: 100, wrap: func(c client.Client) client.Client { return unguarded{c} }},
+			`outlives its owner .*(finalizer example.com|owner run-)`,
+		},
 	} {
-		t.Run("it notices the loss of "+safeguard, func(t *testing.T) {
+		t.Run("it notices the loss of "+loss.safeguard, func(t *testing.T) {
+			s := loss.scenario
 			s.plane, s.admin, s.steps = plane, admin, shortRun
 			var violation error
 			for seed := uint64(1); violation == nil && seed <= 20; seed++ {
 				violation = s.play(t, seed)
 			}
 			require.Error(t, violation)
-			assert.Regexp(t, "lost what was acknowledged|something foreign|nobody asked", violation.Error())
+			assert.Regexp(t, loss.symptom, violation.Error())
 			t.Logf("after %d operations: %v", s.operations.Load(), violation)
 		})
 	}
 
 	t.Run("it stays true while the server restarts", func(t *testing.T) {
-		s := &scenario{plane: plane, admin: admin, steps: shortRun, midway: func() { assert.NoError(t, plane.RestartAPIServer()) }}
+		s := &scenario{plane: plane, admin: admin, steps: shortRun, tenantPercent: usualTenantPercent}
+		s.midway = func() { assert.NoError(t, plane.RestartAPIServer()) }
 		require.NoError(t, s.play(t, *firstSeed))
 	})
 }

@@ -1,6 +1,9 @@
 package faults_test
 
 import (
+	"reflect"
+	"strings"
+
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -23,7 +26,13 @@ func managedKinds() []client.Object {
 
 func (r *run) blank(at place) (obj client.Object) {
 	namespace, name := r.namespace, at.name
+	ofTenant := strings.HasPrefix(name, tenantPrefix)
+	if ofTenant {
+		namespace = r.tenantsNamespace
+	}
 	switch at.kind {
+	case "Service":
+		obj = &corev1.Service{}
 	case "ServiceAccount":
 		obj = &corev1.ServiceAccount{}
 	case "Secret":
@@ -33,13 +42,22 @@ func (r *run) blank(at place) (obj client.Object) {
 	case "RoleBinding":
 		obj = &rbacv1.RoleBinding{}
 	case "ClusterRoleBinding":
-		obj, namespace, name = &rbacv1.ClusterRoleBinding{}, "", r.namespace+"-"+name
-	default: // an owner, in a namespace from which it can have no dependents by ownerReference
-		obj, namespace, name = &corev1.ConfigMap{}, "default", r.namespace+"-"+name
+		obj, namespace, name = &rbacv1.ClusterRoleBinding{}, "", namespace+"-"+name
+	default:
+		obj = &corev1.ConfigMap{}
+		if !ofTenant { // an actor's owner is in a namespace from which it can have no dependents by ownerReference
+			namespace, name = "default", namespace+"-"+name
+		}
 	}
 	obj.SetNamespace(namespace)
 	obj.SetName(name)
 	return obj
+}
+
+// names reports whether obj is the object at a place.
+func (r *run) names(at place, obj client.Object) bool {
+	blank := r.blank(at)
+	return reflect.TypeOf(blank) == reflect.TypeOf(obj) && client.ObjectKeyFromObject(blank) == client.ObjectKeyFromObject(obj)
 }
 
 func (r *run) binding(at place, role string, subjects ...rbacv1.Subject) client.Object {
@@ -60,8 +78,14 @@ func (r *run) filled(at place, role string, keys ...string) client.Object {
 		subjects = append(subjects, grantee(key, role))
 	}
 	obj := r.binding(at, role, subjects...)
+	if service, ok := obj.(*corev1.Service); ok {
+		service.Spec.ClusterIP = corev1.ClusterIPNone // the server has few addresses
+	}
 	for _, key := range keys {
 		switch obj := obj.(type) {
+		case *corev1.Service:
+			setLabel(obj, key, "1")
+			obj.Spec.Selector = obj.Labels
 		case *rbacv1.Role:
 			obj.Rules = append(obj.Rules, rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{key}, Verbs: []string{"get"}})
 		case *corev1.ServiceAccount:

@@ -1,6 +1,7 @@
 package faults_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"net/http"
 	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -29,6 +31,7 @@ import (
 	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/internal/testing/controlplane"
 	"github.com/rbackit/rbackit/internal/testing/requestlog"
+	"github.com/rbackit/rbackit/internal/testing/webhook"
 	"github.com/rbackit/rbackit/internal/writer"
 )
 
@@ -43,16 +46,20 @@ type scenario struct {
 	admin client.Client
 	// steps is the number of calls of each actor in a run.
 	steps int
-	// tamper and forgetful take a safeguard away: the one edits each write, the other uses a new Ensurer for each call.
+	// tenantPercent is how many of a hundred calls an actor makes as a tenant.
+	tenantPercent int
+	// These take a safeguard away: tamper edits each write, forgetful uses a new Ensurer for each call, and wrap replaces
+	// the Ensurer's client.
 	tamper    func([]byte) []byte
 	forgetful bool
+	wrap      func(client.Client) client.Client
 	// midway runs while the actors are half done.
 	midway func()
 
 	operations, failed, injected atomic.Int64
 }
 
-// run is one seed, in a namespace of its own.
+// run is one seed, in two namespaces of its own.
 type run struct {
 	*scenario
 	ctx            context.Context
@@ -61,6 +68,11 @@ type run struct {
 	permanentOwner client.Object
 	calm           atomic.Bool
 	log            requestlog.Log
+	// tenantsNamespace has the webhook, so that no other write pays for it.
+	tenantsNamespace string
+	// anchor and foreignOwner are the two Namespaces, which are cluster-scoped and never go.
+	anchor       client.Object
+	foreignOwner metav1.OwnerReference
 }
 
 type replica struct {
@@ -68,6 +80,7 @@ type replica struct {
 	ctx     context.Context
 	witness weak.Pointer[witness]
 	live    client.Reader
+	cache   client.Reader
 	ensurer func() *ensure.Ensurer
 }
 
@@ -79,7 +92,14 @@ func (s *scenario) play(t *testing.T, seed uint64) error {
 	defer violate(nil)
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "run-"}}
 	require.NoError(t, s.admin.Create(ctx, namespace))
-	r := &run{scenario: s, ctx: ctx, violate: violate, namespace: namespace.Name}
+	tenantsNamespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace.Name + "-tenants"}}
+	require.NoError(t, s.admin.Create(ctx, tenantsNamespace))
+	r := &run{
+		scenario: s, ctx: ctx, violate: violate, namespace: namespace.Name, tenantsNamespace: tenantsNamespace.Name, anchor: namespace,
+		foreignOwner: metav1.OwnerReference{APIVersion: "v1", Kind: "Namespace", Name: tenantsNamespace.Name, UID: tenantsNamespace.UID},
+	}
+	removeWebhook := webhook.Install(t, s.admin, r.tenantsNamespace, admit)
+	defer removeWebhook()
 	r.permanentOwner = r.blank(place{"ConfigMap", "permanent"})
 	for _, obj := range []client.Object{r.permanentOwner, r.blank(adminsAccount()), r.binding(commonBindings()[0], "view"), r.binding(commonBindings()[1], "view")} {
 		require.NoError(t, s.admin.Create(ctx, obj))
@@ -89,6 +109,7 @@ func (s *scenario) play(t *testing.T, seed uint64) error {
 	admin := &administrator{run: r, random: rand.New(rand.NewPCG(seed, 0)), beliefs: map[types.UID]beliefs{}}
 	var replicas []*replica
 	var actors []*actor
+	var tenants []*tenant
 	for i := range uint64(replicasPerRun * actorsPerReplica) {
 		if i%actorsPerReplica == 0 {
 			replicas = append(replicas, r.startReplica(t, rand.New(rand.NewPCG(seed, 1000+i))))
@@ -98,12 +119,12 @@ func (s *scenario) play(t *testing.T, seed uint64) error {
 			prunes: i%2 == 0, owns: i%4 < 2, last: map[string]operation{},
 		}
 		a.beliefs = a.holdingNothing("", "second")
-		actors = append(actors, a)
+		actors, tenants = append(actors, a), append(tenants, newTenant(a))
 		admin.targets = append(admin.targets, a.privatePlaces()[i%4], place{"RoleBinding", a.name}, place{"RoleBinding", a.name + "-set"})
 		admin.targets = append(admin.targets, append(commonBindings(), sharedBinding(), adminsAccount())[i%4])
 	}
 
-	r.storm(actors, admin)
+	r.storm(actors, tenants, admin)
 	r.calm.Store(true)
 	r.await("the last writes end", noWriterRuns)
 	for _, a := range actors {
@@ -113,13 +134,18 @@ func (s *scenario) play(t *testing.T, seed uint64) error {
 		admin.check(at)
 	}
 	admin.vandalise()
-	r.converge(actors)
+	r.converge(actors, tenants)
+	for _, tenant := range tenants {
+		tenant.relent()
+	}
+	r.converge(nil, tenants)
+	r.await("the last stale subject to go", func() error { return r.sweep(tenants) })
 	r.checkLeftovers(replicas)
 	r.cleanUp()
 	return context.Cause(ctx)
 }
 
-func (r *run) storm(actors []*actor, admin *administrator) {
+func (r *run) storm(actors []*actor, tenants []*tenant, admin *administrator) {
 	var acting, meddling sync.WaitGroup
 	// The administrator makes at most one edit for two calls.
 	turns := make(chan struct{}, 1)
@@ -135,7 +161,11 @@ func (r *run) storm(actors []*actor, admin *administrator) {
 					default:
 					}
 				}
-				a.step()
+				if a.random.IntN(100) < r.tenantPercent {
+					tenants[i].step()
+				} else {
+					a.step()
+				}
 			}
 		})
 	}
@@ -149,17 +179,23 @@ func (r *run) storm(actors []*actor, admin *administrator) {
 	meddling.Wait()
 }
 
-// converge waits until every actor has what it last wanted, and a whole pass writes nothing.
-func (r *run) converge(actors []*actor) {
+// converge waits until every actor has what it last wanted, every tenant all that it can have, and a whole pass stores
+// nothing.
+func (r *run) converge(actors []*actor, tenants []*tenant) {
 	r.await("convergence", func() error {
 		r.log.Take()
-		errs := make([]error, len(actors))
+		errs := make([]error, len(actors)+len(tenants))
 		var wg sync.WaitGroup
 		for i, a := range actors {
 			wg.Go(func() { errs[i] = a.reconcile() })
 		}
+		for i, t := range tenants {
+			wg.Go(func() { errs[len(actors)+i] = t.reconcile() })
+		}
 		wg.Wait()
-		if writes := r.log.Take().Writes(); len(writes) > 0 {
+		// Only by asking again can a call find out that admission no longer denies a write.
+		writes := slices.DeleteFunc(r.log.Take().Writes(), func(w requestlog.Request) bool { return w.Status == http.StatusForbidden })
+		if len(writes) > 0 {
 			errs = append(errs, fmt.Errorf("a pass still writes: %s", writes))
 		}
 		return errors.Join(errs...)
@@ -199,17 +235,18 @@ func noWriterRuns() error {
 
 // cleanUp keeps the caches of later runs small.
 func (r *run) cleanUp() {
-	for _, at := range []place{commonBindings()[1], sharedBinding()} {
+	for _, at := range []place{commonBindings()[1], sharedBinding(), tenantsBinding()} {
 		_ = r.admin.Delete(r.ctx, r.blank(at))
 	}
 }
 
-func (r *run) startCache(t *testing.T, wrap func(http.RoundTripper) http.RoundTripper) cache.Cache {
+func (r *run) startCache(t *testing.T, wrap func(http.RoundTripper) http.RoundTripper, kinds ...client.Object) cache.Cache {
 	config := r.plane.Config()
 	config.Wrap(wrap)
-	informers, err := cache.New(config, cache.Options{Mapper: r.admin.RESTMapper(), DefaultNamespaces: map[string]cache.Config{r.namespace: {}}})
+	namespaces := map[string]cache.Config{r.namespace: {}, r.tenantsNamespace: {}}
+	informers, err := cache.New(config, cache.Options{Mapper: r.admin.RESTMapper(), DefaultNamespaces: namespaces})
 	require.NoError(t, err)
-	for _, kind := range managedKinds() {
+	for _, kind := range kinds {
 		_, err := informers.GetInformer(r.ctx, kind)
 		require.NoError(t, err)
 	}
@@ -223,11 +260,14 @@ func (r *run) startReplica(t *testing.T, random *rand.Rand) *replica {
 	config := r.log.Wrap(r.plane.Config())
 	config.Wrap(net.failing)
 	config.ContentType = "application/json"
-	informers := r.startCache(t, net.lagging)
+	informers := r.startCache(t, net.lagging, append(managedKinds(), &corev1.Service{})...)
 	live, err := client.New(config, client.Options{Mapper: r.admin.RESTMapper()})
 	require.NoError(t, err)
 	cached, err := client.New(config, client.Options{Mapper: r.admin.RESTMapper(), Cache: &client.CacheOptions{Reader: informers}})
 	require.NoError(t, err)
+	if r.wrap != nil {
+		cached = r.wrap(cached)
+	}
 
 	ensurer := func() *ensure.Ensurer { return ensure.New(cached, "model", ensure.Manages(managedKinds()...)) }
 	if !r.forgetful {
@@ -238,20 +278,21 @@ func (r *run) startReplica(t *testing.T, random *rand.Rand) *replica {
 		ensurer = func() *ensure.Ensurer { return one }
 	}
 	carried := new(witness)
-	return &replica{ctx: context.WithValue(r.ctx, witness{}, carried), witness: weak.Make(carried), live: live, ensurer: ensurer}
+	return &replica{ctx: context.WithValue(r.ctx, witness{}, carried), witness: weak.Make(carried), live: live, cache: informers, ensurer: ensurer}
 }
 
 // watchGrants checks every version of every binding, however briefly it exists.
 func (r *run) watchGrants(t *testing.T) {
 	check := func(obj any) {
-		if binding := obj.(client.Object); binding.GetNamespace() == r.namespace || strings.HasPrefix(binding.GetName(), r.namespace) {
-			if err := unasked(binding); err != nil {
+		if binding := obj.(client.Object); strings.HasPrefix(cmp.Or(binding.GetNamespace(), binding.GetName()), r.namespace) {
+			if err := cmp.Or(unasked(binding), repeated(binding)); err != nil {
 				r.violate(err)
 			}
 		}
 	}
-	informers := r.startCache(t, nil)
-	for _, kind := range []client.Object{&rbacv1.RoleBinding{}, &rbacv1.ClusterRoleBinding{}} {
+	kinds := []client.Object{&rbacv1.RoleBinding{}, &rbacv1.ClusterRoleBinding{}}
+	informers := r.startCache(t, nil, kinds...)
+	for _, kind := range kinds {
 		informer, err := informers.GetInformer(r.ctx, kind)
 		require.NoError(t, err)
 		_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: check, UpdateFunc: func(_, obj any) { check(obj) }})
@@ -284,6 +325,31 @@ func (r *run) read(at place) (obj client.Object) {
 		return client.IgnoreNotFound(err)
 	})
 	return obj
+}
+
+// living returns the owner at a place, which it creates if need be.
+func (r *run) living(at place) client.Object {
+	for r.ctx.Err() == nil {
+		if owner := r.read(at); owner != nil {
+			return owner
+		}
+		_ = r.admin.Create(r.ctx, r.blank(at))
+	}
+	return r.blank(at)
+}
+
+func (r *run) tenantsBindings() (bindings []client.Object, _ error) {
+	var list rbacv1.RoleBindingList
+	if err := r.admin.List(r.ctx, &list, client.InNamespace(r.tenantsNamespace)); err != nil {
+		return nil, err
+	}
+	for i := range list.Items {
+		bindings = append(bindings, &list.Items[i])
+	}
+	if shared := r.read(tenantsBinding()); shared != nil {
+		bindings = append(bindings, shared)
+	}
+	return bindings, nil
 }
 
 func (s *scenario) count(err error) {

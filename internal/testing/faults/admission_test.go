@@ -1,0 +1,102 @@
+package faults_test
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/testing/webhook"
+)
+
+// A third party sets policyLabel on a binding, to one of these values, to have admission protect it.
+const (
+	policyLabel = "policy"
+	frozen      = "frozen"      // removing a subject is denied, and so is deleting the binding
+	undeletable = "undeletable" // only deleting is denied
+	sticky      = "sticky"      // a removed subject is put back
+)
+
+const denial = "the policy forbids "
+
+var (
+	errRemoval = errors.New(denial + "this removal")
+	errBanned  = errors.New(denial + "this subject")
+)
+
+// admit is the webhook of the tenants' namespace. It has no state: the stored object tells what it will do.
+func admit(r webhook.Request) error {
+	if err := deny(r); err != nil {
+		return err
+	}
+	mutate(r)
+	return nil
+}
+
+func deny(r webhook.Request) error {
+	policy := policyOf(r.Old)
+	_, subjects := grantOf(r.Object)
+	switch {
+	case r.Operation == admissionv1.Delete && (policy == frozen || policy == undeletable):
+		return errRemoval
+	case policy == frozen && len(removedBy(r)) > 0:
+		return errRemoval
+	case slices.ContainsFunc(subjects, func(s rbacv1.Subject) bool { return strings.Contains(s.Name, string(banned)) }):
+		return errBanned
+	}
+	return nil
+}
+
+// mutate lower-cases the subjects of a binding, takes labels away and adds one.
+func mutate(r webhook.Request) {
+	var subjects *[]rbacv1.Subject
+	switch obj := r.Object.(type) {
+	case *rbacv1.RoleBinding:
+		subjects = &obj.Subjects
+	case *rbacv1.ClusterRoleBinding:
+		subjects = &obj.Subjects
+	default:
+		return
+	}
+	for i, s := range *subjects {
+		(*subjects)[i].Name = strings.ToLower(s.Name)
+	}
+	if policyOf(r.Old) == sticky {
+		*subjects = append(*subjects, removedBy(r)...)
+	}
+	if r.Operation == admissionv1.Create && r.Object.GetLabels()[string(unclaimed)] != "" {
+		r.Object.SetLabels(nil)
+	}
+	setLabel(r.Object, string(stripped), "")
+	setLabel(r.Object, "admitted", "true")
+}
+
+func removedBy(r webhook.Request) []rbacv1.Subject {
+	_, before := grantOf(r.Old)
+	_, after := grantOf(r.Object)
+	return slices.DeleteFunc(slices.Clone(before), func(s rbacv1.Subject) bool { return slices.Contains(after, s) })
+}
+
+func policyOf(obj client.Object) string {
+	if obj == nil {
+		return ""
+	}
+	return obj.GetLabels()[policyLabel]
+}
+
+// setLabel removes the label if value is empty.
+func setLabel(obj client.Object, key, value string) {
+	labels := obj.GetLabels()
+	if labels == nil {
+		labels = map[string]string{}
+	}
+	if value == "" {
+		delete(labels, key)
+	} else {
+		labels[key] = value
+	}
+	obj.SetLabels(labels)
+}

@@ -1,0 +1,50 @@
+package faults_test
+
+import (
+	"context"
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Each of these clients takes one safeguard away from the Ensurer that uses it, and leaves the others working.
+
+// allOrNothing stores no patch of a binding that has an invalid subject, so the stale subjects stay.
+type allOrNothing struct {
+	client.Client
+	live client.Reader
+}
+
+func (c allOrNothing) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
+	s, _ := ctx.Value(specKey{}).(spec)
+	if _, ok := obj.(*rbacv1.RoleBinding); ok && s.members[theBinding].wanted && s.members[theBinding].quirk == invalid {
+		return c.live.Get(ctx, client.ObjectKeyFromObject(obj), obj)
+	}
+	return c.Client.Patch(ctx, obj, patch, opts...)
+}
+
+// echoing answers the create of a binding with the subjects that were sent, whatever admission made of them.
+type echoing struct{ client.Client }
+
+func (c echoing) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
+	binding, ok := obj.(*rbacv1.RoleBinding)
+	if !ok {
+		return c.Client.Create(ctx, obj, opts...)
+	}
+	sent := slices.Clone(binding.Subjects)
+	err := c.Client.Create(ctx, binding, opts...)
+	binding.Subjects = sent
+	return err
+}
+
+// unguarded only pretends to put a finalizer on an owner whose members all have an ownerReference to it.
+type unguarded struct{ client.Client }
+
+func (c unguarded) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
+	s, syncs := ctx.Value(specKey{}).(spec)
+	if gvk, _ := c.GroupVersionKindFor(obj); gvk.Kind == "ConfigMap" && syncs && !s.shares() {
+		opts = append(slices.Clip(opts), client.DryRunAll)
+	}
+	return c.Client.Patch(ctx, obj, patch, opts...)
+}
