@@ -9,16 +9,19 @@ import (
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/internal/plan"
-	"github.com/rbackit/rbackit/retry"
 )
 
 func (w *worker) attemptWithRetries(ctx context.Context, jobs []*queuedJob) (b batch, err error) {
-	err = w.first.job.retryPolicy().Do(ctx, func(ctx context.Context, attempt int) (err error) {
+	policy := w.first.job.retryPolicy()
+	if policy.Retriable == nil {
+		policy.Retriable = errs.IsRace
+	}
+	err = policy.Do(ctx, func(ctx context.Context, attempt int) (err error) {
 		if attempt > 2 {
 			w.source = unknown // we slept before this attempt, so the last read is probably stale
 		}
 		b, err = w.attempt(ctx, jobs)
-		if retry.IsRace(err) {
+		if errs.IsRace(err) {
 			for _, entry := range b.entries {
 				entry.queued.conflicts++
 			}
@@ -73,7 +76,7 @@ func (w *worker) store(ctx context.Context, b *batch) error {
 	if err == nil {
 		return w.accept(ctx, b)
 	}
-	if !errs.IsRefusal(err) && !retry.IsRace(err) {
+	if !errs.IsRefusal(err) && !errs.IsRace(err) {
 		w.noteUnanswered(b)
 	}
 	if b.op == plan.Recreate {

@@ -8,7 +8,6 @@ import (
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/kube"
-	"github.com/rbackit/rbackit/retry"
 )
 
 // revokeAndDelete deletes the stored object. A role or binding that finalizers keep goes on granting, so it is emptied first.
@@ -24,7 +23,7 @@ func (w *worker) revokeAndDelete(ctx context.Context) error {
 			}
 		}
 		emptyErr = w.empty(ctx, live, k.With(live, f))
-		if retry.IsRace(emptyErr) {
+		if errs.IsRace(emptyErr) {
 			return emptyErr
 		}
 		live, emptied = w.stored, emptyErr == nil && !w.dryRun

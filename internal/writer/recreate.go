@@ -52,12 +52,12 @@ func (w *worker) recreate(ctx context.Context, b *batch) error {
 	if err == nil {
 		return nil
 	}
-	if !apierrors.IsAlreadyExists(err) {
+	if !isTaken(err) {
 		_, restoreErr := retryTransient(ctx, func() error { return w.create(ctx, former) })
 		if restoreErr == nil {
 			return errs.Errorf(nil, "the old object was put back, since creating its replacement failed: %w", k.Explain(err))
 		}
-		if !apierrors.IsAlreadyExists(restoreErr) {
+		if !isTaken(restoreErr) {
 			return errs.Errorf(nil, "it was deleted, could not be put back (%v), and is missing until a call succeeds: %w", restoreErr, k.Explain(err))
 		}
 	}
@@ -67,8 +67,14 @@ func (w *worker) recreate(ctx context.Context, b *batch) error {
 // checkCreate is a dry run. The server checks permissions and validity first, so AlreadyExists means that it would pass.
 func (w *worker) checkCreate(ctx context.Context, next, old client.Object) error {
 	_, err := w.client.Create(ctx, next, w.options(true), old)
-	return client.IgnoreAlreadyExists(err)
+	if isTaken(err) {
+		return nil
+	}
+	return err
 }
+
+// isTaken reports whether a create has found an object of that name. A webhook may give any reason for its denial.
+func isTaken(err error) bool { return apierrors.IsAlreadyExists(err) && !errs.IsDenial(err) }
 
 func withoutBlocking(k *kinds.Kind, obj client.Object) (_ client.Object, changed bool) {
 	f := k.Read(obj)
@@ -99,7 +105,7 @@ func (w *worker) checkRecreated(ctx context.Context, old client.Object, deleteEr
 
 // retryTransient repeats a request that fails for a transient reason other than a race, and says how often it was sent.
 func retryTransient(ctx context.Context, request func() error) (sent int, err error) {
-	policy := retry.Policy{Attempts: 6, Retriable: func(err error) bool { return errs.IsTransient(err) && !retry.IsRace(err) }}
+	policy := retry.Policy{Attempts: 6, Retriable: func(err error) bool { return errs.IsTransient(err) && !errs.IsRace(err) }}
 	err = policy.Do(ctx, func(_ context.Context, attempt int) error {
 		sent = attempt
 		return request()

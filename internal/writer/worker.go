@@ -5,12 +5,12 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/expiring"
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/kube"
 	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/internal/writer/ownwrites"
-	"github.com/rbackit/rbackit/retry"
 )
 
 // worker serves the jobs on one object, one batch at a time.
@@ -88,7 +88,7 @@ func (w *worker) serveBatch(jobs []*queuedJob) (served int) {
 			}
 			w.answer(entry.queued, outcome)
 		}
-	case len(jobs) > 1 && !retry.IsRace(err):
+	case len(jobs) > 1 && !errs.IsRace(err):
 		// The server may have refused the write for the sake of one job, so let each find out alone.
 		for i := range jobs {
 			w.serveBatch(jobs[i : i+1])
