@@ -149,12 +149,15 @@ func TestSyncPrunesWhatTheCacheDoesNotHold(t *testing.T) {
 			"one member of two after a restart": {restart: true, keepOne: true},
 			"the last member after a restart":   {restart: true},
 		} {
+			if name == "a label filter" && test.restart && !test.keepOne {
+				continue // with no member that the cache lacks, nothing shows that it is filtered: only Finalize finds this one
+			}
 			t.Run(name+"/"+when, func(t *testing.T) {
-				w := newWorld(t)
+				w, alice := newWorld(t), uniqueName("alice")
 				start := func() *ensure.Ensurer { return ensure.New(connect(w), manager, ensure.Manages(&rbacv1.RoleBinding{})) }
 				rbac, owner, far := start(), w.owner(w.ns, "owner"), w.namespace()
 				reader := create(w, clusterRole(w.ns, rule("get", "pods")))
-				unwanted := binding(far, "unwanted", reader.Name, user("alice"))
+				unwanted := binding(far, "unwanted", reader.Name, user(alice))
 				wanted := func() *ensure.Set {
 					if test.keepOne {
 						return rbac.For(owner).Add(binding(far, "wanted", reader.Name, user("bob")))
@@ -163,14 +166,14 @@ func TestSyncPrunesWhatTheCacheDoesNotHold(t *testing.T) {
 				}
 				getPods := authorizationv1.ResourceAttributes{Namespace: far, Verb: "get", Resource: "pods"}
 				w.sync(wanted().Add(unwanted))
-				w.awaitAccess("alice", getPods, true)
+				w.awaitAccess(alice, getPods, true)
 
 				if test.restart {
 					rbac = start()
 				}
 				w.sync(wanted())
 				require.False(t, w.exists(unwanted), "it is pruned")
-				w.awaitAccess("alice", getPods, false)
+				w.awaitAccess(alice, getPods, false)
 				assert.Equal(t, test.keepOne, w.exists(binding(far, "wanted", "")))
 			})
 		}

@@ -104,7 +104,7 @@ func (c *Collector) Start(ctx context.Context) error {
 func (c *Collector) Sweep(ctx context.Context) ([]Result, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s := sweep{collector: c, cleanup: &cleanup{core: c.core, run: c.release}, answers: map[ownership.Ref]ownerAnswer{}, missingSince: map[orphan]time.Time{}}
+	s := sweep{collector: c, cleanup: &cleanup{core: c.core, run: c.release}, gone: map[ownership.Ref]bool{}, missingSince: map[orphan]time.Time{}}
 	for _, k := range c.managed {
 		var claimed []claimedObject
 		err := c.core.client.ListLive(ctx, &c.opts.reads, k, client.MatchingLabels{claim.OwnedLabel: "true"}, func(obj client.Object) {

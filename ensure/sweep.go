@@ -2,6 +2,7 @@ package ensure
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -16,14 +17,9 @@ import (
 type sweep struct {
 	collector    *Collector
 	cleanup      *cleanup
-	answers      map[ownership.Ref]ownerAnswer // each owner is asked for once
+	gone         map[ownership.Ref]bool // each owner is asked for once
 	missingSince map[orphan]time.Time
 	errs         []error
-}
-
-type ownerAnswer struct {
-	gone bool
-	err  error
 }
 
 // claimedObject is all that a sweep keeps of a listed object.
@@ -32,39 +28,47 @@ type claimedObject struct {
 	owners []ownership.Ref
 }
 
-// judge adds a release for each trusted claim on obj whose owner has been gone for long enough. The object itself, which
-// the Trust policy needs, is fetched only if an owner is not known to exist.
+// judge adds a release for each trusted claim on obj whose owner has been gone for long enough. The Trust policy needs
+// the whole object, which is not fetched for an owner that is known to exist.
 func (s *sweep) judge(ctx context.Context, k *kinds.Kind, obj claimedObject) {
 	c := s.collector
-	var dependent client.Object
-	for _, owner := range obj.owners {
-		answer, asked := s.answers[owner]
-		if !asked {
-			answer.gone, answer.err = c.isGone(ctx, owner)
-			s.answers[owner] = answer
-		}
-		if !answer.gone && answer.err == nil {
-			continue
-		}
-		var err error
-		if dependent == nil {
-			dependent, err = c.core.client.GetLive(ctx, &c.opts.reads, k, obj.key)
-		}
-		trusted := false
-		if dependent != nil {
-			trusted, err = c.trusts(owner, dependent)
-		}
-		switch {
-		case err != nil:
-			s.errs = append(s.errs, errs.About(k.GVK.Kind, obj.key, k.Explain(err)))
+	if !slices.ContainsFunc(obj.owners, s.mayBeGone) {
+		return
+	}
+	dependent, err := c.core.client.GetLive(ctx, &c.opts.reads, k, obj.key)
+	if err != nil {
+		s.errs = append(s.errs, errs.About(k.GVK.Kind, obj.key, k.Explain(err)))
+	}
+	if dependent == nil {
+		return
+	}
+	for _, owner := range c.claimants(dependent) {
+		trusted, err := c.trusts(owner, dependent)
+		if err != nil {
+			s.errs = append(s.errs, errs.About(k.GVK.Kind, obj.key, err))
 			return
-		case trusted && answer.err != nil: // a forged claim must not be able to make every sweep fail
-			s.errs = append(s.errs, answer.err)
-			s.answers[owner] = ownerAnswer{}
-		case trusted:
+		}
+		if trusted && s.isGone(ctx, owner) {
 			s.addOrphan(k, dependent, owner)
 		}
 	}
+}
+
+func (s *sweep) mayBeGone(owner ownership.Ref) bool {
+	gone, asked := s.gone[owner]
+	return gone || !asked
+}
+
+func (s *sweep) isGone(ctx context.Context, owner ownership.Ref) bool {
+	gone, asked := s.gone[owner]
+	if !asked {
+		var err error
+		if gone, err = s.collector.isGone(ctx, owner); err != nil {
+			s.errs = append(s.errs, err)
+		}
+		s.gone[owner] = gone
+	}
+	return gone
 }
 
 func (s *sweep) addOrphan(k *kinds.Kind, dependent client.Object, owner ownership.Ref) {
