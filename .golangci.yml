@@ -131,7 +131,7 @@ linters:
             - pkg: github.com/rbackit/rbackit
               desc: imports point down the layers in CONTRIBUTING.md
         leaves:
-          files: ["**/merge/**", "**/retry/**", "**/internal/subject/**", "**/internal/lookup/**", "**/internal/rules/**", "**/internal/object/**", "!$test"]
+          files: ["**/merge/**", "**/retry/**", "**/internal/subject/**", "**/internal/lookup/**", "**/internal/rules/**", "**/internal/object/**", "**/internal/expiring/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/rbackit/rbackit/internal/subject

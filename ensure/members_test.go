@@ -69,6 +69,21 @@ func TestADuplicateDoesNotHoldUpARevocation(t *testing.T) {
 	}
 }
 
+func TestAMemberThatIsBothAddedAndKeptIsLeftAsItIs(t *testing.T) {
+	w := newWorld(t)
+	owner, changed := w.owner(w.ns, "owner"), binding(w.ns, "x", "view", user("new"))
+	w.sync(w.rbac.For(owner).Add(binding(w.ns, "x", "view", user("old"))))
+	w.settle()
+
+	for _, set := range []*ensure.Set{w.rbac.For(owner).Add(changed).Keep(changed), w.rbac.For(owner).Keep(changed).Add(changed)} {
+		results, err := set.Sync(w.ctx)
+		require.Len(t, results, 1)
+		assert.ErrorContains(t, w.errorFrom(ensure.ErrInvalid)(results[0], results[0].Err), "twice")
+		assert.ErrorIs(t, err, ensure.ErrInvalid)
+		assert.Empty(t, w.writes())
+	}
+}
+
 func TestAnOwnerThatIsAmongItsOwnCopiesIsNeverPruned(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]struct {

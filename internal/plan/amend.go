@@ -45,8 +45,9 @@ func NewAmend(t *Target, before, next, sent client.Object, certain bool) *Amend 
 	to, whole := t.Kind.Read(next), t.Kind.Read(sent)
 	a.sentSubjects, a.sentRecord = whole.Subjects, whole.Annotations[t.RecordKey]
 	in := subject.In(t.Key.Namespace)
-	a.added = in.Absent(from.Subjects, to.Subjects)
-	a.added = in.Absent(in.Absent(whole.Subjects, a.added), a.added) // less those that a later Request took out again
+	added := in.Absent(from.Subjects, to.Subjects)
+	takenOutAgain := in.Absent(whole.Subjects, added) // by a later Request of the batch
+	a.added = in.Absent(takenOutAgain, added)
 	left := t.records(&from).Own().Difference(t.records(&whole).Own()).Delete(whole.Entries()...)
 	a.removed = slices.DeleteFunc(from.Entries(), func(entry record.Entry) bool { return !left.Has(entry) })
 	if h := t.Holder; h != nil {

@@ -19,8 +19,8 @@
 //
 // An object has at most one worker, which is started by the job that finds the queue unserved, and ends when the queue
 // is empty. Only that goroutine touches the worker's fields, the object's history and a queued job's counters. The
-// queues have one mutex, which is never held during a request. Each queued job has one, which is held while its plan runs, so that no function of a
-// user runs after the user's call has returned.
+// queues have one mutex, which is never held during a request. Each queued job has one, which is held while its plan
+// runs, so that no function of a user runs after the user's call has returned.
 //
 // The worker tells the memory of own writes about each request. Do asks that memory whether the cache may be behind.
 package writer

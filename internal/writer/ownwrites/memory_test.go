@@ -34,6 +34,9 @@ func TestACacheIsTrustedOnceItHasSeenAllThatIsRemembered(t *testing.T) {
 		"a refusal after it":       {func(m *Memory) { lose(m, "9"); m.Sending(key, "9"); m.Idle(key) }, nil},
 		"one that cannot any more": {func(m *Memory) { lose(m, "9"); m.Read(key, "10") }, []string{"10", "11"}},
 		"a lost delete that did":   {func(m *Memory) { lose(m, "10"); m.Read(key, "") }, []string{"", "11"}},
+		"versions that start anew": {func(m *Memory) { write(m, "10", ""); write(m, "", "9") }, []string{"11"}},
+		"unfinished business":      {func(m *Memory) { write(m, "", "10"); m.Unsettled(key, true) }, nil},
+		"finished business":        {func(m *Memory) { m.Unsettled(key, true); m.Unsettled(key, false) }, []string{"", "9", "10", "11"}},
 		"an opaque version":        {func(m *Memory) { write(m, "", "abc") }, nil},
 	} {
 		var m Memory
