@@ -1,6 +1,7 @@
 package ensure
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -40,6 +41,8 @@ type call struct {
 	desired client.Object
 	// guard watches for a stale copy of the owner. It is nil outside Sync and Finalize.
 	guard *ownerGuard
+	// revokedAhead is the write that removed a binding's stale subjects before its role gained rules. It may be nil.
+	revokedAhead *writer.Outcome
 }
 
 // do is the way of every public call on one object. newRequest is given the call once that is identified.
@@ -160,6 +163,11 @@ func tagOf(h *plan.Holder) writer.Tag {
 func (c *call) failed(err error) Result { return c.result(&writer.Outcome{Err: err}) }
 
 func (c *call) result(outcome *writer.Outcome) (r Result) {
+	if ahead := c.revokedAhead; ahead != nil {
+		outcome.Changes = mergeChanges(ahead.Changes, outcome.Changes)
+		outcome.Effect = cmp.Or(outcome.Effect, writer.Patched)
+		outcome.BatchSize = max(outcome.BatchSize, ahead.BatchSize)
+	}
 	r.Operation, r.Key, r.stored = operationOf(outcome.Effect), c.key, outcome.Stored
 	r.DryRun = c.opts.flags.has(dryRun)
 	r.Stats.Conflicts, r.Stats.BatchSize = outcome.Conflicts, outcome.BatchSize

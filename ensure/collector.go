@@ -17,6 +17,7 @@ import (
 	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/kinds"
+	"github.com/rbackit/rbackit/internal/kube"
 	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/internal/writer"
 	"github.com/rbackit/rbackit/ownership"
@@ -107,7 +108,7 @@ func (c *Collector) Sweep(ctx context.Context) ([]Result, error) {
 	s := sweep{collector: c, cleanup: &cleanup{core: c.core, run: c.release}, gone: map[ownership.Ref]bool{}, missingSince: map[orphan]time.Time{}}
 	for _, k := range c.managed {
 		var claimed []claimedObject
-		err := c.core.client.ListLive(ctx, &c.opts.reads, k, client.MatchingLabels{claim.OwnedLabel: "true"}, func(obj client.Object) {
+		err := c.core.client.ListLive(ctx, &c.opts.reads, k, kube.Metadata, client.MatchingLabels{claim.OwnedLabel: "true"}, func(obj client.Object) {
 			if owners := c.claimants(obj); len(owners) > 0 {
 				claimed = append(claimed, claimedObject{key: client.ObjectKeyFromObject(obj), owners: owners})
 			}

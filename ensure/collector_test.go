@@ -183,3 +183,21 @@ func TestTheCollectorNeedsAReaderAPolicyAndOwners(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 }
+
+func TestAForgedClaimOnWhatTheOperatorMayOnlyListFailsNoCleanUp(t *testing.T) {
+	w := newWorld(t)
+	owner := w.owner(w.ns, "owner")
+	forged := create(w, with(secret(w.ns, "forged", nil), func(s *corev1.Secret) {
+		require.NoError(t, ownership.Set(s, ownership.Claim{Owner: w.ref(owner), Manager: manager}))
+	}))
+	operator := w.connect(w.operator(rule("*", "configmaps"), rule("list", "secrets")), nil)
+	rbac := ensure.New(operator, manager, ensure.Manages(&corev1.Secret{}), ensure.Reader(operator),
+		ensure.Trust(func(ownership.Ref, client.Object) bool { return false }))
+
+	w.finalize(rbac, owner)
+	w.delete(owner)
+	collector, err := rbac.Collector(ensure.CollectorOptions{Owners: []client.Object{&corev1.ConfigMap{}}, Grace: time.Nanosecond})
+	require.NoError(t, err)
+	assert.Empty(t, w.sweepTwice(collector))
+	assert.True(t, w.exists(forged))
+}

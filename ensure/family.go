@@ -29,8 +29,19 @@ type reach struct {
 	manages []client.Object
 	trust   ownership.Policy
 	reads   kube.Reads
-	// synced is false for an Ensurer that may only be a step on the way to another, which has a Trust policy.
-	synced atomic.Bool
+	// synced is false for an Ensurer that may be for a feature that is switched off. syncedWithoutTrust is false for one
+	// that may only be a step on the way to another, which has a Trust policy.
+	synced, syncedWithoutTrust atomic.Bool
+}
+
+func (r *reach) noteSync(s *settings) {
+	if r == nil {
+		return
+	}
+	r.synced.Store(true)
+	if s.trust == nil {
+		r.syncedWithoutTrust.Store(true)
+	}
 }
 
 func (f *family) add(s *settings) *reach {
@@ -64,6 +75,17 @@ func (f *family) all() (all []*reach) {
 type managedKind struct {
 	kind *kinds.Kind
 	opts *settings
+	// optional is set if the operator may never have had the permission to list them.
+	optional bool
+}
+
+// detail is Whole for a Trust policy, which needs all of each listed object. Fetching them one by one would not do: the
+// operator may have no permission to get an object on which a tenant has forged a claim.
+func (m managedKind) detail() kube.Detail {
+	if m.opts.trust != nil {
+		return kube.Whole
+	}
+	return kube.Metadata
 }
 
 // withSettings pairs each of m with s.
@@ -76,7 +98,7 @@ func (m managedKinds) withSettings(s *settings) []managedKind {
 }
 
 // familyKinds returns own with s, and then the kinds that only other Ensurers of the family manage, with their Trust and
-// Reader in place of those of s.
+// Reader in place of those of s. Where several have a policy for one kind, a claim counts if any of them trusts it.
 func (co *core) familyKinds(s *settings, own managedKinds) ([]managedKind, error) {
 	var others managedKinds
 	reaches := map[kinds.ID][]*reach{}
@@ -96,8 +118,16 @@ func (co *core) familyKinds(s *settings, own managedKinds) ([]managedKind, error
 		}
 	}
 	all := own.withSettings(s)
+	for i := range all {
+		if s.trust != nil {
+			joined := *s
+			joined.trust = anyOf(append(policiesOf(reaches[all[i].kind.ID]), s.trust))
+			all[i].opts = &joined
+		}
+	}
 	for _, k := range others {
-		all = append(all, managedKind{kind: k, opts: settingsOf(reaches[k.ID], s)})
+		used := slices.ContainsFunc(reaches[k.ID], func(r *reach) bool { return r.synced.Load() })
+		all = append(all, managedKind{kind: k, opts: settingsOf(reaches[k.ID], s), optional: !used})
 	}
 	return all, nil
 }
@@ -106,23 +136,30 @@ func (co *core) familyKinds(s *settings, own managedKinds) ([]managedKind, error
 func settingsOf(reaches []*reach, s *settings) *settings {
 	joined := *s
 	joined.trust, joined.reads = nil, kube.Reads{}
-	var policies []ownership.Policy
-	trustsAll := false
 	for _, r := range reaches {
 		if r.reads.Live != nil {
 			joined.reads.Live = r.reads.Live
 		}
 		joined.reads.Uncached = append(joined.reads.Uncached, r.reads.Uncached...)
-		if r.trust != nil {
-			policies = append(policies, r.trust)
-		} else if r.synced.Load() {
-			trustsAll = true
-		}
 	}
-	if len(policies) > 0 && !trustsAll {
-		joined.trust = func(owner ownership.Ref, dependent client.Object) bool {
-			return slices.ContainsFunc(policies, func(trusts ownership.Policy) bool { return trusts(owner, dependent) })
-		}
+	trustsAll := slices.ContainsFunc(reaches, func(r *reach) bool { return r.trust == nil && r.syncedWithoutTrust.Load() })
+	if policies := policiesOf(reaches); len(policies) > 0 && !trustsAll {
+		joined.trust = anyOf(policies)
 	}
 	return &joined
+}
+
+func policiesOf(reaches []*reach) (policies []ownership.Policy) {
+	for _, r := range reaches {
+		if r.trust != nil {
+			policies = append(policies, r.trust)
+		}
+	}
+	return policies
+}
+
+func anyOf(policies []ownership.Policy) ownership.Policy {
+	return func(owner ownership.Ref, dependent client.Object) bool {
+		return slices.ContainsFunc(policies, func(trusts ownership.Policy) bool { return trusts(owner, dependent) })
+	}
 }

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/kinds"
@@ -85,9 +87,14 @@ func (cl *cleanup) list(ctx context.Context, m managedKind, live bool, liveMatch
 			return
 		}
 	}
-	cl.noteListError(m.kind, cl.core.client.ListLive(ctx, &m.opts.reads, m.kind, liveMatch, func(obj client.Object) {
+	err := cl.core.client.ListLive(ctx, &m.opts.reads, m.kind, m.detail(), liveMatch, func(obj client.Object) {
 		cl.addHeld(m, client.ObjectKeyFromObject(obj), obj, true)
-	}))
+	})
+	if m.optional && apierrors.IsForbidden(err) {
+		log.FromContext(ctx).Info("Not cleaning up a kind that no Sync has used, and that may not be listed", "kind", m.kind.GVK.Kind)
+		return
+	}
+	cl.noteListError(m.kind, err)
 }
 
 // noteListError lets the clean-up go on: one kind must not keep the others from being released.

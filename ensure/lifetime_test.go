@@ -356,6 +356,34 @@ func TestFinalizeCoversTheKindsOfRelatedEnsurersWithTheirTrustAndReader(t *testi
 	}
 }
 
+func TestFinalizeTrustsWhatARelatedEnsurerOfTheSameKindDoes(t *testing.T) {
+	w := newGrantWorld(t)
+	owner, far := w.owner(w.ns, "owner"), w.namespace()
+	trusting := func(name string) *ensure.Ensurer {
+		return w.rbac.With(ensure.Trust(func(_ ownership.Ref, dependent client.Object) bool { return dependent.GetName() == name }))
+	}
+	a, b := trusting("a"), trusting("b")
+	w.sync(b.For(owner).Scope("b").Add(role(far, "b")))
+	w.sync(w.rbac.For(owner).Add(role(far, "trusted-by-neither")))
+
+	w.finalize(a, owner)
+	assert.False(t, w.exists(role(far, "b")))
+	assert.True(t, w.exists(role(far, "trusted-by-neither")))
+}
+
+func TestAKindThatMayNotBeListedBlocksFinalizeOnlyOnceItsEnsurerHasSynced(t *testing.T) {
+	w := newWorld(t)
+	base := newEnsurer(w.connect(w.operator(rule("*", "configmaps,serviceaccounts"), ruleIn(rbacv1.GroupName, "*", "*")), nil))
+	optional := base.With(ensure.Manages(&corev1.Secret{}))
+	owner := w.owner(w.ns, "owner")
+	w.sync(base.For(owner).Add(role(w.namespace(), "x")))
+	w.finalize(base, owner)
+	assert.Empty(t, stored(w, owner).Finalizers)
+
+	require.Error(t, errorOf(optional.For(owner).Sync(w.ctx)))
+	assert.ErrorContains(t, errorOf(base.Finalize(w.ctx, owner)), "Secret")
+}
+
 func TestAClusterRoleThatBecomesAggregatedLosesItsRulesInTheSameWrite(t *testing.T) {
 	t.Parallel()
 	for name, option := range map[string]ensure.Option{"replaced rules": nil, "AdditiveRules": ensure.AdditiveRules()} {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -13,7 +14,6 @@ import (
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/internal/plan"
-	"github.com/rbackit/rbackit/internal/writer"
 )
 
 // member is an object that was added to a Set, or kept in it.
@@ -25,10 +25,11 @@ type member struct {
 	err error
 	// sameAs is an earlier member that names the same object, and stands for this one.
 	sameAs *member
+	// mayWant is the subjects of members that name this binding and differ.
+	mayWant []rbacv1.Subject
 
-	// revokedAhead is the write that removed a binding's stale subjects before its role gained rules.
-	revokedAhead writer.Outcome
-	result       Result
+	// result has no Operation until the member has had its turn.
+	result Result
 }
 
 // prepare returns the members as calls of h, and the first for each object. An error means that one of them cannot be
@@ -70,6 +71,11 @@ func (m *member) collapse(duplicate *member) {
 	duplicate.sameAs = m
 	if !m.wantsTheSame(duplicate) {
 		m.err = errs.Errorf(ErrInvalid, "it is in the Set twice, and the two differ: merge them, or rename one")
+		for _, c := range []*call{&m.call, &duplicate.call} {
+			if c.desired != nil {
+				m.mayWant = append(m.mayWant, c.kind.Read(c.desired).Subjects...)
+			}
+		}
 		m.call.desired, m.call.request = nil, nil
 		return
 	}

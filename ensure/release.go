@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -57,9 +58,28 @@ func releaseRank(k *kinds.Kind) int {
 	return 1
 }
 
-// operatorsBindings returns the bindings to be released that bind the operator itself, and their roles. It asks who that
-// is only if something else is to be released than bindings and their roles.
+// operatorsBindings returns the bindings to be released that bind the operator itself, and their roles.
 func (cl *cleanup) operatorsBindings(ctx context.Context) (own []*call, ownRoles sets.Set[kinds.Key]) {
+	self := cl.operator(ctx)
+	if self == nil {
+		return nil, nil
+	}
+	ownRoles = sets.New[kinds.Key]()
+	for _, c := range cl.calls {
+		if _, done := cl.finished[c]; done || !c.kind.IsBinding() || c.listed == nil {
+			continue
+		}
+		if subject.In(c.key.Namespace).Binds(c.kind.Read(c.listed).Subjects, self.Username, self.Groups) {
+			own = append(own, c)
+			ownRoles.Insert(roleOf(c, c.listed))
+		}
+	}
+	return own, ownRoles
+}
+
+// operator returns who the operator is. It asks only if something else is to be released than bindings and their roles, and
+// otherwise returns nil. If it asks, it has read those bindings.
+func (cl *cleanup) operator(ctx context.Context) *authenticationv1.UserInfo {
 	var bindings, others []*call
 	for _, c := range cl.calls {
 		if _, done := cl.finished[c]; !done && c.kind.IsBinding() {
@@ -69,7 +89,7 @@ func (cl *cleanup) operatorsBindings(ctx context.Context) (own []*call, ownRoles
 		}
 	}
 	if len(bindings) == 0 || len(others)+len(cl.errs) == 0 {
-		return nil, nil
+		return nil
 	}
 	roles := sets.New[kinds.Key]()
 	for _, c := range bindings {
@@ -81,17 +101,9 @@ func (cl *cleanup) operatorsBindings(ctx context.Context) (own []*call, ownRoles
 		}
 	}
 	if len(cl.errs) == 0 && !slices.ContainsFunc(others, func(c *call) bool { return !roles.Has(c.objectKey()) }) {
-		return nil, nil
+		return nil
 	}
-	self := cl.core.client.Self(ctx)
-	ownRoles = sets.New[kinds.Key]()
-	for _, c := range bindings {
-		if self != nil && c.listed != nil && subject.In(c.key.Namespace).Binds(c.kind.Read(c.listed).Subjects, self.Username, self.Groups) {
-			own = append(own, c)
-			ownRoles.Insert(roleOf(c, c.listed))
-		}
-	}
-	return own, ownRoles
+	return cl.core.client.Self(ctx)
 }
 
 func roleOf(c *call, binding client.Object) kinds.Key {

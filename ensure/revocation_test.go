@@ -11,7 +11,6 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/ensure"
@@ -276,106 +275,4 @@ func TestAFailedCallRemovesNothingUnlessItIsSureOfItsPart(t *testing.T) {
 		assert.Error(t, err, name)
 	}
 	assert.Empty(t, w.log.Take().Writes())
-}
-
-func TestARoleGainsRulesOnlyAfterItsUnwantedSubjectsHaveGone(t *testing.T) {
-	t.Parallel()
-	for name, test := range map[string]struct {
-		cluster  bool
-		option   ensure.Option
-		roleRef  string
-		added    string
-		want     ensure.Operation
-		subjects []string
-	}{
-		"a Role":             {added: "added", want: ensure.Patched, subjects: []string{"kept", "added"}},
-		"a ClusterRole":      {cluster: true, added: "added", want: ensure.Patched, subjects: []string{"kept", "added"}},
-		"AdditiveRules":      {option: ensure.AdditiveRules(), added: "kept", want: ensure.Patched, subjects: []string{"kept"}},
-		"an invalid subject": {added: "", want: ensure.Failed, subjects: []string{"kept"}},
-		"another roleRef":    {roleRef: "other", added: "added", want: ensure.Failed, subjects: []string{"kept"}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			w := newGrantWorld(t)
-			roleWith := func(verbs string) client.Object {
-				if test.cluster {
-					return clusterRole(w.ns+"-r", rule(verbs, w.ns))
-				}
-				return role(w.ns, w.ns+"-r", rule(verbs, w.ns))
-			}
-			bind := func(name string, subjects ...string) client.Object {
-				b := binding(w.ns, name, w.ns+"-r", users(subjects...)...)
-				if !test.cluster {
-					b.RoleRef.Kind = "Role"
-				}
-				return b
-			}
-			owner, desired := w.owner(w.ns, "owner"), bind("wanted", "kept", test.added)
-			w.sync(w.rbac.For(owner).Add(roleWith("get")).Add(bind("wanted", "kept", "dropped")).Add(bind("unwanted", "gone")))
-			w.awaitGrant("dropped", true)
-			w.awaitGrant("gone", true)
-			if test.roleRef != "" {
-				desired = withRoleRef(desired, test.roleRef)
-			}
-			rbac := w.intercepted(refusing(func(obj client.Object) error {
-				if obj.GetName() == w.ns+"-r" {
-					assert.NotContains(t, w.boundBy(desired), "dropped", "when the role is written")
-					assert.False(t, w.exists(bind("unwanted")), "when the role is written")
-				}
-				return nil
-			}))
-
-			results, _ := rbac.For(owner).Add(roleWith("get,delete"), test.option).Add(desired).Sync(w.ctx)
-			require.Equal(t, []ensure.Operation{ensure.Patched, test.want, ensure.Deleted}, operations(results))
-			assert.Contains(t, changes(results[1]), "-subject User dropped")
-			require.Equal(t, test.subjects, w.boundBy(desired))
-			w.awaitGrant("dropped", false)
-			w.awaitGrant("gone", false)
-		})
-	}
-}
-
-func TestOnlyARoleThatWouldWidenAnUnwantedGrantWaits(t *testing.T) {
-	t.Parallel()
-	for name, wanted := range map[string]bool{"a stale subject stays": true, "an unwanted binding stays": false} {
-		t.Run(name, func(t *testing.T) {
-			w := newGrantWorld(t)
-			owner := w.owner(w.ns, "owner")
-			bind := func(r string, subjects ...string) client.Object {
-				return with(bindingOf(role(w.ns, r), users(subjects...)...), func(b *rbacv1.RoleBinding) { b.Name = "of-" + r })
-			}
-			before := w.rbac.For(owner).Add(role(w.ns, "wider", rule("get", "pods"))).Add(role(w.ns, "narrower", rule("get,list", "pods"))).
-				Add(role(w.ns, "unbound", rule("get", "pods")))
-			after := w.rbac.For(owner).Add(role(w.ns, "wider", rule("*", "pods"))).Add(role(w.ns, "narrower", rule("get", "pods"))).
-				Add(role(w.ns, "unbound", rule("*", "pods"))).Add(role(w.ns, "new", rule("*", "pods")))
-			for _, r := range []string{"wider", "narrower", "new"} {
-				before.Add(bind(r, "kept", "dropped"))
-				if wanted {
-					after.Add(bind(r, "kept"))
-				}
-			}
-			w.sync(before)
-			allow := w.denyWrites(func(r webhook.Request) bool { return len(*subjectsIn(r.Old)) > 0 })
-
-			results, _ := after.Sync(w.ctx)
-			require.Equal(t, []ensure.Operation{ensure.Failed, ensure.Patched, ensure.Patched, ensure.Created}, operations(results)[:4])
-			assert.ErrorContains(t, results[0].Err, w.ns+"/of-wider")
-			assert.Equal(t, []rbacv1.PolicyRule{rule("get", "pods")}, stored(w, role(w.ns, "wider")).Rules)
-			for _, result := range results {
-				assert.Empty(t, subjectChanges(result), "no removal was stored")
-			}
-
-			allow()
-			assert.Equal(t, ensure.Patched, w.sync(after)[0].Operation)
-		})
-	}
-}
-
-func TestAClusterRoleBecomesAggregatedOnlyAfterItsUnwantedSubjectsHaveGone(t *testing.T) {
-	w := newGrantWorld(t)
-	owner, r := w.owner(w.ns, "owner"), clusterRole(w.ns+"-r")
-	w.sync(w.rbac.For(owner).Add(r).Add(binding(w.ns, "x", r.Name, users("kept", "dropped")...)))
-	w.log.Take()
-	r.AggregationRule = &rbacv1.AggregationRule{ClusterRoleSelectors: []metav1.LabelSelector{{MatchLabels: strs{w.ns: "true"}}}}
-	w.sync(w.rbac.For(owner).Add(r).Add(binding(w.ns, "x", r.Name, user("kept"))))
-	assert.Equal(t, "patch rolebindings "+w.ns+"/x, patch clusterroles "+r.Name, w.log.Take().Writes().String())
 }

@@ -6,18 +6,14 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/fields"
-	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/writer"
 )
 
-// A revocation does not depend on an addition. This file has the two ways in which it otherwise would: a binding whose
-// write fails as a whole, and a role that gains rules while subjects that are about to go are still bound to it.
-
-// revokeDespite follows a call that has failed for a lasting reason, and removes the subjects that it would have.
+// revokeDespite follows a call that has failed for a lasting reason, and removes the subjects that it would have: a
+// revocation does not depend on an addition.
 func (co *core) revokeDespite(ctx context.Context, c *call, failure *writer.Outcome) {
 	request := co.revokeRequest(c)
 	if request == nil || failure.Absent || ctx.Err() != nil || c.guard.isStale() {
@@ -48,74 +44,4 @@ func mergeChanges(first, second []fields.Change) []fields.Change {
 	}
 	second, _ = fields.WithoutItems(second, func(change fields.Change) bool { return listed.Has(change.ID()) })
 	return slices.Concat(first, second)
-}
-
-// revokeAhead takes the unwanted subjects and bindings off roles that are about to gain rules. It returns why a role must
-// wait, by its key.
-func (r *syncRun) revokeAhead(ctx context.Context, roles sets.Set[kinds.Key]) map[kinds.Key]error {
-	waits := map[kinds.Key]error{}
-	holdUp := func(role kinds.Key, cause error) {
-		if roles.Has(role) && waits[role] == nil {
-			waits[role] = errs.Errorf(nil, "it gains no rules while subjects that are no longer wanted may be bound to it: %w", cause)
-		}
-	}
-	if cause := r.cleanup.bindingsUnknown; cause != nil {
-		for role := range roles {
-			holdUp(role, cause)
-		}
-	}
-	for _, c := range r.bindingCalls() {
-		stored, err := r.core.get(ctx, c)
-		if err != nil {
-			for role := range roles {
-				holdUp(role, c.failed(err).Err)
-			}
-		}
-		if stored == nil {
-			continue
-		}
-		role := kinds.RoleOf(c.kind.Read(stored).RoleRef, c.key.Namespace)
-		if !roles.Has(role) {
-			continue
-		}
-		if err := r.revokeAheadFrom(ctx, c, stored); err != nil {
-			holdUp(role, err)
-		}
-	}
-	return waits
-}
-
-// bindingCalls returns the calls of the bindings that the Set holds and no longer wants, and then of those that it adds.
-func (r *syncRun) bindingCalls() (calls []*call) {
-	for _, c := range r.cleanup.calls {
-		if c.kind.IsBinding() {
-			calls = append(calls, c)
-		}
-	}
-	for _, m := range r.members {
-		if m.call.kind.IsBinding() && !m.keep && m.sameAs == nil {
-			calls = append(calls, &m.call)
-		}
-	}
-	return calls
-}
-
-func (r *syncRun) revokeAheadFrom(ctx context.Context, c *call, stored client.Object) error {
-	if c.intent == releasing {
-		c.listed = stored
-		return r.cleanup.releaseOne(ctx, c)
-	}
-	m := r.byKey[c.objectKey()]
-	request := r.core.revokeRequest(c)
-	if request == nil {
-		if m.err == nil || stored.GetAnnotations()[c.holder.ClaimKey] == "" {
-			return nil
-		}
-		return c.failed(m.err).Err // nobody can tell which of its subjects are wanted
-	}
-	m.revokedAhead = r.core.write(ctx, c, request)
-	if m.revokedAhead.Err != nil {
-		return c.failed(m.revokedAhead.Err).Err
-	}
-	return nil
 }

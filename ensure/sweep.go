@@ -5,10 +5,13 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/fields"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/kinds"
+	"github.com/rbackit/rbackit/internal/kube"
 	"github.com/rbackit/rbackit/internal/plan"
 	"github.com/rbackit/rbackit/ownership"
 )
@@ -36,6 +39,10 @@ func (s *sweep) judge(ctx context.Context, k *kinds.Kind, obj claimedObject) {
 		return
 	}
 	dependent, err := c.core.client.GetLive(ctx, &c.opts.reads, k, obj.key)
+	if apierrors.IsForbidden(err) { // a claim may be forged on an object that the operator can list, but not get
+		named := &client.ListOptions{Namespace: obj.key.Namespace, FieldSelector: fields.OneTermEqualSelector("metadata.name", obj.key.Name)}
+		err = c.core.client.ListLive(ctx, &c.opts.reads, k, kube.Whole, named, func(listed client.Object) { dependent = listed })
+	}
 	if err != nil {
 		s.errs = append(s.errs, errs.About(k.GVK.Kind, obj.key, k.Explain(err)))
 	}

@@ -46,9 +46,7 @@ func (s *Set) Sync(ctx context.Context) ([]Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.opts.trust == nil && s.ensurer.reach != nil {
-		s.ensurer.reach.synced.Store(true)
-	}
+	s.ensurer.reach.noteSync(s.opts)
 	run := syncRun{
 		core: co, members: members, byKey: byKey,
 		cleanup:   newCleanup(co, s.opts, h, managed.withSettings(s.opts), byKey),
@@ -123,7 +121,7 @@ func (r *syncRun) memberResults(ctx context.Context) []Result {
 func (r *syncRun) ensureStage(ctx context.Context, stage kinds.Stage) {
 	var gaining []*member
 	for _, m := range r.members {
-		if m.keep || m.sameAs != nil || m.call.kind.Stage() != stage {
+		if m.keep || m.sameAs != nil || m.call.kind.Stage() != stage || m.result.Operation != "" {
 			continue
 		}
 		start := m.call.opts.now()
@@ -178,11 +176,6 @@ func (r *syncRun) hasBindings() bool {
 // finish gives m its Result, and notes what follows from a failure.
 func (r *syncRun) finish(ctx context.Context, m *member, outcome *writer.Outcome, start time.Time) {
 	c := &m.call
-	if ahead := &m.revokedAhead; len(ahead.Changes) > 0 {
-		outcome.Changes = mergeChanges(ahead.Changes, outcome.Changes)
-		outcome.Effect = cmp.Or(outcome.Effect, writer.Patched)
-		outcome.BatchSize = max(outcome.BatchSize, ahead.BatchSize)
-	}
 	m.result = c.result(outcome)
 	c.report(ctx, &m.result, start)
 	if m.result.Operation != Failed && !errors.Is(m.result.Err, ErrNotOwned) {

@@ -148,3 +148,18 @@ func TestAGrantThatAFinalizerKeepsIsEmptiedThoughTheCacheShowsItEmpty(t *testing
 	require.Empty(t, stored(w, b).Subjects)
 	w.awaitGrant("alice", false)
 }
+
+func TestAContributorLeavesAValueAloneThatTheCacheHidesAndTheHolderHasChanged(t *testing.T) {
+	forEachEntryPlace(t, func(w *world, p entryPlace) {
+		host, guest, contribute := w.owner(w.ns, "host"), w.owner(w.ns, "guest"), ensure.WhenForeign(ensure.Contribute)
+		rbac := newEnsurer(w.uncached(), managesData())
+		old, rotated := p.holding(w.ns, strs{"password": "old", "user": "u"}), p.holding(w.ns, strs{"password": "new", "user": "u"})
+		w.sync(rbac.For(host).Add(old))
+		w.sync(rbac.For(guest).Add(old, contribute))
+		w.sync(rbac.For(host).Add(rotated))
+
+		trimmed := w.behindTrimmingCache(p.hiding("password"))
+		w.expectError(ensure.ErrNotOwned)(trimmed.Ensure(w.ctx, old, ensure.OwnedBy(guest), contribute))
+		assert.Equal(w, "new", p.storedIn(w)["password"])
+	})
+}

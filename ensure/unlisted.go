@@ -85,7 +85,7 @@ func (u *unlisted) scan(ctx context.Context, c *kube.Client, m managedKind) erro
 		return nil
 	}
 	found := map[writer.Tag][]kinds.Key{}
-	err := c.ListLive(ctx, &m.opts.reads, m.kind, client.MatchingLabels{claim.OwnedLabel: "true"}, func(obj client.Object) {
+	err := c.ListLive(ctx, &m.opts.reads, m.kind, kube.Metadata, client.MatchingLabels{claim.OwnedLabel: "true"}, func(obj client.Object) {
 		key := client.ObjectKeyFromObject(obj)
 		for claimKey, held := range claim.All(obj.GetAnnotations(), key) {
 			if held.Manager == c.Manager() && held.Scope != "" {

@@ -28,7 +28,15 @@ type Change struct {
 }
 
 // ID is the same for all changes to one field or entry.
-func (c Change) ID() string { return c.Field + " " + c.Key + c.annotation }
+func (c Change) ID() string {
+	if c.Field == "roleRef" || c.Field == "type" { // their Key is their value
+		return c.Field
+	}
+	return c.Field + " " + c.Key + c.annotation
+}
+
+// IsBookkeeping reports whether the change is to a claim or a record.
+func (c Change) IsBookkeeping() bool { return c.annotation != "" }
 
 // Revokes reports whether the change may take access away.
 func (c Change) Revokes() bool {
@@ -50,9 +58,11 @@ func Fingerprint(changes []Change, after *Fields) uint64 {
 	return hash.Sum64()
 }
 
-// valueOf returns what c has set, where its key does not say it all.
+// valueOf returns what c has set, where its ID does not say it all.
 func (f *Fields) valueOf(c Change) string {
 	switch c.Field {
+	case "roleRef", "type":
+		return c.Key
 	case "label":
 		return f.Labels[c.Key]
 	case "annotation":

@@ -34,13 +34,21 @@ func (c *Client) ListCached(ctx context.Context, k *kinds.Kind, match client.Lis
 	return objects, list.GetContinue() == "continue-not-supported", err
 }
 
+// Detail is how much of each object a live list needs.
+type Detail uint8
+
+const (
+	// Metadata is all that is fetched with a live reader; see IsWhole. Without one the client would answer that from its
+	// cache, so the objects are whole.
+	Metadata Detail = iota
+	// Whole objects are in the form of their kind.
+	Whole
+)
+
 // ListLive calls visit with each matching object in all namespaces, from the API server, and holds one page at a time.
-//
-// With a live reader it fetches metadata only; see IsWhole. Without one it cannot: the client would answer that from
-// its cache.
-func (c *Client) ListLive(ctx context.Context, reads *Reads, k *kinds.Kind, match client.ListOption, visit func(client.Object)) error {
+func (c *Client) ListLive(ctx context.Context, reads *Reads, k *kinds.Kind, detail Detail, match client.ListOption, visit func(client.Object)) error {
 	for next := ""; ; {
-		page, err := c.listPage(ctx, reads, k, match, client.Limit(pageSize), client.Continue(next))
+		page, err := c.listPage(ctx, reads, k, detail, match, client.Limit(pageSize), client.Continue(next))
 		if err != nil {
 			return ignoreNotServed(k, err)
 		}
@@ -70,14 +78,16 @@ func IsWhole(k *kinds.Kind, listed client.Object) bool {
 
 // CheckList returns the error that ListLive would start with.
 func (c *Client) CheckList(ctx context.Context, reads *Reads, k *kinds.Kind) error {
-	_, err := c.listPage(ctx, reads, k, client.Limit(1))
+	_, err := c.listPage(ctx, reads, k, Metadata, client.Limit(1))
 	return ignoreNotServed(k, err)
 }
 
-func (c *Client) listPage(ctx context.Context, reads *Reads, k *kinds.Kind, opts ...client.ListOption) (client.ObjectList, error) {
+func (c *Client) listPage(ctx context.Context, reads *Reads, k *kinds.Kind, detail Detail, opts ...client.ListOption) (client.ObjectList, error) {
 	reader, form := reads.Live, kinds.MetadataOnly
 	if reader == nil {
 		reader, form = c.client, kinds.Unstructured
+	} else if detail == Whole {
+		form = k.Form
 	}
 	page := c.newList(k, form)
 	return page, reader.List(ctx, page, append(opts, skipReadYourWrites{})...)

@@ -27,7 +27,8 @@ type Amend struct {
 
 	sentSubjects, added []rbacv1.Subject
 	sentRecord          string
-	// removed are the entries that the write took out of both the record and the object.
+	// removed are the entries that the write took out of both the record and the object. A label or annotation that comes
+	// back is not among them: it is a default of admission's, and must not keep an owner from leaving.
 	removed []record.Entry
 	// formerClaim and formerLabel are the claim before the write, and claims says that the write made a first one.
 	formerClaim, formerLabel string
@@ -49,7 +50,7 @@ func NewAmend(t *Target, before, next, sent client.Object, certain bool) *Amend 
 	takenOutAgain := in.Absent(whole.Subjects, added) // by a later Request of the batch
 	a.added = in.Absent(takenOutAgain, added)
 	left := t.records(&from).Own().Difference(t.records(&whole).Own()).Delete(whole.Entries()...)
-	a.removed = slices.DeleteFunc(from.Entries(), func(entry record.Entry) bool { return !left.Has(entry) })
+	a.removed = slices.DeleteFunc(from.Entries(), func(entry record.Entry) bool { return !left.Has(entry) || isMetadata(entry) })
 	if h := t.Holder; h != nil {
 		a.formerClaim, a.formerLabel = from.Annotations[h.ClaimKey], from.Labels[h.ClaimKey]
 		a.claims = a.formerClaim == "" && whole.Annotations[h.ClaimKey] != ""

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -57,12 +58,23 @@ func (r *Revoke) Plan(live client.Object) Decision {
 		return Decision{}
 	}
 
-	f := t.Kind.Read(live)
+	f, in := t.Kind.Read(live), subject.In(t.Key.Namespace)
 	records := t.records(&f)
 	records.Distrusted = claims.distrusted
-	wanted := sets.New(record.AppendSubjects(nil, r.Wanted, subject.In(t.Key.Namespace))...)
+	wanted := sets.New(record.AppendSubjects(nil, r.Wanted, in)...)
 	recorded, others := records.Own(), records.Others()
 	exact := r.Exact && own.Mode == claim.Exclusive
+	// What admission stores in place of a wanted subject is as good as wanted. The record lists both, and one is not bound.
+	for _, missing := range in.Absent(f.Subjects, r.Wanted) {
+		if !recorded.Has(f.SubjectEntry(missing)) {
+			continue
+		}
+		for _, s := range f.Subjects {
+			if isRespelt(in.ID(missing), in.ID(s)) {
+				wanted.Insert(f.SubjectEntry(s))
+			}
+		}
+	}
 	unwanted := func(entry record.Entry) bool { return entry.Field == record.Subject && !wanted.Has(entry) }
 	dropped := f.Drop(func(entry record.Entry) bool {
 		return unwanted(entry) && (exact || recorded.Has(entry)) && !others.Has(entry)
@@ -74,4 +86,11 @@ func (r *Revoke) Plan(live client.Object) Decision {
 		f.Annotations, forgot = records.Store(f.Annotations, text)
 	}
 	return t.write(live, &f, dropped || forgot)
+}
+
+// isRespelt reports whether bound is wanted in another case, or with a prefix or a domain, as "oidc:alice" is for "Alice".
+func isRespelt(wanted, bound subject.ID) bool {
+	name, stored := strings.ToLower(wanted.Name), strings.ToLower(bound.Name)
+	return wanted.Kind == bound.Kind && wanted.Namespace == bound.Namespace &&
+		(stored == name || strings.HasSuffix(stored, ":"+name) || strings.HasPrefix(stored, name+"@"))
 }

@@ -11,7 +11,8 @@ import (
 // NeedsLive reports whether the step from a cache's copy to next could go wrong if a transform has trimmed that copy.
 func (t *Target) NeedsLive(cached, next client.Object) bool {
 	before, after := t.Kind.Read(cached), t.Kind.Read(next)
-	if before.Annotations[t.RecordKey] == after.Annotations[t.RecordKey] {
+	contributes := t.contributesTo(next)
+	if !contributes && before.Annotations[t.RecordKey] == after.Annotations[t.RecordKey] {
 		return false
 	}
 	present := sets.New(before.Entries()...)
@@ -20,10 +21,10 @@ func (t *Target) NeedsLive(cached, next client.Object) bool {
 	if !present.IsSuperset(was.Difference(is)) {
 		return true
 	}
-	// A contributor would overwrite a stranger's hidden value, and later remove it as its own.
-	for entry := range is.Difference(was) {
-		if entry.Field == record.Data && !present.Has(entry) {
-			return t.contributesTo(next)
+	// A contributor would overwrite a hidden value: a stranger's, or one that the holder has changed since.
+	for entry := range is.Difference(present) {
+		if contributes && (entry.Field == record.Data || isMetadata(entry) && was.Has(entry)) {
+			return true
 		}
 	}
 	return false

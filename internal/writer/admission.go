@@ -3,30 +3,18 @@ package writer
 import (
 	"context"
 	"slices"
+	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
-	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/internal/plan"
 )
 
 // Admission may store something else than was sent: a webhook lower-cases a subject, puts a removed one back, or strips
-// a label. The reply is the truth. A job whose change was altered fails, and makes that change again only after a dry
-// run has shown that it would hold. Otherwise each reconcile would write, and the write would bring the next reconcile.
-
-// wasContested reports whether the entry makes a change that admission has altered before.
-func (w *worker) wasContested(entry *batchEntry) bool {
-	ids := w.history.contested[entry.target().RecordKey]
-	if len(ids) == 0 || !entry.stores() {
-		return false
-	}
-	// Every write restores a lost claim. But where the cause is not the claim's, it must not stand in a revocation's way.
-	restoresClaim := ids.Has(lostClaimID) && entry.decision.MayBackOff
-	return restoresClaim || slices.ContainsFunc(entry.diff(), func(c fields.Change) bool { return ids.Has(c.ID()) })
-}
+// a label. The reply is the truth. A job whose change was altered fails, and writes again only after a dry run has shown
+// that this would achieve something. Otherwise each reconcile would write, and the write would bring the next reconcile.
 
 // errWouldBeAltered says that a dry run has shown a batch to be contested still. Its entries have the details.
 var errWouldBeAltered = errs.Errorf(errs.ErrContested, "admission alters it")
@@ -50,18 +38,33 @@ func (w *worker) rehearse(ctx context.Context, b *batch) error {
 		renamed.SetName("")
 		reply, err = w.client.Create(ctx, renamed, w.options(true), b.base)
 	}
-	if err == nil && b.canReview(reply) && b.review(reply) {
-		return errWouldBeAltered
+	if err != nil || !b.canReview(reply) {
+		return err
 	}
-	return err
+	b.review(reply)
+	for _, entry := range b.entries {
+		known := w.history.contested[entry.target().RecordKey]
+		misleading := time.Since(w.history.misled) < longestDelay && w.wasContested(entry)
+		if misleading {
+			known.presume(entry)
+		}
+		if entry.contested() && !known.achievesSomething(entry, b.base, reply, misleading) {
+			return errWouldBeAltered
+		}
+	}
+	return nil
 }
 
 // accept deals with the reply to a batch that has been stored.
 func (w *worker) accept(ctx context.Context, b *batch) error {
 	reply := w.reply
+	foreseen := b.countAltered()
 	contested := b.canReview(reply) && b.review(reply)
 	if w.dryRun {
 		return nil
+	}
+	if b.countAltered() > foreseen && slices.ContainsFunc(b.entries, w.isContestedAgain) {
+		w.history.misled = time.Now()
 	}
 	w.dropUnanswered(b.base)
 	for _, entry := range b.entries {
@@ -84,24 +87,6 @@ func (w *worker) accept(ctx context.Context, b *batch) error {
 	// If this fails, the amendments are kept for the next job.
 	_ = insistent().Do(ctx, func(ctx context.Context, _ int) error { return w.amend(ctx) })
 	return nil
-}
-
-func (w *worker) noteContested(entry *batchEntry) {
-	h, caller := w.history, entry.target().RecordKey
-	if w.wasContested(entry) {
-		for _, change := range entry.diff() {
-			h.contested[caller].Delete(change.ID(), lostClaimID)
-		}
-		if len(h.contested[caller]) == 0 {
-			delete(h.contested, caller)
-		}
-	}
-	if entry.contested() {
-		if h.contested == nil {
-			h.contested = map[string]sets.Set[string]{}
-		}
-		h.contested[caller] = h.contested[caller].Union(sets.New(entry.alteredIDs()...))
-	}
 }
 
 // undoCreate deletes an object that was stored without its claim.

@@ -1,15 +1,13 @@
 package writer
 
-import (
-	"time"
-
-	"k8s.io/apimachinery/pkg/util/sets"
-)
+import "time"
 
 // history is what the workers of one object hand on to each other. Only the current worker touches it.
 type history struct {
-	// contested holds the IDs of the changes that admission has altered, by the record key of the caller that made them.
-	contested map[string]sets.Set[string]
+	// contested holds the changes that admission has altered, by the record key of the caller that made them.
+	contested map[string]contestedChanges
+	// misled is when a write was last altered although its dry run was not.
+	misled time.Time
 	// amendments have yet to be carried out.
 	amendments []pendingAmendment
 	// repeats holds each caller's last change, by its record key.

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
@@ -22,10 +21,7 @@ func (b *batch) review(reply client.Object) (contested bool) {
 	if merge.SameRules(sent.Rules, stored.Rules) {
 		stored.Rules = sent.Rules // regrouped at most
 	}
-	differing := sets.New[string]()
-	for _, change := range fields.Diff(&sent, &stored) {
-		differing.Insert(change.ID())
-	}
+	differing := idsOf(fields.Diff(&sent, &stored))
 	for _, entry := range b.entries {
 		if !entry.stores() || entry.decision.Opaque {
 			continue
@@ -64,18 +60,15 @@ func (b *batch) amendment(entry *batchEntry, certain bool) *plan.Amend {
 
 func (e *batchEntry) contested() bool { return len(e.altered) > 0 || e.lostClaim }
 
-const lostClaimID = "claim"
-
-// alteredIDs is what the history keeps of a contested entry.
-func (e *batchEntry) alteredIDs() []string {
-	var ids []string
-	for _, change := range e.altered {
-		ids = append(ids, change.ID())
+// countAltered counts what the last review has found.
+func (b *batch) countAltered() (n int) {
+	for _, entry := range b.entries {
+		n += len(entry.altered)
+		if entry.lostClaim {
+			n++
+		}
 	}
-	if e.lostClaim {
-		ids = append(ids, lostClaimID)
-	}
-	return ids
+	return n
 }
 
 func (e *batchEntry) contestedError(undone bool) error {
@@ -83,9 +76,11 @@ func (e *batchEntry) contestedError(undone bool) error {
 	if e.lostClaim {
 		altered = append(slices.Clip(altered), fields.Change{Field: "claim"})
 	}
-	consequence := "it is not written again until a dry run shows that it would hold"
+	consequence := "that is not tried again until a dry run shows that it would hold"
 	if undone {
 		consequence = "it was deleted again, since no clean-up would have found it"
+	} else if slices.ContainsFunc(altered, func(c fields.Change) bool { return c.Field == "record" }) {
+		consequence = "what is no longer wanted cannot be pruned"
 	}
 	return errs.Errorf(errs.ErrContested, "admission alters its %s, so %s: want what the cluster's webhooks and policies allow, or exempt it from them",
 		describeChanges(altered), consequence)
@@ -103,7 +98,7 @@ func (e *batchEntry) storedChanges(base, stored client.Object) []fields.Change {
 			actual[change.ID()] = change
 		}
 	}
-	altered := sets.New(e.alteredIDs()...)
+	altered := idsOf(e.altered)
 	changes := slices.DeleteFunc(slices.Clone(e.diff()), func(c fields.Change) bool {
 		_, isStored := actual[c.ID()] // an amendment may have taken it back
 		return altered.Has(c.ID()) || !isStored && !job.DryRun

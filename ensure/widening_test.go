@@ -1,0 +1,217 @@
+package ensure_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+
+	"github.com/rbackit/rbackit/ensure"
+	"github.com/rbackit/rbackit/internal/testing/webhook"
+)
+
+func TestARoleGainsRulesOnlyAfterItsUnwantedSubjectsHaveGone(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		cluster  bool
+		option   ensure.Option
+		added    string
+		want     ensure.Operation
+		subjects []string
+	}{
+		"a Role":             {added: "added", want: ensure.Patched, subjects: []string{"kept", "added"}},
+		"a ClusterRole":      {cluster: true, added: "added", want: ensure.Patched, subjects: []string{"kept", "added"}},
+		"AdditiveRules":      {option: ensure.AdditiveRules(), added: "kept", want: ensure.Patched, subjects: []string{"kept"}},
+		"an invalid subject": {added: "", want: ensure.Failed, subjects: []string{"kept"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newGrantWorld(t)
+			roleWith := func(verbs string) client.Object {
+				if test.cluster {
+					return clusterRole(w.ns+"-r", rule(verbs, w.ns))
+				}
+				return role(w.ns, w.ns+"-r", rule(verbs, w.ns))
+			}
+			bind := func(name string, subjects ...string) client.Object {
+				b := binding(w.ns, name, w.ns+"-r", users(subjects...)...)
+				if !test.cluster {
+					b.RoleRef.Kind = "Role"
+				}
+				return b
+			}
+			owner, desired := w.owner(w.ns, "owner"), bind("wanted", "kept", test.added)
+			w.sync(w.rbac.For(owner).Add(roleWith("get")).Add(bind("wanted", "kept", "dropped")).Add(bind("unwanted", "gone")))
+			w.awaitGrant("dropped", true)
+			w.awaitGrant("gone", true)
+			rbac := w.intercepted(refusing(func(obj client.Object) error {
+				if obj.GetName() == w.ns+"-r" {
+					assert.NotContains(t, w.boundBy(desired), "dropped", "when the role is written")
+					assert.False(t, w.exists(bind("unwanted")), "when the role is written")
+				}
+				return nil
+			}))
+
+			results, _ := rbac.For(owner).Add(roleWith("get,delete"), test.option).Add(desired).Sync(w.ctx)
+			require.Equal(t, []ensure.Operation{ensure.Patched, test.want, ensure.Deleted}, operations(results))
+			assert.Contains(t, changes(results[1]), "-subject User dropped")
+			require.Equal(t, test.subjects, w.boundBy(desired))
+			w.awaitGrant("dropped", false)
+			w.awaitGrant("gone", false)
+		})
+	}
+}
+
+func TestOnlyARoleThatWouldWidenAnUnwantedGrantWaits(t *testing.T) {
+	t.Parallel()
+	for name, wanted := range map[string]bool{"a stale subject stays": true, "an unwanted binding stays": false} {
+		t.Run(name, func(t *testing.T) {
+			w := newGrantWorld(t)
+			owner := w.owner(w.ns, "owner")
+			bind := func(r string, subjects ...string) client.Object {
+				return with(bindingOf(role(w.ns, r), users(subjects...)...), func(b *rbacv1.RoleBinding) { b.Name = "of-" + r })
+			}
+			before := w.rbac.For(owner).Add(role(w.ns, "wider", rule("get", "pods"))).Add(role(w.ns, "narrower", rule("get,list", "pods"))).
+				Add(role(w.ns, "unbound", rule("get", "pods")))
+			after := w.rbac.For(owner).Add(role(w.ns, "wider", rule("*", "pods"))).Add(role(w.ns, "narrower", rule("get", "pods"))).
+				Add(role(w.ns, "unbound", rule("*", "pods"))).Add(role(w.ns, "new", rule("*", "pods")))
+			for _, r := range []string{"wider", "narrower", "new"} {
+				before.Add(bind(r, "kept", "dropped"))
+				if wanted {
+					after.Add(bind(r, "kept"))
+				}
+			}
+			w.sync(before)
+			allow := w.denyWrites(func(r webhook.Request) bool { return len(*subjectsIn(r.Old)) > 0 })
+
+			results, _ := after.Sync(w.ctx)
+			require.Equal(t, []ensure.Operation{ensure.Failed, ensure.Patched, ensure.Patched, ensure.Created}, operations(results)[:4])
+			assert.ErrorContains(t, results[0].Err, w.ns+"/of-wider")
+			assert.Equal(t, []rbacv1.PolicyRule{rule("get", "pods")}, stored(w, role(w.ns, "wider")).Rules)
+			for _, result := range results {
+				assert.Empty(t, subjectChanges(result), "no removal was stored")
+			}
+
+			allow()
+			assert.Equal(t, ensure.Patched, w.sync(after)[0].Operation)
+		})
+	}
+}
+
+func TestAClusterRoleBecomesAggregatedOnlyAfterItsUnwantedSubjectsHaveGone(t *testing.T) {
+	w := newGrantWorld(t)
+	owner, r := w.owner(w.ns, "owner"), clusterRole(w.ns+"-r")
+	w.sync(w.rbac.For(owner).Add(r).Add(binding(w.ns, "x", r.Name, users("kept", "dropped")...)))
+	w.log.Take()
+	r.AggregationRule = &rbacv1.AggregationRule{ClusterRoleSelectors: []metav1.LabelSelector{{MatchLabels: strs{w.ns: "true"}}}}
+	w.sync(w.rbac.For(owner).Add(r).Add(binding(w.ns, "x", r.Name, user("kept"))))
+	assert.Equal(t, "patch rolebindings "+w.ns+"/x, patch clusterroles "+r.Name, w.log.Take().Writes().String())
+}
+
+func TestARoleGainsRulesOnlyAfterABindingHasMovedAwayFromIt(t *testing.T) {
+	w := newGrantWorld(t)
+	owner, before := w.owner(w.ns, "owner"), role(w.ns, "r", rule("get", "pods"))
+	w.sync(w.rbac.For(owner).Add(before).Add(bindingOf(before, users("intern", "dropped")...)))
+	wider, moved := role(w.ns, "r", rule("get", "pods,secrets")), withRoleRef(bindingOf(before, user("intern")), "lesser")
+	set := func(option ensure.Option) *ensure.Set {
+		return w.rbac.For(owner).Add(wider).Add(role(w.ns, "lesser")).Add(moved, option)
+	}
+
+	results, _ := set(nil).Sync(w.ctx)
+	require.Equal(t, []ensure.Operation{ensure.Failed, ensure.Created, ensure.Failed}, operations(results))
+	assert.ErrorIs(t, results[0].Err, ensure.ErrImmutable)
+	assert.Equal(t, []string{"-subject User dropped"}, subjectChanges(results[2]))
+	assert.Equal(t, before.Rules, stored(w, before).Rules)
+
+	w.log.Take()
+	assert.Equal(t, []ensure.Operation{ensure.Patched, ensure.Unchanged, ensure.Recreated}, operations(w.sync(set(ensure.Recreate()))))
+	assert.Equal(t, []string{"delete", "create", "patch"}, w.writes())
+}
+
+func TestARenamedBindingKeepsItsWantedSubjectsUntilItsSuccessorIsThere(t *testing.T) {
+	w := newGrantWorld(t)
+	owner, r := w.owner(w.ns, "owner"), role(w.ns, "r", rule("get", w.ns))
+	old := bindingOf(r, users("kept", "dropped")...)
+	w.sync(w.rbac.For(owner).Add(r).Add(old))
+	w.awaitGrant("dropped", true)
+	renamed := with(bindingOf(r, user("kept")), func(b *rbacv1.RoleBinding) { b.Name = "renamed" })
+	set := w.rbac.For(owner).Add(role(w.ns, "r", rule("get,list", w.ns))).Add(renamed)
+	recovers := webhook.Install(t, server.admin, w.ns, func(r webhook.Request) error {
+		if r.Old == nil {
+			return apierrors.NewInternalError(errors.New("down"))
+		}
+		return nil
+	})
+
+	results, _ := set.Sync(w.ctx)
+	require.Equal(t, []ensure.Operation{ensure.Patched, ensure.Failed, ensure.Skipped}, operations(results))
+	assert.Equal(t, []string{"-subject User dropped"}, subjectChanges(results[2]))
+	require.Equal(t, []string{"kept"}, w.boundBy(old))
+	w.awaitGrant("dropped", false)
+
+	recovers()
+	assert.Equal(t, []ensure.Operation{ensure.Unchanged, ensure.Created, ensure.Deleted}, operations(w.sync(set)))
+}
+
+func TestTheOperatorsOwnBindingGoesLastThoughItsRoleGainsRules(t *testing.T) {
+	w := newGrantWorld(t)
+	g := w.newSelfGrant("User")
+	w.sync(newEnsurer(w.connect(g.config, nil), managesData()).For(g.owner).Add(role(w.ns, g.role.Name, rule("*", "secrets,pods"))))
+	assert.Equal(t, []string{"secrets", "rolebindings"}, resourcesOf(w.log.Take(), "delete"))
+}
+
+func TestABindingThatCannotBeReadHoldsUpOnlyRolesThatItMayGrant(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		name      string
+		held, far bool
+		want      ensure.Operation
+	}{
+		"an invalid name":           {name: "org/team", want: ensure.Patched},
+		"never written":             {name: "secret", want: ensure.Patched},
+		"held in another namespace": {name: "secret", held: true, far: true, want: ensure.Patched},
+		"held beside the role":      {name: "secret", held: true, want: ensure.Failed},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newGrantWorld(t)
+			owner, unreadable := w.owner(w.ns, "owner"), binding(w.ns, test.name, "view", user("x"))
+			if test.far {
+				unreadable.Namespace = w.namespace()
+			}
+			before := w.rbac.For(owner).Add(role(w.ns, "r", rule("get", "pods")))
+			if test.held {
+				before.Add(unreadable)
+			}
+			w.sync(before)
+			rbac := w.intercepted(interceptor.Funcs{
+				Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+					if key.Name == "secret" {
+						return forbidden()
+					}
+					return c.Get(ctx, key, obj, opts...)
+				},
+			})
+
+			results, _ := rbac.For(owner).Add(role(w.ns, "r", rule("get,list", "pods"))).Add(unreadable).Sync(w.ctx)
+			assert.Equal(t, []ensure.Operation{test.want, ensure.Failed}, operations(results))
+		})
+	}
+}
+
+func TestABindingThatIsInTheSetTwiceHoldsUpItsRoleOnlyForASubjectThatNeitherWants(t *testing.T) {
+	w := newGrantWorld(t)
+	owner, r := w.owner(w.ns, "owner"), role(w.ns, "r", rule("get", "pods"))
+	w.sync(w.rbac.For(owner).Add(r).Add(bindingOf(r, users("a", "b")...)))
+	widen := func(second string) ensure.Operation {
+		results, _ := w.rbac.For(owner).Add(role(w.ns, "r", rule("*", "pods"))).Add(bindingOf(r, user("a"))).Add(bindingOf(r, user(second))).Sync(w.ctx)
+		return results[0].Operation
+	}
+	assert.Equal(t, ensure.Failed, widen("c"))
+	assert.Equal(t, ensure.Patched, widen("b"))
+}
