@@ -210,3 +210,18 @@ func TestTheErrorForAStrippedRecordSaysThatNothingIsPruned(t *testing.T) {
 	w.mutateWrites(b, func(o client.Object) { o.SetAnnotations(nil) })
 	assert.ErrorContains(t, w.errorFrom(ensure.ErrContested)(w.rbac.Ensure(w.ctx, b, ensure.PruneStale())), "cannot be pruned")
 }
+
+func TestABindingThatAdmissionRefillsIsEmptiedAgainOnlyOnceThatWouldHold(t *testing.T) {
+	forEachBindingKind(t, func(w *world, bind bindFunc) {
+		create(w, held(bind(users("sticky", "loose")...)))
+		remove := w.mutateWrites(bind(), alwaysBinding("sticky"))
+		call := func() (ensure.Result, error) { return w.rbac.EnsureAbsent(w.ctx, bind()) }
+		w.expectError(ensure.ErrContested)(call())
+		w.expectOnlyADryRun(call)
+		assert.Equal(w, []string{"sticky"}, w.boundBy(bind()))
+
+		remove()
+		w.expect(ensure.Deleted)(call())
+		assert.Empty(w, w.boundBy(bind()))
+	})
+}

@@ -5,7 +5,8 @@ import "github.com/rbackit/rbackit/internal/errs"
 // Errors to test for with errors.Is. An error also wraps the API error that caused it, if there is one, so
 // apierrors.IsForbidden and the like work.
 var (
-	// ErrInvalid says that the object or an option was refused before anything was written.
+	// ErrInvalid says that the object or an option was refused before anything was written. A binding in a Set, or a shared
+	// one, still loses its stale subjects.
 	ErrInvalid = errs.ErrInvalid
 	// ErrImmutable says that the object differs in a field that cannot be changed; see [Recreate].
 	ErrImmutable = errs.ErrImmutable

@@ -1,6 +1,7 @@
 package ensure_test
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -275,4 +276,20 @@ func TestAFailedCallRemovesNothingUnlessItIsSureOfItsPart(t *testing.T) {
 		assert.Error(t, err, name)
 	}
 	assert.Empty(t, w.log.Take().Writes())
+}
+
+func TestACallThatIsCancelledBeforeItCanRevokeSaysSo(t *testing.T) {
+	w := newGrantWorld(t)
+	owner := w.owner(w.ns, "owner")
+	share := func(ctx context.Context, subjects ...string) error {
+		return errorOf(w.rbac.Ensure(ctx, binding(w.ns, "x", w.ns, users(subjects...)...), ensure.OwnedBy(owner), ensure.Shared()))
+	}
+	require.NoError(t, share(w.ctx, "dropped"))
+	cancelled, cancel := context.WithCancel(w.ctx)
+	cancel()
+
+	err := share(cancelled, "")
+	assert.ErrorIs(t, err, ensure.ErrInvalid)
+	assert.ErrorIs(t, err, context.Canceled)
+	assert.ErrorContains(t, err, "still bound")
 }

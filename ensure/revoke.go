@@ -16,7 +16,7 @@ import (
 // revocation does not depend on an addition.
 func (co *core) revokeDespite(ctx context.Context, c *call, failure *writer.Outcome) {
 	request := co.revokeRequest(c)
-	if request == nil || failure.Absent || ctx.Err() != nil || c.guard.isStale() {
+	if request == nil || failure.Absent || c.guard.isStale() {
 		return
 	}
 	// A binding that waits for another member has not failed itself, whatever happened to that one.

@@ -121,7 +121,7 @@ func (r *syncRun) pruneAhead(ctx context.Context, m *member, stored client.Objec
 	start := c.opts.now()
 	outcome := r.ensure(ctx, m, false)
 	r.finish(ctx, m, &outcome, start)
-	if now := outcome.Stored; now != nil && (roleOf(c, now) != roleOf(c, stored) || len(c.kind.Read(now).Subjects) == 0) {
+	if now := outcome.Stored; outcome.Absent || now != nil && (roleOf(c, now) != roleOf(c, stored) || len(c.kind.Read(now).Subjects) == 0) {
 		return nil
 	}
 	return m.result.Err

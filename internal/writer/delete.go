@@ -2,6 +2,7 @@ package writer
 
 import (
 	"context"
+	"slices"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -44,13 +45,28 @@ func (w *worker) revokeAndDelete(ctx context.Context) error {
 	return nil
 }
 
-// empty turns live into a version that grants nothing.
+// empty turns live into a version that grants nothing. If admission has kept it from that before, a dry run comes first.
 func (w *worker) empty(ctx context.Context, live, empty client.Object) error {
 	k := w.first.job.Kind
-	if err := w.patch(ctx, kube.JSONPatch(k, live, empty, false)); err != nil {
+	patch := kube.JSONPatch(k, live, empty, false)
+	if w.history.refilled {
+		reply, err := w.client.Patch(ctx, patch, w.options(true))
+		if err != nil {
+			return w.unmaskRace(ctx, err, live, false)
+		}
+		if !slices.ContainsFunc(diff(k, live, reply), fields.Change.Revokes) {
+			return checkEmpty(k.Read(live))
+		}
+	}
+	if err := w.patch(ctx, patch); err != nil {
 		return w.unmaskRace(ctx, err, live, false)
 	}
-	stored := k.Read(w.reply)
+	err := checkEmpty(k.Read(w.reply))
+	w.history.refilled = err != nil
+	return err
+}
+
+func checkEmpty(stored fields.Fields) error {
 	if revoked := stored; revoked.Revoke() {
 		return errs.Errorf(errs.ErrContested, "admission puts back its %s: exempt it from the cluster's webhooks and policies",
 			describeChanges(fields.Diff(&stored, &revoked)))

@@ -6,6 +6,8 @@ import "time"
 type history struct {
 	// contested holds the changes that admission has altered, by the record key of the caller that made them.
 	contested map[string]contestedChanges
+	// refilled says that admission has put back what was taken out of the object before its deletion.
+	refilled bool
 	// misled is when a write was last altered although its dry run was not.
 	misled time.Time
 	// amendments have yet to be carried out.
@@ -27,7 +29,7 @@ func (w *worker) saveHistory() {
 	const contestedLifetime = 24 * time.Hour
 	switch h := w.history; {
 	case w.dryRun:
-	case len(h.contested) > 0 || len(h.amendments) > 0:
+	case len(h.contested) > 0 || h.refilled || len(h.amendments) > 0:
 		w.histories.Set(w.key, h, contestedLifetime)
 	case len(h.repeats) > 0:
 		w.histories.Set(w.key, h, quietPeriod)
