@@ -1,6 +1,7 @@
 package faults_test
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/record"
 )
 
 // call is a tenant's Sync or Finalize that has returned.
@@ -82,18 +84,35 @@ func (t *tenant) judge(c *call) error {
 	breaches = append(breaches, t.checkWidening(outcomes[theRole], outcomes[theBinding]), checkService(outcomes[theService], t.owner.GetUID()))
 	if !c.disturbed() {
 		for i, o := range outcomes {
-			// A role waits for its binding's stale subjects to go, and a binding for its role.
-			entangled := (i == theRole || i == theBinding) && (!c.members[theRole].sound() || policyOf(outcomes[theBinding].stored) != "")
+			// A role waits for its binding's stale subjects to go, or for it to move to another role. A binding waits for its role.
+			granted, _ := grantOf(outcomes[theBinding].stored)
+			moving := granted == c.members[theRole].at.name && granted != c.members[theBinding].role
+			entangled := (i == theRole || i == theBinding) && (!c.members[theRole].sound() || policyOf(outcomes[theBinding].stored) != "" || moving)
+			entangled = entangled || i == theRole && c.members[theBinding].quirk == conflicting
 			breaches = append(breaches, t.checkRevoked(o), checkFailsAlone(o, entangled))
 		}
 		t.warned = t.warned || c.warned || slices.ContainsFunc(outcomes[:], t.sawEncumbered)
 	}
-	for _, breach := range breaches {
-		if breach != nil {
-			return fmt.Errorf("%w\n\tthe spec: %+v\n\tthe results: %q\n\tthe error: %s", breach, c.spec, c.results, fmt.Sprint(c.err))
-		}
+	const remembered = 6
+	t.recent = append(t.recent[max(0, len(t.recent)+1-remembered):],
+		fmt.Sprintf("\n\tthe spec: %+v\n\t\tthe results: %q\n\t\tthe binding: %s", c.spec, c.results, describe(outcomes[theBinding].stored)))
+	if breach := cmp.Or(breaches...); breach != nil {
+		return fmt.Errorf("%w\n\tthe error: %q\n\tthe last calls:%s", breach, fmt.Sprint(c.err), strings.Join(t.recent, ""))
 	}
 	return nil
+}
+
+func describe(obj client.Object) string {
+	if obj == nil {
+		return "none"
+	}
+	text := fmt.Sprintf("%q %s", sortedEntries(obj), policyOf(obj))
+	for key, value := range obj.GetAnnotations() {
+		if strings.HasPrefix(key, record.Prefix) {
+			text += " " + value
+		}
+	}
+	return text
 }
 
 // sawEncumbered goes by the call's own view, since its cache may be behind a third party's edit.

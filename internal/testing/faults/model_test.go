@@ -19,13 +19,12 @@ import (
 var (
 	operations = flag.Int64("operations", 1200, "the least number of calls that the model test makes")
 	firstSeed  = flag.Uint64("seed", 1, "the seed of the first run")
+	// A tenant's call is a Sync of several members through a webhook, and costs as much as several of the others.
+	tenantPercent = flag.Int("tenants", 15, "the percentage of calls that are made in the namespace with a webhook")
 )
 
 // Calls of each actor in a run. A long test makes long runs, or it would spend half its time between them.
 const shortRun, longRun = 50, 250
-
-// A tenant's call is a Sync of several members through a webhook, and costs as much as several of the others.
-const usualTenantPercent = 15
 
 // The subtests share a server, and look at all goroutines, so they run one after another.
 func TestModel(t *testing.T) {
@@ -39,7 +38,7 @@ func TestModel(t *testing.T) {
 	require.NoError(t, err)
 
 	t.Run("what is acknowledged stays true under faults", func(t *testing.T) {
-		s, seed := &scenario{plane: plane, admin: admin, steps: shortRun, tenantPercent: usualTenantPercent}, *firstSeed
+		s, seed := &scenario{plane: plane, admin: admin, steps: shortRun, tenantPercent: *tenantPercent}, *firstSeed
 		if *operations > 10_000 {
 			s.steps = longRun
 		}
@@ -48,7 +47,7 @@ func TestModel(t *testing.T) {
 			t.Logf("seed %d holds: %d operations so far", seed, s.operations.Load())
 		}
 		assert.Positive(t, s.failed.Load())
-		assert.Less(t, s.failed.Load(), s.operations.Load()/2, "most calls must be acknowledged, or little is checked")
+		assert.Less(t, s.failed.Load(), s.operations.Load()*int64(100+*tenantPercent)/200, "most calls but the tenants' must be acknowledged, or little is checked")
 		var memory runtime.MemStats
 		runtime.GC()
 		runtime.ReadMemStats(&memory)
@@ -95,7 +94,7 @@ func TestModel(t *testing.T) {
 	}
 
 	t.Run("it stays true while the server restarts", func(t *testing.T) {
-		s := &scenario{plane: plane, admin: admin, steps: shortRun, tenantPercent: usualTenantPercent}
+		s := &scenario{plane: plane, admin: admin, steps: shortRun, tenantPercent: *tenantPercent}
 		s.midway = func() { assert.NoError(t, plane.RestartAPIServer()) }
 		require.NoError(t, s.play(t, *firstSeed))
 	})

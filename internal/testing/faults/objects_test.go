@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -80,6 +81,8 @@ func (r *run) filled(at place, role string, keys ...string) client.Object {
 	obj := r.binding(at, role, subjects...)
 	if service, ok := obj.(*corev1.Service); ok {
 		service.Spec.ClusterIP = corev1.ClusterIPNone // the server has few addresses
+		// Without a selector it would default to dual stack, with which it could never get one.
+		service.Spec.IPFamilyPolicy = ptr.To(corev1.IPFamilyPolicySingleStack)
 	}
 	for _, key := range keys {
 		switch obj := obj.(type) {

@@ -197,6 +197,11 @@ func (r *run) converge(actors []*actor, tenants []*tenant) {
 		writes := slices.DeleteFunc(r.log.Take().Writes(), func(w requestlog.Request) bool { return w.Status == http.StatusForbidden })
 		if len(writes) > 0 {
 			errs = append(errs, fmt.Errorf("a pass still writes: %s", writes))
+			for _, t := range tenants {
+				if writes[0].Name == t.ownerPlace().name {
+					errs = append(errs, fmt.Errorf("the last calls:%s", strings.Join(t.recent, "")))
+				}
+			}
 		}
 		return errors.Join(errs...)
 	})

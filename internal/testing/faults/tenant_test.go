@@ -27,6 +27,8 @@ type tenant struct {
 	warned bool
 	// marks is what third parties have put on its objects.
 	marks map[types.UID]beliefs
+	// recent describes its last few calls, for the report of a violation.
+	recent []string
 }
 
 // specKey is the context key for the spec that a call syncs. Only the wrappers that take a safeguard away read it.
