@@ -47,6 +47,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/rbackit/rbackit/internal/writer/ownwrites
+            - github.com/rbackit/rbackit/internal/subject
             - github.com/rbackit/rbackit/internal/expiring
             - github.com/rbackit/rbackit/merge
             - github.com/rbackit/rbackit/internal/kube

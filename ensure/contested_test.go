@@ -1,6 +1,8 @@
 package ensure_test
 
 import (
+	"cmp"
+	"context"
 	"slices"
 	"strings"
 	"testing"
@@ -9,7 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/internal/testing/webhook"
@@ -224,4 +228,28 @@ func TestABindingThatAdmissionRefillsIsEmptiedAgainOnlyOnceThatWouldHold(t *test
 		w.expect(ensure.Deleted)(call())
 		assert.Empty(w, w.boundBy(bind()))
 	})
+}
+
+func TestASubstituteIsRecordedThoughTheReplyToItsWriteIsLost(t *testing.T) {
+	t.Parallel()
+	for name, formerRole := range map[string]string{"created": "", "recreated": "view"} {
+		t.Run(name, func(t *testing.T) {
+			w := newGrantWorld(t)
+			owner, b := w.owner(w.ns, "owner"), binding(w.ns, "x", w.ns, user("Alice"))
+			if formerRole != "" {
+				w.sync(w.rbac.For(owner).Add(binding(w.ns, "x", formerRole)))
+			}
+			w.mutateWrites(b, lowerCaseSubjects)
+			rbac := w.intercepted(interceptor.Funcs{
+				Create: func(ctx context.Context, c client.WithWatch, obj client.Object, opts ...client.CreateOption) error {
+					return cmp.Or[error](c.Create(ctx, obj, opts...), apierrors.NewTimeoutError("the reply was lost", 0))
+				},
+			}, ensure.Recreate())
+			require.Error(t, errorOf(rbac.For(owner).Add(b).Sync(w.ctx)))
+			require.Equal(t, []string{"alice"}, w.boundBy(b))
+
+			w.sync(rbac.For(owner).Add(binding(w.ns, "x", w.ns)))
+			assert.Empty(t, w.boundBy(b))
+		})
+	}
 }

@@ -61,6 +61,7 @@ func (w *worker) recreate(ctx context.Context, b *batch) error {
 			return errs.Errorf(nil, "it was deleted, could not be put back (%v), and is missing until a call succeeds: %w", restoreErr, k.Explain(err))
 		}
 	}
+	w.noteUnanswered(b) // what has the name may be the work of an attempt whose reply was lost
 	return w.checkRecreated(ctx, old, deleteErr, err)
 }
 
