@@ -199,13 +199,13 @@ func TestWritesOutsideAFilteredCacheDoNotBlockReadYourWritesMode(t *testing.T) {
 	rbac, owner := newEnsurer(c), w.owner(w.ns, "owner")
 
 	w.expect(ensure.Deleted)(rbac.EnsureAbsent(w.ctx, create(w, binding(w.ns, "unlabelled", "view"))))
+	require.NoError(t, c.List(w.ctx, &rbacv1.RoleBindingList{}), "the operator's own reads do not wait for that delete")
 	member := binding(w.ns, "member", "view", user("alice"))
 	for _, want := range []ensure.Operation{ensure.Created, ensure.Unchanged} {
 		assert.Equal(t, []ensure.Operation{want}, operations(w.sync(rbac.For(owner).Add(member))))
 	}
 	assert.Equal(t, []ensure.Operation{ensure.Deleted}, operations(w.sync(rbac.For(owner))))
 	assert.Empty(t, w.sync(rbac.For(owner)))
-	assert.NoError(t, c.List(w.ctx, &rbacv1.RoleBindingList{}), "the operator's own reads are not blocked either")
 }
 
 func TestAnEmptyListOrMapGainsAnEntryOnTheFakeClient(t *testing.T) {

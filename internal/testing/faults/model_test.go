@@ -83,13 +83,17 @@ func TestModel(t *testing.T) {
 		t.Run("it notices the loss of "+loss.safeguard, func(t *testing.T) {
 			s := loss.scenario
 			s.plane, s.admin, s.steps = plane, admin, shortRun
-			var violation error
-			for seed := uint64(1); violation == nil && seed <= 20; seed++ {
-				violation = s.play(t, seed)
+			// A run ends at its first violation, which may be a side effect of the loss and not its symptom.
+			symptom := regexp.MustCompile(loss.symptom)
+			for seed := uint64(1); seed <= 30; seed++ {
+				if violation := s.play(t, seed); violation != nil {
+					t.Logf("after %d operations: %v", s.operations.Load(), violation)
+					if symptom.MatchString(violation.Error()) {
+						return
+					}
+				}
 			}
-			require.Error(t, violation)
-			assert.Regexp(t, loss.symptom, violation.Error())
-			t.Logf("after %d operations: %v", s.operations.Load(), violation)
+			t.Errorf("no run has shown the symptom %q", symptom)
 		})
 	}
 
