@@ -14,7 +14,9 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -229,7 +231,9 @@ func TestAnEmptyListOrMapGainsAnEntryOnTheFakeClient(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := &world{T: t, ctx: t.Context()}
-			rbac := newEnsurer(fake.NewClientBuilder().WithObjects(test.stored).Build())
+			own := runtime.NewScheme() // the fake client adds unknown kinds to it, while other tests read the shared one
+			require.NoError(t, scheme.AddToScheme(own))
+			rbac := newEnsurer(fake.NewClientBuilder().WithScheme(own).WithObjects(test.stored).Build())
 			w.expect(ensure.Patched)(rbac.Ensure(w.ctx, test.desired, test.opts...))
 			w.expect(ensure.Unchanged)(rbac.Ensure(w.ctx, test.desired, test.opts...))
 		})
