@@ -17,6 +17,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -92,6 +93,9 @@ func TestAWebhooks409IsNotTakenForARace(t *testing.T) {
 
 func TestAnAdmissionPolicysDenialHasNoClassWhateverItsWords(t *testing.T) {
 	w := newWorld(t)
+	if meta.IsNoMatchError(server.admin.List(w.ctx, &registrationv1.ValidatingAdmissionPolicyList{})) {
+		t.Skip("admission policies are served from Kubernetes 1.30 on")
+	}
 	var validations []registrationv1.Validation
 	reasons := []metav1.StatusReason{metav1.StatusReasonInvalid, metav1.StatusReasonForbidden, metav1.StatusReasonRequestEntityTooLarge}
 	for _, reason := range reasons {
