@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"math/big"
 	"strings"
 
@@ -32,7 +33,11 @@ type index struct {
 }
 
 func newIndex(held []rbacv1.PolicyRule) *index {
-	x := &index{groups: column{}, resources: column{}, verbs: column{}, names: column{}, urls: column{}, urlPrefixes: column{}}
+	mostNames := 0
+	for _, rule := range held {
+		mostNames = max(mostNames, len(rule.ResourceNames))
+	}
+	x := &index{groups: column{}, resources: column{}, verbs: column{}, names: make(column, mostNames), urls: column{}, urlPrefixes: column{}}
 	for _, rule := range held {
 		x.add(rule)
 	}
@@ -44,7 +49,7 @@ func (x *index) add(rule rbacv1.PolicyRule) {
 	x.insert(x.groups, rule.APIGroups...)
 	x.insert(x.resources, rule.Resources...)
 	x.insert(x.verbs, rule.Verbs...)
-	x.insert(x.names, rule.ResourceNames...)
+	x.insertNames(rule.ResourceNames)
 	x.insert(x.urls, rule.NonResourceURLs...)
 	for _, url := range rule.NonResourceURLs {
 		if strings.HasSuffix(url, "*") {
@@ -72,6 +77,23 @@ func (x *index) insert(c column, values ...string) {
 	}
 }
 
+// insertNames is insert for resource names, of which one rule may have thousands. Names that the same rules list share
+// one set, which is therefore replaced and never changed.
+func (x *index) insertNames(names []string) {
+	grown := map[*ruleSet]*ruleSet{}
+	for _, name := range names {
+		before := x.names[name]
+		if grown[before] == nil {
+			if x.work > workLimit {
+				return
+			}
+			x.work += x.size / 64
+			grown[before] = new(ruleSet).SetBit(cmp.Or(before, new(ruleSet)), x.size, 1)
+		}
+		x.names[name] = grown[before]
+	}
+}
+
 // step counts one operation on a ruleSet, and reports whether it is within workLimit.
 func (x *index) step() bool {
 	if x.work <= workLimit {
@@ -93,14 +115,15 @@ func (x *index) uncovered(rule rbacv1.PolicyRule) (part rbacv1.PolicyRule, found
 		return rule, !x.grants(&x.unnamed, fields...)
 	}
 	var missing []string
-	grantedByClass := map[string]bool{}
+	grantedByClass := map[*ruleSet]bool{}
 	for _, name := range rule.ResourceNames {
-		class := x.union(&x.unnamed, x.names[name])
-		key := string(class.Bytes())
-		if _, checked := grantedByClass[key]; !checked {
-			grantedByClass[key] = x.grants(class, fields...)
+		class := x.names[name]
+		granted, checked := grantedByClass[class]
+		if !checked {
+			granted = x.grants(x.union(&x.unnamed, class), fields...)
+			grantedByClass[class] = granted
 		}
-		if !grantedByClass[key] {
+		if !granted {
 			missing = append(missing, name)
 		}
 	}

@@ -165,14 +165,34 @@ func TestNothingIsMissingAfterAdditionsThatCrossTheLimit(t *testing.T) {
 
 func TestNothingMoreIsStoredOrMatchedBeyondTheLimit(t *testing.T) {
 	t.Parallel()
-	// Each name of the last rule needs a set as long as the list.
-	const rules, names = 64_000, 1000
-	x := newIndex(nil)
-	x.size = rules
-	x.work = workLimit - 100*rules/64
-	x.add(rbacv1.PolicyRule{ResourceNames: numbered("n%d", names)})
+	// Each new value needs a set as long as the list of rules.
+	nearlyFull := func() *index {
+		const rules = 64_000
+		x := newIndex(nil)
+		x.size, x.work = rules, workLimit-100*rules/64
+		return x
+	}
+	x := nearlyFull()
+	x.add(rbacv1.PolicyRule{Resources: numbered("r%d", 1000)})
+	assert.Len(t, x.resources, 101)
+	assert.Zero(t, x.union(x.resources["r0"]).Sign())
+
+	x = nearlyFull()
+	for _, name := range numbered("n%d", 1000) {
+		x.insertNames([]string{name})
+	}
 	assert.Len(t, x.names, 101)
-	assert.Zero(t, x.union(x.names["n0"]).Sign())
+}
+
+func TestTheNamesOfOneRuleCostNoAllocationEach(t *testing.T) {
+	allocations := func(n int) float64 {
+		names := numbered("n%d", n+1)
+		held := list{{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"get"}, ResourceNames: names}}
+		wanted := list{*held[0].DeepCopy()}
+		wanted[0].ResourceNames = names[1:]
+		return testing.AllocsPerRun(3, func() { require.True(t, Covers(held, wanted)) })
+	}
+	assert.Less(t, allocations(5000), 2*allocations(50))
 }
 
 func TestTheLimitAppliesToURLPrefixes(t *testing.T) {
