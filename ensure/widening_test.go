@@ -134,6 +134,28 @@ func TestARoleGainsRulesOnlyAfterABindingHasMovedAwayFromIt(t *testing.T) {
 	assert.Equal(t, []string{"delete", "create", "patch"}, w.writes())
 }
 
+func TestARoleDoesNotWaitForAMovingBindingThatHasGone(t *testing.T) {
+	w := newGrantWorld(t)
+	owner, before := w.owner(w.ns, "owner"), role(w.ns, "r", rule("get", "pods"))
+	old := bindingOf(before, user("intern"))
+	old.Name = "moves"
+	w.sync(w.rbac.For(owner).Add(before).Add(old))
+	w.denyWrites(func(r webhook.Request) bool { return r.Old == nil })
+	// Somebody deletes the binding just after the Sync has seen it on the role.
+	rbac := w.intercepted(interceptor.Funcs{
+		Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+			if err := c.Get(ctx, key, obj, opts...); err != nil || key.Name != old.Name {
+				return err
+			}
+			return c.Delete(ctx, old.DeepCopy())
+		},
+	})
+
+	results, _ := rbac.For(owner).Add(role(w.ns, "r", rule("*", "pods"))).Add(withRoleRef(old, "lesser"), ensure.Recreate()).Sync(w.ctx)
+	assert.Equal(t, []ensure.Operation{ensure.Patched, ensure.Failed}, operations(results))
+	assert.False(t, w.exists(old))
+}
+
 func TestARenamedBindingKeepsItsWantedSubjectsUntilItsSuccessorIsThere(t *testing.T) {
 	w := newGrantWorld(t)
 	owner, r := w.owner(w.ns, "owner"), role(w.ns, "r", rule("get", w.ns))
