@@ -46,11 +46,11 @@ func (co *core) ensureRequest(c *call, obj client.Object) (plan.Request, error) 
 	case merge == nil:
 		return nil, errs.Errorf(ErrInvalid, "there are no rules to merge a %T of this kind: use %s or EnsureMetadata", desired, mergeWith)
 	}
+	// It is blank, and is filled in place: a literal would be built on the stack and copied, on every call at rest.
 	request := co.requests.Get().(*plan.Ensure)
-	*request = plan.Ensure{
-		Target: co.target(c), Desired: desired, Ownership: owning, Prune: prune, MergeWith: merge,
-		AdditiveRules: active.has(additiveRules), Recreate: active.has(recreate), UpdateOnly: active.has(updateOnly),
-	}
+	request.Target, request.Desired, request.MergeWith = co.target(c), desired, merge
+	request.Ownership, request.Prune = owning, prune
+	request.AdditiveRules, request.Recreate, request.UpdateOnly = active.has(additiveRules), active.has(recreate), active.has(updateOnly)
 	return request, nil
 }
 

@@ -86,27 +86,29 @@ func (r *Ensure) plan(live client.Object, desired *fields.Fields) (d Decision) {
 	return d
 }
 
-func (r *Ensure) planMerge(live client.Object, desired *fields.Fields) Decision {
+func (r *Ensure) planMerge(live client.Object, desired *fields.Fields) (d Decision) {
 	t := &r.Target
-	c, err := t.checkOwnership(live, r.Ownership)
-	if err != nil {
-		return r.Ownership.refusal(err)
+	var c desiredClaim
+	var err error
+	if t.Holder != nil {
+		if c, err = t.checkOwnership(live, r.Ownership); err != nil {
+			return r.Ownership.refusal(err)
+		}
 	}
 	if live.GetDeletionTimestamp() != nil {
-		return r.pruning(live, c).despite(terminating(live), desired)
+		return r.pruning(live, &c).despite(terminating(live), desired)
 	}
 
 	after := t.Kind.Read(live)
-	changed, err := r.merge(live, &after, desired, c)
+	changed, err := r.merge(live, &after, desired, &c)
 	if err != nil {
 		return Decision{Err: err}
 	}
-	var d Decision
 	if changed {
-		d = r.planUpdate(live, &after, desired, c)
+		d = r.planUpdate(live, &after, desired, &c)
 	}
 	if r.MergeWith != nil && d.Err == nil {
-		return r.planMergeWith(live, d, c)
+		return r.planMergeWith(live, d, &c)
 	}
 	return d
 }
@@ -141,12 +143,12 @@ func (r *Ensure) desiredCopy() client.Object {
 	return obj
 }
 
-func (r *Ensure) pruning(live client.Object, c desiredClaim) *pruning {
+func (r *Ensure) pruning(live client.Object, c *desiredClaim) *pruning {
 	return &pruning{target: &r.Target, options: &r.Prune, live: live, mode: c.mode, covers: anyEntry}
 }
 
 // merge brings f, which starts as the fields of live, to what the caller wants.
-func (r *Ensure) merge(live client.Object, f, desired *fields.Fields, c desiredClaim) (changed bool, err error) {
+func (r *Ensure) merge(live client.Object, f, desired *fields.Fields, c *desiredClaim) (changed bool, err error) {
 	t := &r.Target
 	changed = f.MergeMetadata(&desired.Metadata)
 	changed = f.MergeBody(desired, r.AdditiveRules) || changed
@@ -156,6 +158,9 @@ func (r *Ensure) merge(live client.Object, f, desired *fields.Fields, c desiredC
 		}
 	}
 	changed = r.pruning(live, c).afterMerge(f, desired) || changed
+	if t.Holder == nil {
+		return changed, nil
+	}
 	if c.mode == claim.Contributor && changed {
 		if err := t.checkHoldersEntries(live, f); err != nil {
 			return false, err
@@ -185,7 +190,7 @@ func (r *Ensure) planCreate(desired *fields.Fields) Decision {
 	if t.Holder != nil {
 		c = t.nextClaim(nil, r.Ownership.mode(), r.Ownership)
 	}
-	if _, err := r.merge(blank, &f, desired, c); err != nil {
+	if _, err := r.merge(blank, &f, desired, &c); err != nil {
 		return Decision{Err: err}
 	}
 	if err := checkSize(&f); err != nil {
@@ -199,7 +204,7 @@ func (r *Ensure) planCreate(desired *fields.Fields) Decision {
 }
 
 // planUpdate decides how live gets the fields after, which differ from its own.
-func (r *Ensure) planUpdate(live client.Object, after, desired *fields.Fields, c desiredClaim) Decision {
+func (r *Ensure) planUpdate(live client.Object, after, desired *fields.Fields, c *desiredClaim) Decision {
 	t := &r.Target
 	before := t.Kind.Read(live)
 	if immutable := fields.ImmutableDiff(&before, after); immutable != "" {
@@ -215,7 +220,7 @@ func (r *Ensure) planUpdate(live client.Object, after, desired *fields.Fields, c
 }
 
 // planRecreate deals with a difference in an immutable field, which immutable describes.
-func (r *Ensure) planRecreate(live client.Object, desired *fields.Fields, c desiredClaim, immutable string) Decision {
+func (r *Ensure) planRecreate(live client.Object, desired *fields.Fields, c *desiredClaim, immutable string) Decision {
 	t := &r.Target
 	if !r.Recreate || c.mode == claim.Contributor {
 		return Decision{Err: errs.Errorf(errs.ErrImmutable, "%s: delete the %s or use ensure.Recreate", immutable, t.Kind.GVK.Kind)}

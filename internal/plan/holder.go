@@ -99,7 +99,7 @@ func (t *Target) desiredClaim(mode claim.Mode, scope string, anchor claim.Anchor
 
 // setClaim puts c on f. Without an owner it does nothing. A claim that only lacks its anchor is no reason to write, or an
 // upgrade of rbackit would rewrite every anchored object: it gets it when the object is written anyway.
-func (t *Target) setClaim(f *fields.Fields, c desiredClaim, writesAnyway bool) (changed bool) {
+func (t *Target) setClaim(f *fields.Fields, c *desiredClaim, writesAnyway bool) (changed bool) {
 	if t.Holder == nil {
 		return false
 	}

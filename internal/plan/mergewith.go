@@ -20,7 +20,7 @@ import (
 type MergeFunc func(live, desired client.Object) error
 
 // planMergeWith adds the work of the user's function to d, which is the Decision about the metadata.
-func (r *Ensure) planMergeWith(live client.Object, d Decision, c desiredClaim) Decision {
+func (r *Ensure) planMergeWith(live client.Object, d Decision, c *desiredClaim) Decision {
 	if d.Op == Write {
 		live = d.Next
 	}

@@ -58,7 +58,7 @@ func (r *Metadata) Plan(live client.Object) Decision {
 		}
 	}
 	changed = prune.afterMerge(&f, &desired) || changed
-	changed = t.setClaim(&f, c, changed) || changed
+	changed = t.setClaim(&f, &c, changed) || changed
 	if !changed {
 		return Decision{}
 	}

@@ -30,7 +30,8 @@ func claimed(owner string, mode claim.Mode) mark {
 	return func(obj client.Object) {
 		t := targetOf(owner)
 		f := t.Kind.Read(obj)
-		t.setClaim(&f, t.desiredClaim(mode, "default", claim.Anchor{}), true)
+		desired := t.desiredClaim(mode, "default", claim.Anchor{})
+		t.setClaim(&f, &desired, true)
 		kinds.SetMetadata(obj, f.Metadata)
 	}
 }

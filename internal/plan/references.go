@@ -58,11 +58,8 @@ func anchorOf(ref metav1.OwnerReference) claim.Anchor {
 	return claim.Anchor{Group: groupOf(ref), Kind: ref.Kind, Name: ref.Name}
 }
 
-// setReferences gives f the ownerReferences that go with the claim c.
-func (t *Target) setReferences(f *fields.Fields, c desiredClaim, anchor *metav1.OwnerReference) (changed bool) {
-	if t.Holder == nil {
-		return false
-	}
+// setReferences gives f the ownerReferences that go with the claim c. It needs an owner.
+func (t *Target) setReferences(f *fields.Fields, c *desiredClaim, anchor *metav1.OwnerReference) (changed bool) {
 	changed = t.dropAnchorReference(f, c.formerAnchor)
 	switch owner := &t.Holder.Owner; {
 	case c.mode == claim.Contributor:

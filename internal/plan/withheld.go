@@ -53,7 +53,7 @@ func (r *Ensure) planWithheld(live client.Object, desired *fields.Fields) Decisi
 		return refusal
 	case whole:
 		c, _ := t.checkOwnership(live, r.Ownership) // the plan above has passed it
-		return r.pruning(live, c).despite(refusal, desired)
+		return r.pruning(live, &c).despite(refusal, desired)
 	}
 	if d = r.plan(live, &rest); d.Err == nil {
 		d.Err, d.Skip = refusal.Err, refusal.Skip
