@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/internal/plan"
@@ -112,18 +113,15 @@ func (c *call) objectKey() kinds.Key { return c.kind.KeyOf(c.key) }
 // run carries out the call's request, or as much of it as takes access away.
 func (co *core) run(ctx context.Context, c *call) Result {
 	outcome := co.write(ctx, c, c.request)
-	if outcome.Err != nil {
-		co.revokeDespite(ctx, c, &outcome)
-	}
+	co.revokeIfFailed(ctx, c, &outcome)
 	return c.result(&outcome)
 }
 
 // write has the writer carry out request on the call's object.
 func (co *core) write(ctx context.Context, c *call, request plan.Request) writer.Outcome {
-	job := c.job()
-	job.Request = request
+	job := c.job(request)
 	if c.holder == nil {
-		return co.writer.Do(ctx, &job)
+		return co.writer.Do(ctx, job)
 	}
 	switch request.(type) {
 	case *plan.Ensure, *plan.Metadata:
@@ -133,20 +131,20 @@ func (co *core) write(ctx context.Context, c *call, request plan.Request) writer
 	}
 	request.About().OwnerFinalized = co.finalized.Has(c.holder.Owner.UID)
 	if c.guard != nil {
-		return c.guard.do(ctx, &job)
+		return c.guard.do(ctx, job)
 	}
-	return co.writer.Do(ctx, &job)
+	return co.writer.Do(ctx, job)
 }
 
 // get returns the call's object, or nil if there is none.
 func (co *core) get(ctx context.Context, c *call) (client.Object, error) {
-	job := c.job()
-	return co.writer.Get(ctx, &job)
+	job := c.job(nil)
+	return co.writer.Get(ctx, job)
 }
 
-func (c *call) job() writer.Job {
-	return writer.Job{
-		Kind: c.kind, Key: c.key, Listed: c.listed, Live: c.live,
+func (c *call) job(request plan.Request) *writer.Job {
+	return &writer.Job{
+		Kind: c.kind, Key: c.key, Request: request, Listed: c.listed, Live: c.live,
 		Reads: &c.opts.reads, Retry: c.opts.retry, DryRun: c.opts.flags.has(dryRun),
 	}
 }
@@ -164,7 +162,7 @@ func (c *call) failed(err error) Result { return c.result(&writer.Outcome{Err: e
 
 func (c *call) result(outcome *writer.Outcome) (r Result) {
 	if ahead := c.revokedAhead; ahead != nil {
-		outcome.Changes = mergeChanges(ahead.Changes, outcome.Changes)
+		outcome.Changes = fields.Combine(ahead.Changes, outcome.Changes)
 		outcome.Effect = cmp.Or(outcome.Effect, writer.Patched)
 		outcome.BatchSize = max(outcome.BatchSize, ahead.BatchSize)
 	}

@@ -118,8 +118,8 @@ func (co *core) familyKinds(s *settings, own managedKinds) ([]managedKind, error
 		}
 	}
 	all := own.withSettings(s)
-	for i := range all {
-		if s.trust != nil {
+	if s.trust != nil {
+		for i := range all {
 			joined := *s
 			joined.trust = anyOf(append(policiesOf(reaches[all[i].kind.ID]), s.trust))
 			all[i].opts = &joined

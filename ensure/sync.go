@@ -162,9 +162,7 @@ func (r *syncRun) ensure(ctx context.Context, m *member, stopAtNewRules bool) wr
 		}
 		outcome = r.core.write(ctx, c, c.request)
 	}
-	if outcome.Err != nil {
-		r.core.revokeDespite(ctx, c, &outcome)
-	}
+	r.core.revokeIfFailed(ctx, c, &outcome)
 	return outcome
 }
 

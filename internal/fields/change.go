@@ -3,6 +3,9 @@ package fields
 import (
 	"fmt"
 	"hash/fnv"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/rbackit/rbackit/internal/record"
 )
@@ -33,6 +36,22 @@ func (c Change) ID() string {
 		return c.Field
 	}
 	return c.Field + " " + c.Key + c.annotation
+}
+
+// IDs returns the ID of each change.
+func IDs(changes []Change) sets.Set[string] {
+	ids := make(sets.Set[string], len(changes))
+	for _, change := range changes {
+		ids.Insert(change.ID())
+	}
+	return ids
+}
+
+// Combine lists the changes of two writes on one object, each entry once.
+func Combine(first, second []Change) []Change {
+	listed := IDs(first)
+	second, _ = WithoutItems(second, func(change Change) bool { return listed.Has(change.ID()) })
+	return slices.Concat(first, second)
 }
 
 // IsBookkeeping reports whether the change is to a claim or a record.

@@ -45,7 +45,7 @@ const (
 	Whole
 )
 
-// ListLive calls visit with each matching object in all namespaces, from the API server, and holds one page at a time.
+// ListLive calls visit with each matching object, from the API server, and holds one page at a time.
 func (c *Client) ListLive(ctx context.Context, reads *Reads, k *kinds.Kind, detail Detail, match client.ListOption, visit func(client.Object)) error {
 	for next := ""; ; {
 		page, err := c.listPage(ctx, reads, k, detail, match, client.Limit(pageSize), client.Continue(next))

@@ -3,7 +3,6 @@ package writer
 import (
 	"slices"
 
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/fields"
@@ -53,7 +52,7 @@ func (w *worker) isContestedAgain(entry *batchEntry) bool {
 // presume takes the known changes for altered, whatever a dry run has shown. A webhook may let dry runs pass, or go by
 // the name, which the dry run of a recreate cannot have.
 func (known contestedChanges) presume(entry *batchEntry) {
-	altered := idsOf(entry.altered)
+	altered := fields.IDs(entry.altered)
 	entry.altered = slices.DeleteFunc(slices.Clone(entry.diff()), func(c fields.Change) bool { return !altered.Has(c.ID()) && !known.has(entry, c) })
 	entry.lostClaim = entry.lostClaim || known.lostClaim && entry.decision.MayBackOff
 }
@@ -68,7 +67,7 @@ func (known contestedChanges) achievesSomething(entry *batchEntry, base, reply c
 	if base == nil || !misleading && len(subject.In(job.Key.Namespace).Absent(job.Kind.Read(base).Subjects, entry.substitutes)) > 0 {
 		return true
 	}
-	effects, altered := idsOf(diff(job.Kind, base, reply)), idsOf(entry.altered)
+	effects, altered := fields.IDs(diff(job.Kind, base, reply)), fields.IDs(entry.altered)
 	return slices.ContainsFunc(entry.diff(), func(c fields.Change) bool {
 		// An amendment would put the record back, and the claim of a release.
 		amended := c.IsBookkeeping() && (c.Field != "claim" || c.Action == fields.Removed)
@@ -101,12 +100,4 @@ func (w *worker) noteContested(entry *batchEntry) {
 		h.contested = map[string]contestedChanges{}
 	}
 	h.contested[caller] = known
-}
-
-func idsOf(changes []fields.Change) sets.Set[string] {
-	ids := make(sets.Set[string], len(changes))
-	for _, change := range changes {
-		ids.Insert(change.ID())
-	}
-	return ids
 }

@@ -10,8 +10,8 @@
 //	committed  Only for a recreate, from the delete on: the caller must wait, since stopping would leave no object.
 //	answered   The outcome is in the job's channel.
 //
-// The server's reply to a write is compared with what was sent (admission.go, contested.go), and a write that others keep undoing is
-// held back (backoff.go). Both keep a history of the object between jobs.
+// The server's reply to a write is compared with what was sent (admission.go, contested.go), and a write that others
+// keep undoing is held back (backoff.go). Both keep a history of the object between jobs.
 //
 // A dry run skips the queue, and is served on the caller's goroutine by a worker of its own.
 //

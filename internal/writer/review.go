@@ -21,7 +21,7 @@ func (b *batch) review(reply client.Object) (contested bool) {
 	if merge.SameRules(sent.Rules, stored.Rules) {
 		stored.Rules = sent.Rules // regrouped at most
 	}
-	differing := idsOf(fields.Diff(&sent, &stored))
+	differing := fields.IDs(fields.Diff(&sent, &stored))
 	for _, entry := range b.entries {
 		if !entry.stores() || entry.decision.Opaque {
 			continue
@@ -98,7 +98,7 @@ func (e *batchEntry) storedChanges(base, stored client.Object) []fields.Change {
 			actual[change.ID()] = change
 		}
 	}
-	altered := idsOf(e.altered)
+	altered := fields.IDs(e.altered)
 	changes := slices.DeleteFunc(slices.Clone(e.diff()), func(c fields.Change) bool {
 		_, isStored := actual[c.ID()] // an amendment may have taken it back
 		return altered.Has(c.ID()) || !isStored && !job.DryRun
