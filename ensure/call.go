@@ -54,7 +54,10 @@ func (e *Ensurer) do(ctx context.Context, c *call, obj client.Object, newRequest
 		c.request, err = newRequest()
 	}
 	if err == nil {
-		result = e.core.run(ctx, c)
+		// As run, which would copy the Result once more on every call at rest.
+		outcome := e.core.write(ctx, c, c.request)
+		e.core.revokeIfFailed(ctx, c, &outcome)
+		result = c.result(&outcome)
 		e.core.recycle(c.request)
 	} else {
 		result = c.failed(err)

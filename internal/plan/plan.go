@@ -47,13 +47,13 @@ type Decision struct {
 	Next client.Object
 	// Custom lists the top-level fields of Next that a MergeWith function changed.
 	Custom []string
+	// Err says why the request fails or, with Skip, stands back. With an Op, it does a part of its work all the same.
+	Err  error
+	Skip bool
 	// Opaque says that the Request has a MergeWith function, so that rbackit cannot tell what it wants to be stored.
 	Opaque bool
 	// MayBackOff says that the write can wait if another writer keeps undoing it.
 	MayBackOff bool
-	// Err says why the request fails or, with Skip, stands back. With an Op, it does a part of its work all the same.
-	Err  error
-	Skip bool
 }
 
 // Target is the object that a Request is about, and who asks.

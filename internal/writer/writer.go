@@ -30,10 +30,6 @@ func New(c *kube.Client) *Writer { return &Writer{client: c, memory: &ownwrites.
 // Do answers job from the cache where it can, and otherwise waits for the object's worker to do it.
 func (w *Writer) Do(ctx context.Context, job *Job) Outcome {
 	cached, trusted, readErr := w.getCached(ctx, job)
-	outsideCache := errors.Is(readErr, kube.ErrNotCached)
-	if outsideCache {
-		readErr = nil
-	}
 	var d plan.Decision
 	if trusted {
 		d = plan.Decide(job.Request, cached)
@@ -43,6 +39,10 @@ func (w *Writer) Do(ctx context.Context, job *Job) Outcome {
 	settled := trusted && d.Op == plan.None
 	if settled && d.Err == nil {
 		return Outcome{Stored: cached}
+	}
+	outsideCache := errors.Is(readErr, kube.ErrNotCached)
+	if outsideCache {
+		readErr = nil
 	}
 	if err := cmp.Or(job.Kind.CheckKey(job.Key), job.Request.Validate(), readErr, ctx.Err()); err != nil {
 		return Outcome{Err: err}
