@@ -8,6 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
@@ -54,4 +57,26 @@ func TestASetWorksOnTheFakeClient(t *testing.T) {
 	require.NoError(t, c.Get(w.ctx, client.ObjectKeyFromObject(owner), owner))
 	assert.Equal(t, []ensure.Operation{ensure.Deleted}, operations(w.sync(rbac.For(owner).Add(role("a", "x")))))
 	assert.True(t, apierrors.IsNotFound(c.Get(w.ctx, client.ObjectKeyFromObject(owner), owner)))
+}
+
+func TestAnUnstructuredOwnerWorksOnTheFakeClient(t *testing.T) {
+	t.Parallel()
+	scheme := runtime.NewScheme()
+	require.NoError(t, clientgoscheme.AddToScheme(scheme))
+	owner := &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "example.com/v1", "kind": "Backup", "metadata": map[string]any{"namespace": "ns", "name": "owner"},
+	}}
+	c := fake.NewClientBuilder().WithScheme(scheme).WithObjects(owner).Build()
+	w, rbac, far := &world{T: t, ctx: t.Context()}, newEnsurer(c), account("far", "x")
+	finalizers := func() []string {
+		require.NoError(t, c.Get(w.ctx, client.ObjectKeyFromObject(owner), owner))
+		return owner.GetFinalizers()
+	}
+	require.Empty(t, finalizers())
+
+	w.sync(rbac.For(owner).Add(far))
+	assert.Len(t, finalizers(), 1)
+	w.finalize(rbac, owner)
+	assert.Empty(t, finalizers())
+	assert.True(t, apierrors.IsNotFound(c.Get(w.ctx, client.ObjectKeyFromObject(far), far)))
 }

@@ -78,6 +78,10 @@ func Other(gvk schema.GroupVersionKind, namespaced bool, form Form, scheme *runt
 		New: func() client.Object {
 			if scheme != nil {
 				made, _ := scheme.New(gvk)
+				// The fake client adds a kind that it has met to its scheme as Unstructured, which does not know its kind.
+				if loose, ok := made.(*unstructured.Unstructured); ok {
+					loose.SetGroupVersionKind(gvk)
+				}
 				if typed, ok := made.(client.Object); ok {
 					return typed
 				}
