@@ -68,6 +68,14 @@ func TestARoleGainsRulesOnlyAfterItsUnwantedSubjectsHaveGone(t *testing.T) {
 	}
 }
 
+func TestABindingThatIsWrittenTwiceInASyncReportsWhatBecameOfEachEntry(t *testing.T) {
+	w := newGrantWorld(t)
+	owner, r := w.owner(w.ns, "owner"), role(w.ns, "r", rule("get", "pods"))
+	w.sync(w.rbac.For(owner).Add(r).Add(bindingOf(r, user("a"))))
+	results := w.sync(w.rbac.For(owner).Add(role(w.ns, "r", rule("*", "pods"))).Add(bindingOf(r, user("b"))))
+	assert.ElementsMatch(t, []string{"-subject User a", "+subject User b", "~record"}, changes(results[1]))
+}
+
 func TestOnlyARoleThatWouldWidenAnUnwantedGrantWaits(t *testing.T) {
 	t.Parallel()
 	for name, wanted := range map[string]bool{"a stale subject stays": true, "an unwanted binding stays": false} {

@@ -47,11 +47,24 @@ func IDs(changes []Change) sets.Set[string] {
 	return ids
 }
 
-// Combine lists the changes of two writes on one object, each entry once.
+// Combine lists the changes of two writes on one object, each entry once, with what became of it in the end.
 func Combine(first, second []Change) []Change {
-	listed := IDs(first)
-	second, _ = WithoutItems(second, func(change Change) bool { return listed.Has(change.ID()) })
-	return slices.Concat(first, second)
+	combined := slices.Clone(first)
+	positions := make(map[string]int, len(first))
+	for i, change := range first {
+		positions[change.ID()] = i
+	}
+	for _, change := range second {
+		switch i, listed := positions[change.ID()]; {
+		case !listed:
+			combined = append(combined, change)
+		case change.Action == Removed:
+			combined[i].Action = Removed
+		case combined[i].Action == Removed: // as a record that was empty in between
+			combined[i].Action = Updated
+		}
+	}
+	return combined
 }
 
 // IsBookkeeping reports whether the change is to a claim or a record.
