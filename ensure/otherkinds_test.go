@@ -55,6 +55,28 @@ func TestMergeWithTakesAHandWrittenUnstructured(t *testing.T) {
 	assert.False(t, w.exists(service(w.ns, nil)))
 }
 
+func TestAMergeFunctionMayPutAnyJSONValueIntoAnUnstructured(t *testing.T) {
+	w := newWorld(t)
+	desired := w.loose(service(w.ns, nil))
+	w.expect(ensure.Created)(w.rbac.Ensure(w.ctx, service(w.ns, strs{"app": "old"}), mergeSelector()))
+	setting := func(field string, value any) ensure.Option {
+		return ensure.MergeWith(func(live, _ *unstructured.Unstructured) error {
+			live.Object["spec"].(map[string]any)[field] = value
+			return nil
+		})
+	}
+	for field, value := range map[string]any{
+		"selector": strs{"app": "a"},
+		"ports":    []map[string]any{{"port": 81, "targetPort": 81.0, "protocol": corev1.ProtocolTCP}},
+	} {
+		w.expect(ensure.Patched)(w.rbac.Ensure(w.ctx, desired, setting(field, value)))
+		w.expect(ensure.Unchanged)(w.rbac.Ensure(w.ctx, desired, setting(field, value)))
+	}
+	_, err := w.rbac.Ensure(w.ctx, desired, setting("selector", make(chan int)))
+	require.ErrorIs(t, err, ensure.ErrInvalid)
+	assert.ErrorContains(t, err, "ensure.MergeWith")
+}
+
 func TestAMergeFunctionCannotBreakTheObject(t *testing.T) {
 	w := newWorld(t)
 	desired, broken := service(w.ns, nil), errors.New("broken")

@@ -50,6 +50,10 @@ func (r *Ensure) runMergeWith(live client.Object) (merged client.Object, changed
 	if client.ObjectKeyFromObject(merged) != r.Target.Key || merged.GetUID() != live.GetUID() || merged.GetResourceVersion() != live.GetResourceVersion() {
 		return nil, nil, errs.Errorf(errs.ErrInvalid, "the function given to ensure.MergeWith changed the name, UID or resourceVersion: copy single fields into live")
 	}
+	// A function may put values into an Unstructured that its own methods panic on, such as an int.
+	if merged, err = r.Target.Kind.Normalise(merged); err != nil {
+		return nil, nil, errs.Errorf(nil, "the function given to ensure.MergeWith left an object that cannot be sent: %w", err)
+	}
 	// Assigning desired's labels, annotations or ownerReferences is a common way to write such a function, and must not
 	// cost the claims. The copy parts the result from any memory of the user's that the function has put into it.
 	merged = object.Copy(merged)
@@ -86,13 +90,21 @@ func keepReserved(edited, original map[string]string) map[string]string {
 	return edited
 }
 
-// keepReferences returns edited with the ownerReferences that go with claims as they are on live.
+// keepReferences returns edited with the ownerReferences that go with claims as they are on live, and with no new one to a
+// sharer, whose deletion would take the object from the others.
 func (r *Ensure) keepReferences(edited []metav1.OwnerReference, live client.Object) []metav1.OwnerReference {
 	original := live.GetOwnerReferences()
 	if equality.Semantic.DeepEqual(edited, original) {
 		return original
 	}
 	claims := slices.Collect(maps.Values(claim.All(live.GetAnnotations(), r.Target.Key)))
+	edited = slices.DeleteFunc(edited, func(ref metav1.OwnerReference) bool {
+		isNew := !slices.ContainsFunc(original, func(old metav1.OwnerReference) bool { return anchorOf(old) == anchorOf(ref) })
+		return isNew && slices.ContainsFunc(claims, func(c claim.Claim) bool {
+			inReach := c.Owner.Namespace == "" || c.Owner.Namespace == r.Target.Key.Namespace
+			return c.Mode == claim.Shared && inReach && refersTo(ref, c.Owner.Group, c.Owner.Kind, c.Owner.Name)
+		})
+	})
 	for i, ref := range original {
 		to := anchorOf(ref)
 		isAnchor := r.Ownership.Anchor != nil && anchorOf(*r.Ownership.Anchor) == to
@@ -100,6 +112,9 @@ func (r *Ensure) keepReferences(edited []metav1.OwnerReference, live client.Obje
 			edited = slices.DeleteFunc(edited, func(other metav1.OwnerReference) bool { return anchorOf(other) == to })
 			edited = slices.Insert(edited, min(i, len(edited)), ref)
 		}
+	}
+	if len(edited) == 0 {
+		return nil // in an Unstructured, an empty list differs from none
 	}
 	return edited
 }
