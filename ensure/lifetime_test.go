@@ -3,6 +3,7 @@ package ensure_test
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -195,6 +196,91 @@ func TestAnOlderClaimNamesItsAnchorOnlyFromTheNextWriteOn(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(annotations[keysWith(annotations, "rbackit")[0]]), &claim))
 	assert.Contains(t, claim, "anchor")
 	assert.EqualValues(t, 1, claim["format"])
+}
+
+func TestAnAnchorMayBeOneOfTheSharers(t *testing.T) {
+	t.Parallel()
+	for name, anchorsItself := range map[string]bool{"of others only": false, "and its own": true} {
+		t.Run(name, func(t *testing.T) {
+			w := newGrantWorld(t)
+			config, second := create(w, clusterRole(w.ns+"-config")), create(w, clusterRole(w.ns+"-second"))
+			rbac, shared := w.rbac.With(ensure.Shared()), binding(w.ns, "x", "view", user("a"))
+			var own ensure.Option
+			if anchorsItself {
+				own = ensure.Anchor(config)
+			}
+			sets := []*ensure.Set{
+				rbac.For(w.owner(w.ns, "tenant"), ensure.Anchor(config)).Add(shared),
+				rbac.For(config, own).Add(shared),
+				rbac.For(second, ensure.Anchor(second)).Add(shared),
+			}
+			for _, set := range sets {
+				w.sync(set)
+			}
+			w.log.Take()
+			for _, set := range sets {
+				assert.Equal(t, []ensure.Operation{ensure.Unchanged}, operations(w.sync(set)))
+			}
+			assert.Empty(t, w.writes())
+
+			w.sync(rbac.For(config, own))
+			assert.Equal(t, []string{config.Name, second.Name}, w.referencedBy(shared), "the tenant still needs it")
+			w.sync(rbac.For(second))
+			assert.Equal(t, []string{config.Name}, w.referencedBy(shared))
+		})
+	}
+}
+
+func TestAnOwnerThatStartsToShareAndIsItsOwnAnchorControlsNoMore(t *testing.T) {
+	w := newGrantWorld(t)
+	owner, r := create(w, clusterRole(w.ns+"-config")), role(w.ns, "x")
+	w.sync(w.rbac.For(owner, ensure.Anchor(owner)).Add(r))
+	require.NotNil(t, metav1.GetControllerOf(stored(w, r)))
+	w.sync(w.rbac.For(owner, ensure.Anchor(owner), ensure.Shared()).Add(r))
+	assert.Equal(t, []string{owner.Name}, w.referencedBy(r))
+	assert.Nil(t, metav1.GetControllerOf(stored(w, r)))
+}
+
+func TestAnAnchorThatIsDroppedStaysTheControllerThatTheUserMadeIt(t *testing.T) {
+	w := newGrantWorld(t)
+	owner, anchor, r := w.owner(w.namespace(), "owner"), create(w, clusterRole(w.ns+"-anchor")), role(w.ns, "x")
+	r.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(anchor, rbacv1.SchemeGroupVersion.WithKind("ClusterRole"))}
+	w.sync(w.rbac.For(owner, ensure.Anchor(anchor)).Add(r))
+	w.sync(w.rbac.For(owner).Add(r))
+	assert.Equal(t, r.OwnerReferences, stored(w, r).OwnerReferences)
+}
+
+func TestAnAnchorThatIsAMemberDoesNotReferToItself(t *testing.T) {
+	w := newGrantWorld(t)
+	anchor := create(w, clusterRole(w.ns+"-anchor"))
+	set := w.rbac.For(w.owner(w.ns, "owner"), ensure.Anchor(anchor), ensure.WhenForeign(ensure.Adopt)).Add(clusterRole(anchor.Name))
+	w.sync(set)
+	assert.Empty(t, w.referencedBy(anchor))
+	assert.NotContains(t, fmt.Sprint(stored(w, anchor).Annotations), `"anchor":`)
+	assert.Equal(t, []ensure.Operation{ensure.Unchanged}, operations(w.sync(set)))
+}
+
+func TestAMergeFunctionCannotGiveASharedObjectToOneSharer(t *testing.T) {
+	t.Parallel()
+	for name, loose := range map[string]bool{"typed": false, "Unstructured": true} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			rbac := w.rbac.With(ensure.Shared(), ensure.MergeWith(func(live, desired client.Object) error {
+				live.SetOwnerReferences(desired.GetOwnerReferences())
+				return nil
+			}))
+			owners := []client.Object{w.owner(w.ns, "a"), w.owner(w.ns, "b")}
+			for i, want := range []ensure.Operation{ensure.Created, ensure.Patched, ensure.Unchanged, ensure.Unchanged} {
+				owner, desired := owners[i%2], client.Object(service(w.ns, nil))
+				desired.SetOwnerReferences([]metav1.OwnerReference{*metav1.NewControllerRef(owner, corev1.SchemeGroupVersion.WithKind("ConfigMap"))})
+				if loose {
+					desired = w.loose(desired)
+				}
+				w.expect(want)(rbac.Ensure(w.ctx, desired, ensure.OwnedBy(owner)))
+				assert.Empty(t, w.referencedBy(service(w.ns, nil)))
+			}
+		})
+	}
 }
 
 func TestAMergeFunctionCannotRemoveOrSpreadClaimsAndReferences(t *testing.T) {

@@ -28,6 +28,7 @@ func OwnedBy(owner client.Object) Option {
 
 // Anchor gives the object an ownerReference to clusterScoped wherever its owner cannot be one, so that tools such as
 // Argo CD show it, and uninstalling the anchor removes it. The reference goes when no claim needs it any more.
+// Pass the anchor as it was read from the cluster: the reference needs its UID.
 func Anchor(clusterScoped client.Object) Option {
 	return func(s *settings) {
 		s.set(anchor)

@@ -42,10 +42,15 @@ func (t *Target) refersDirectly(mode claim.Mode) bool {
 
 // anchorFor returns the anchor that a claim in this mode needs, or none.
 func (t *Target) anchorFor(mode claim.Mode, o Ownership) claim.Anchor {
-	if o.Anchor == nil || mode == claim.Contributor || t.refersDirectly(mode) {
+	if o.Anchor == nil || mode == claim.Contributor || t.refersDirectly(mode) || t.isAnchor(o.Anchor) {
 		return claim.Anchor{}
 	}
 	return anchorOf(*o.Anchor)
+}
+
+// isAnchor reports whether the object is the anchor itself, which gets no reference to itself.
+func (t *Target) isAnchor(anchor *metav1.OwnerReference) bool {
+	return t.Key.Namespace == "" && refersTo(*anchor, t.Kind.GVK.Group, t.Kind.GVK.Kind, t.Key.Name)
 }
 
 // anchorOfClaim returns the anchor of a stored claim. One that names none may be from before claims did so, and is taken
@@ -70,24 +75,46 @@ func (t *Target) setReferences(f *fields.Fields, c *desiredClaim, anchor *metav1
 		return setReference(f, metav1.OwnerReference{APIVersion: version, Kind: owner.Kind, Name: owner.Name, UID: owner.UID}, true) || changed
 	}
 	// With a reference to one sharer, the garbage collector would delete the object when that one goes.
-	changed = t.dropOwnerReference(f) || changed
-	return anchor != nil && setReference(f, *anchor, false) || changed
+	if anchor == nil || t.isAnchor(anchor) {
+		return t.dropOwnerReference(f, claim.Anchor{}) || changed
+	}
+	changed = t.dropOwnerReference(f, anchorOf(*anchor)) || changed
+	return setReference(f, *anchor, false) || changed
 }
 
 // dropAnchorReference removes the reference to an anchor that the caller no longer needs, unless another claim names it.
 // Left in place, it would get the object deleted under its other holders when the anchor is uninstalled.
 func (t *Target) dropAnchorReference(f *fields.Fields, anchor claim.Anchor) (changed bool) {
-	if anchor == (claim.Anchor{}) {
+	if anchor == (claim.Anchor{}) || t.othersNeedReference(f, anchor) {
 		return false
 	}
-	for key, other := range claim.All(f.Annotations, t.Key) {
-		if key != t.Holder.ClaimKey && needsReference(other, anchor) {
-			return false
-		}
-	}
-	f.OwnerReferences, changed = fields.WithoutItems(f.OwnerReferences, func(ref metav1.OwnerReference) bool { return anchorOf(ref) == anchor })
+	f.OwnerReferences, changed = fields.WithoutItems(f.OwnerReferences, func(ref metav1.OwnerReference) bool {
+		return anchorOf(ref) == anchor && !isController(ref) // an anchor is never made one, so that reference is somebody's own
+	})
 	return changed
 }
+
+// dropOwnerReference removes the reference to the owner, unless that is also the caller's anchor or another claim's.
+func (t *Target) dropOwnerReference(f *fields.Fields, anchor claim.Anchor) (changed bool) {
+	f.OwnerReferences, changed = fields.WithoutItems(f.OwnerReferences, func(ref metav1.OwnerReference) bool {
+		if !t.refersToOwner(ref) {
+			return false
+		}
+		return isController(ref) || anchorOf(ref) != anchor && !t.othersNeedReference(f, anchorOf(ref))
+	})
+	return changed
+}
+
+func (t *Target) othersNeedReference(f *fields.Fields, to claim.Anchor) bool {
+	for key, other := range claim.All(f.Annotations, t.Key) {
+		if key != t.Holder.ClaimKey && needsReference(other, to) {
+			return true
+		}
+	}
+	return false
+}
+
+func isController(ref metav1.OwnerReference) bool { return ptr.Deref(ref.Controller, false) }
 
 // needsReference reports whether an ownerReference to the named object is there for the sake of c.
 func needsReference(c claim.Claim, to claim.Anchor) bool {
@@ -108,7 +135,7 @@ func setReference(f *fields.Fields, want metav1.OwnerReference, asController boo
 	refs, group := f.OwnerReferences, groupOf(want)
 	i := slices.IndexFunc(refs, func(ref metav1.OwnerReference) bool { return refersTo(ref, group, want.Kind, want.Name) })
 	// The server allows one controller.
-	promote := asController && !slices.ContainsFunc(refs, func(ref metav1.OwnerReference) bool { return ptr.Deref(ref.Controller, false) })
+	promote := asController && !slices.ContainsFunc(refs, isController)
 	current := i >= 0 && refs[i].APIVersion == want.APIVersion && (refs[i].UID == want.UID || want.UID == "")
 	if current && !promote {
 		return false
@@ -126,9 +153,4 @@ func setReference(f *fields.Fields, want metav1.OwnerReference, asController boo
 	}
 	f.OwnerReferences = refs
 	return true
-}
-
-func (t *Target) dropOwnerReference(f *fields.Fields) (changed bool) {
-	f.OwnerReferences, changed = fields.WithoutItems(f.OwnerReferences, t.refersToOwner)
-	return changed
 }

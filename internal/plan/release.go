@@ -104,7 +104,7 @@ func (r *Release) planLeave(live client.Object, claims *existingClaims) Decision
 
 	// A contributor set no ownerReference. If another manager holds the object for the same owner, the one there is its.
 	if !contributed && !claims.heldUnderAnotherManager {
-		changed = t.dropOwnerReference(&f) || changed
+		changed = t.dropOwnerReference(&f, claim.Anchor{}) || changed
 	}
 	if claims.own != nil {
 		t.dropAnchorReference(&f, t.anchorOfClaim(claims.own, Ownership{Anchor: r.Anchor}))
