@@ -293,3 +293,20 @@ func TestACallThatIsCancelledBeforeItCanRevokeSaysSo(t *testing.T) {
 	assert.ErrorIs(t, err, context.Canceled)
 	assert.ErrorContains(t, err, "still bound")
 }
+
+func TestABindingThatTheOwnerDoesNotHoldIsNotReadAgainToRevoke(t *testing.T) {
+	w := newWorld(t)
+	foreign := create(w, binding(w.ns, "x", "view", user("a")))
+	rbac := newEnsurer(w.uncached(), ensure.OwnedBy(w.owner(w.ns, "owner")), ensure.Shared())
+	desired := binding(w.ns, foreign.Name, "view", user("b"))
+	for name, call := range map[string]func() (ensure.Result, error){
+		"released": func() (ensure.Result, error) { return rbac.EnsureAbsent(w.ctx, desired) },
+		"skipped":  func() (ensure.Result, error) { return rbac.Ensure(w.ctx, desired, ensure.WhenForeign(ensure.Skip)) },
+		"refused":  func() (ensure.Result, error) { return rbac.Ensure(w.ctx, desired) },
+	} {
+		w.log.Take()
+		result, _ := call()
+		require.ErrorIs(t, result.Err, ensure.ErrNotOwned, name)
+		assert.Equal(t, "get rolebindings "+w.ns+"/x", w.log.Take().String(), name)
+	}
+}

@@ -20,6 +20,10 @@ func (co *core) revokeIfFailed(ctx context.Context, c *call, outcome *writer.Out
 	if request == nil || outcome.Absent || c.guard.isStale() {
 		return
 	}
+	// Without a claim nothing is the caller's to revoke, and a read that failed would only turn Skipped into Failed.
+	if stored := outcome.Stored; stored != nil && stored.GetAnnotations()[c.holder.ClaimKey] == "" {
+		return
+	}
 	// A binding that waits for another member has not failed itself, whatever happened to that one.
 	if errs.IsTransient(outcome.Err) && !isWithheld(c, outcome.Err) || c.kind.CheckKey(c.key) != nil {
 		return
