@@ -77,6 +77,9 @@ func (e *Ensurer) identifyWithOwner(c *call, obj client.Object) (err error) {
 	if c.opts.owner != nil {
 		c.holder, err = e.core.holderOf(c.opts.owner)
 	}
+	if c.holder != nil && len(c.opts.formers) > 0 {
+		c.holder.Formers = e.core.formersOf(c.holder, withoutScoped(c.opts.formers))
+	}
 	return err
 }
 
@@ -133,6 +136,13 @@ func (co *core) write(ctx context.Context, c *call, request plan.Request) writer
 		job.Tag, job.Untag = tagOf(c.holder), true
 	}
 	request.About().OwnerFinalized = co.finalized.Has(c.holder.Owner.UID)
+	if co.blocked.watched.Load() {
+		return co.writeWatched(ctx, c, job)
+	}
+	return co.writeOwned(ctx, c, job)
+}
+
+func (co *core) writeOwned(ctx context.Context, c *call, job *writer.Job) writer.Outcome {
 	if c.guard != nil {
 		return c.guard.do(ctx, job)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -51,7 +52,7 @@ type Collector struct {
 type orphan struct {
 	dependent kinds.Key
 	uid       types.UID
-	owner     ownership.Ref
+	claimKey  string
 }
 
 // Collector returns a Collector. The Ensurer needs [Manages], [Reader] and [Trust]: whoever can annotate an object can
@@ -109,8 +110,8 @@ func (c *Collector) Sweep(ctx context.Context) ([]Result, error) {
 	for _, k := range c.managed {
 		var claimed []claimedObject
 		err := c.core.client.ListLive(ctx, &c.opts.reads, k, kube.Metadata, client.MatchingLabels{claim.OwnedLabel: "true"}, func(obj client.Object) {
-			if owners := c.claimants(obj); len(owners) > 0 {
-				claimed = append(claimed, claimedObject{key: client.ObjectKeyFromObject(obj), owners: owners})
+			if claims := c.claimsOn(obj); len(claims) > 0 {
+				claimed = append(claimed, claimedObject{key: client.ObjectKeyFromObject(obj), claims: claims})
 			}
 		})
 		s.cleanup.noteListError(k, err)
@@ -123,15 +124,13 @@ func (c *Collector) Sweep(ctx context.Context) ([]Result, error) {
 	return s.cleanup.results, joinFailures(s.cleanup.results, append(s.cleanup.errs, s.errs...))
 }
 
-// claimants returns the owners of known kinds that have a claim of this manager on dependent.
-func (c *Collector) claimants(dependent client.Object) (owners []ownership.Ref) {
+// claimsOn returns the claims on dependent for owners of known kinds, of this manager and of those that it succeeds.
+func (c *Collector) claimsOn(dependent client.Object) []ownership.Claim {
 	claims, _ := ownership.Claims(dependent) // an unreadable claim names no owner to look for
-	for _, found := range claims {
-		if found.Manager == c.core.manager && c.ownerKind(found.Owner) != nil {
-			owners = append(owners, found.Owner)
-		}
-	}
-	return owners
+	return slices.DeleteFunc(claims, func(found ownership.Claim) bool {
+		isOurs := found.Manager == c.core.manager || slices.Contains(c.opts.formers, ownership.Claim{Manager: found.Manager})
+		return !isOurs || c.ownerKind(found.Owner) == nil
+	})
 }
 
 func (c *Collector) trusts(owner ownership.Ref, dependent client.Object) (_ bool, err error) {

@@ -24,7 +24,12 @@ import (
 // The error is the Result's Err if the call Failed, and otherwise nil.
 func (e *Ensurer) Ensure(ctx context.Context, desired client.Object, opts ...Option) (Result, error) {
 	c := &call{intent: ensuring, opts: e.settings(opts)}
-	return e.do(ctx, c, desired, func() (plan.Request, error) { return e.core.ensureRequest(c, desired) })
+	return e.do(ctx, c, desired, func() (plan.Request, error) {
+		if err := e.core.checkNamespace(c); err != nil {
+			return nil, err
+		}
+		return e.core.ensureRequest(c, desired)
+	})
 }
 
 // EnsureServiceAccount is [Ensurer.Ensure] for a ServiceAccount. Secrets and image pull secrets are added by name, and others'
@@ -80,8 +85,9 @@ func (e *Ensurer) EnsureMetadata(ctx context.Context, desired client.Object, opt
 // EnsureAbsent deletes the object of any kind that obj names. If there is none the result is Unchanged. A binding or
 // role that finalizers would keep is emptied first, so Deleted means revoked.
 //
-// With [OwnedBy] it releases that owner's claim, which deletes the object only if nobody else holds it, and skips an
-// object that the owner does not hold. Without, it refuses an object that an owner holds with [ErrNotOwned].
+// With [OwnedBy] it releases that owner's claim, which deletes the object only if nobody else holds it and it was
+// not ensured with [Retain], and skips an object that the owner does not hold. Without, it refuses an object that an
+// owner holds with [ErrNotOwned].
 func (e *Ensurer) EnsureAbsent(ctx context.Context, obj client.Object, opts ...Option) (Result, error) {
 	c := &call{intent: releasing, opts: e.settings(opts)}
 	return e.do(ctx, c, obj, func() (plan.Request, error) { return e.core.releaseRequest(c) })

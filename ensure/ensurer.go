@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"unicode"
 	"unicode/utf8"
 
@@ -47,49 +48,64 @@ type core struct {
 
 	family   family
 	unlisted unlisted
+	blocked  blocked
 	// finalized holds the UIDs of owners that are being deleted, and have had their Finalize.
 	finalized   expiring.Map[types.UID, struct{}]
 	successions expiring.Map[succession, struct{}]
+	formerHolds expiring.Map[formerHold, struct{}]
+	// listsChecked says that it has been logged, or need not be, that Finalize could not list.
+	listsChecked atomic.Bool
 	// listable holds the kinds that Finalize could list, and unfinalizable the kinds of owner for which a permission is missing.
 	listable, unfinalizable expiring.Map[kinds.ID, struct{}]
 }
 
 // New returns an Ensurer that reads and writes through c, usually the manager's cache-backed client.
 //
-// manager names the operator. It is the field manager of every write and part of every claim and record, so it must
-// never change. opts are defaults for each call, and are ignored by calls that they cannot apply to. With a nil client,
+// manager names the operator. It is the field manager of every write and part of every claim and record, so a new
+// name needs [Succeeds]. opts are defaults for each call, and are ignored by calls that they cannot apply to. With a nil client,
 // an empty manager or a bad option, every call fails with [ErrInvalid].
 func New(c client.Client, manager string, opts ...Option) *Ensurer {
-	kubeClient := kube.New(c, manager)
+	var base settings
+	switch {
+	case c == nil:
+		base.refuse("the client is nil: pass the manager's to ensure.New")
+	case strings.TrimSpace(manager) == "":
+		base.refuse("the manager's name is empty: pass the operator's name to ensure.New")
+	case len(manager) > metav1validation.FieldManagerMaxLength || !utf8.ValidString(manager) ||
+		strings.ContainsFunc(manager, func(r rune) bool { return !unicode.IsPrint(r) }):
+		base.refuse("the manager's name %q cannot be a field manager: use at most %d bytes of printable text",
+			manager, metav1validation.FieldManagerMaxLength)
+	default:
+		base.scheme = c.Scheme()
+	}
+	s := base.with(opts)
+	kubeClient := kube.New(c, manager, s.namespaces...)
 	e := &Ensurer{core: &core{
 		client:             kubeClient,
 		writer:             writer.New(kubeClient),
 		requests:           sync.Pool{New: func() any { return new(plan.Ensure) }},
 		manager:            manager,
-		ownerlessRecordKey: record.Prefix + claim.ID(manager, claim.Owner{}),
+		ownerlessRecordKey: ownerlessRecordKey(manager),
 		emptyScopeHash:     claim.Hash(""),
+		dropsFinalizer:     s.flags.has(withoutFinalizer),
 	}}
-	switch {
-	case c == nil:
-		e.defaults.refuse("the client is nil: pass the manager's to ensure.New")
-	case strings.TrimSpace(manager) == "":
-		e.defaults.refuse("the manager's name is empty: pass the operator's name to ensure.New")
-	case len(manager) > metav1validation.FieldManagerMaxLength || !utf8.ValidString(manager) ||
-		strings.ContainsFunc(manager, func(r rune) bool { return !unicode.IsPrint(r) }):
-		e.defaults.refuse("the manager's name %q cannot be a field manager: use at most %d bytes of printable text",
-			manager, metav1validation.FieldManagerMaxLength)
-	default:
-		e.defaults.scheme = c.Scheme()
-	}
-	e = e.With(opts...)
-	e.core.dropsFinalizer = e.defaults.flags.has(withoutFinalizer)
-	return e
+	return e.derive(*s, adoptControlled)
+}
+
+func ownerlessRecordKey(manager string) string {
+	return record.Prefix + claim.ID(manager, claim.Owner{})
 }
 
 // With returns an Ensurer that has opts as further defaults, and shares e's write queues and memory.
 func (e *Ensurer) With(opts ...Option) *Ensurer {
-	derived := &Ensurer{defaults: *e.settings(opts)}
+	return e.derive(*e.settings(opts), adoptControlled|inNamespaces)
+}
+
+// derive returns an Ensurer of e's family whose last layer of defaults must not have the forbidden options.
+func (e *Ensurer) derive(defaults settings, forbidden flag) *Ensurer {
+	derived := &Ensurer{defaults: defaults}
 	s := &derived.defaults
+	s.forbid(forbidden)
 	if e != nil {
 		derived.core, derived.reach = e.core, e.reach
 	}

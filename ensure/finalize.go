@@ -2,6 +2,7 @@ package ensure
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -44,6 +45,16 @@ func (e *Ensurer) prepareOwner(s *settings) (*plan.Holder, managedKinds, error) 
 		return nil, nil, err
 	}
 	h.Adopt, h.ChecksUID = s.adopt, true
+	for _, obj := range s.adoptControlled {
+		k, err := e.core.client.KindOf(obj, false)
+		if err == nil && managed.find(k.ID) == nil {
+			err = errs.Errorf(ErrInvalid, "%s is not among the kinds given to %s: add it there", k.GVK.Kind, manages)
+		}
+		if err != nil {
+			return nil, nil, errs.About("owner", client.ObjectKeyFromObject(s.owner), errs.Errorf(nil, "%s: %w", adoptControlled, err))
+		}
+		h.AdoptControlled = append(h.AdoptControlled, k.ID)
+	}
 	return h, managed, nil
 }
 
@@ -56,6 +67,7 @@ func (co *core) finalize(ctx context.Context, s *settings, h *plan.Holder, manag
 	if err != nil {
 		return nil, err
 	}
+	h.Formers = co.formersOf(h, s.formers)
 	cl := newCleanup(co, s, h, all, nil)
 	cl.findHeld(ctx, true)
 	if err := cl.guard.checkListed(ctx, cl.held); cl.guard.isStale() {
@@ -67,12 +79,21 @@ func (co *core) finalize(ctx context.Context, s *settings, h *plan.Holder, manag
 	if err := joinFailures(cl.results, cl.errs); err != nil || cl.guard.isStale() {
 		return cl.results, err
 	}
-	if s.flags.has(dryRun) || s.flags.has(withoutFinalizer) && !co.hasFinalizer(s.owner) {
-		return cl.results, nil
+	return cl.results, co.removeFinalizers(ctx, s, h)
+}
+
+// removeFinalizers removes those of the manager and of the ones that it succeeds.
+func (co *core) removeFinalizers(ctx context.Context, s *settings, h *plan.Holder) error {
+	for _, manager := range append(formerManagers(h, s), co.manager) {
+		name := finalizerOf(manager)
+		if s.flags.has(dryRun) || s.flags.has(withoutFinalizer) && !slices.Contains(s.owner.GetFinalizers(), name) {
+			continue
+		}
+		err := co.changeFinalizer(ctx, s, h, plan.Finalizer{Name: name, Remove: true})
+		wentWithItsKind := meta.IsNoMatchError(err) || runtime.IsNotRegisteredError(err)
+		if err != nil && !wentWithItsKind {
+			return err
+		}
 	}
-	err = co.changeFinalizer(ctx, s, h, plan.Finalizer{Remove: true})
-	if meta.IsNoMatchError(err) || runtime.IsNotRegisteredError(err) {
-		return cl.results, nil // the owner went with its kind
-	}
-	return cl.results, err
+	return nil
 }

@@ -3,7 +3,6 @@ package ensure
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -50,6 +49,7 @@ func (f *ownerFinalizer) before(ctx context.Context, c *call) error {
 	}
 	var err error
 	if !f.holder.CanOwnIn(c.key.Namespace) || flags.has(shared|metadataOnly) || c.opts.foreign == Contribute {
+		f.warnIfUnusable(ctx)
 		err = f.add(ctx)
 	} else if asksToLinger(c) {
 		err = f.addIfUsable(ctx)
@@ -62,6 +62,9 @@ func (f *ownerFinalizer) before(ctx context.Context, c *call) error {
 
 // asksToLinger reports whether a member would be created with something that keeps the garbage collector from it.
 func asksToLinger(c *call) bool {
+	if request, ok := c.request.(*plan.Ensure); ok && request.Ownership.Retain {
+		return true
+	}
 	if object.IsLiveCopy(c.desired) {
 		return false
 	}
@@ -84,7 +87,7 @@ func (f *ownerFinalizer) settle(ctx context.Context, members []*member, held map
 	}
 	for _, m := range members {
 		stored := cmp.Or(m.result.stored, held[m.call.objectKey()])
-		isHeld := stored != nil && stored.GetAnnotations()[f.holder.ClaimKey] != ""
+		isHeld := stored != nil && f.holder.MayHold(stored)
 		if isHeld && !m.call.opts.flags.has(withoutFinalizer) && f.holder.OutlivesOwner(m.call.kind, stored) {
 			return f.addIfUsable(ctx)
 		}
@@ -102,21 +105,11 @@ func (f *ownerFinalizer) add(ctx context.Context) error {
 // addIfUsable is add for an operator that may never have needed a finalizer, and so may lack the permissions for one.
 // A finalizer that Finalize cannot remove would block the owner's deletion for ever, so it only logs then.
 func (f *ownerFinalizer) addIfUsable(ctx context.Context) error {
-	const recheck = 5 * time.Minute
 	co, owners := f.core, ownerKind(f.holder, f.opts).ID
 	if co.hasFinalizer(f.opts.owner) || co.unfinalizable.Has(owners) {
 		return nil
 	}
-	var err error
-	for _, k := range f.managed {
-		if err == nil && !co.listable.Has(k.ID) {
-			if err = co.client.CheckList(ctx, &f.opts.reads, k); err == nil {
-				co.listable.Set(k.ID, struct{}{}, recheck)
-			} else {
-				err = errs.About(k.GVK.Kind, client.ObjectKey{}, fmt.Errorf("cannot list them for clean-up: %w", k.Explain(err)))
-			}
-		}
-	}
+	err := f.checkLists(ctx)
 	if err == nil {
 		err = f.add(ctx)
 	}
@@ -124,9 +117,39 @@ func (f *ownerFinalizer) addIfUsable(ctx context.Context) error {
 		return err
 	}
 	if apierrors.IsForbidden(err) {
-		co.unfinalizable.Set(owners, struct{}{}, recheck)
+		co.unfinalizable.Set(owners, struct{}{}, recheckPermissions)
 	}
 	log.FromContext(ctx).Error(err, "A dependent will outlive its owner, which cannot be given a finalizer", "owner", f.holder.Owner.String())
+	return nil
+}
+
+// warnIfUnusable tells an operator that has only Roles, when it first adds a finalizer, that it could never remove it.
+func (f *ownerFinalizer) warnIfUnusable(ctx context.Context) {
+	co := f.core
+	if f.tried || co.client.IsLimited() || co.hasFinalizer(f.opts.owner) || co.listsChecked.Swap(true) {
+		return
+	}
+	if err := f.checkLists(ctx); errs.IsTransient(err) {
+		co.listsChecked.Store(false)
+	} else if err != nil {
+		log.FromContext(ctx).Error(err, "Finalize will fail, and the finalizer will block the deletion of owners", "owner", f.holder.Owner.String())
+	}
+}
+
+const recheckPermissions = 5 * time.Minute
+
+// checkLists returns the first error that the lists of Finalize would end in.
+func (f *ownerFinalizer) checkLists(ctx context.Context) error {
+	co := f.core
+	for _, k := range f.managed {
+		if co.listable.Has(k.ID) {
+			continue
+		}
+		if err := co.client.CheckList(ctx, &f.opts.reads, k); err != nil {
+			return co.listError(k, err)
+		}
+		co.listable.Set(k.ID, struct{}{}, recheckPermissions)
+	}
 	return nil
 }
 
@@ -134,16 +157,16 @@ func (co *core) hasFinalizer(owner client.Object) bool {
 	return slices.Contains(owner.GetFinalizers(), finalizerOf(co.manager))
 }
 
-// changeFinalizer completes request, and carries it out on the owner.
+// changeFinalizer completes request, and carries it out on the owner. Its Name defaults to the manager's finalizer.
 func (co *core) changeFinalizer(ctx context.Context, s *settings, h *plan.Holder, request plan.Finalizer) error {
 	owner, key := s.owner, client.ObjectKeyFromObject(s.owner)
 	k := ownerKind(h, s)
-	request.UID, request.Name = h.Owner.UID, finalizerOf(co.manager)
+	request.UID, request.Name = h.Owner.UID, cmp.Or(request.Name, finalizerOf(co.manager))
 	request.Target = plan.Target{Kind: k, Key: key, RecordKey: request.Name}
 	job := writer.Job{Kind: k, Key: key, Request: &request, Reads: &s.reads, Retry: s.retry}
 	// The caller's copy saves a read if it calls for a write, which the server checks. One that shows nothing to do
 	// proves nothing: it may be from before the finalizer was added.
-	if co.hasFinalizer(owner) == request.Remove && owner.GetResourceVersion() != "" {
+	if slices.Contains(owner.GetFinalizers(), request.Name) == request.Remove && owner.GetResourceVersion() != "" {
 		job.Listed = k.Blank(key)
 		job.Listed.SetUID(owner.GetUID())
 		job.Listed.SetResourceVersion(owner.GetResourceVersion())

@@ -18,7 +18,7 @@ func TestAClaimThatCannotBeTrustedLeadsToNoDeletion(t *testing.T) {
 	for name, spoil := range map[string]func(text string) string{
 		"truncated":    func(text string) string { return text[:20] },
 		"empty":        func(string) string { return "" },
-		"newer":        func(text string) string { return strings.Replace(text, `"format":1`, `"format":2`, 1) },
+		"newer":        func(text string) string { return strings.Replace(text, `"format":1`, `"format":3`, 1) },
 		"unknown mode": func(text string) string { return strings.Replace(text, "Exclusive", "Supreme", 1) },
 		"rekeyed":      func(text string) string { return strings.Replace(text, manager, "other", 1) },
 		"copied":       func(text string) string { return strings.Replace(text, `"name":"x"`, `"name":"y"`, 1) },
@@ -44,12 +44,12 @@ func TestAnUnreadableClaimPreventsTheDeleteOnly(t *testing.T) {
 	owner, b, rbac := w.owner(w.ns, "owner"), binding(w.ns, "x", "view", user("ours")), newEnsurer(w.uncached())
 	w.sync(rbac.For(owner).Add(b))
 	edit(w, b, func(b *rbacv1.RoleBinding) {
-		b.Annotations["owner.rbackit/future"], b.Annotations["record.rbackit/future"] = `{"format":2}`, "?"
+		b.Annotations["owner.rbackit/future"], b.Annotations["record.rbackit/future"] = `{"format":3}`, "?"
 		b.Subjects = append(b.Subjects, user("theirs"))
 	})
 	assert.Equal(t, []ensure.Operation{ensure.Patched}, operations(w.sync(rbac.For(owner))))
 	live := stored(w, b)
-	assert.Equal(t, strs{"owner.rbackit/future": `{"format":2}`, "record.rbackit/future": "?"}, live.Annotations)
+	assert.Equal(t, strs{"owner.rbackit/future": `{"format":3}`, "record.rbackit/future": "?"}, live.Annotations)
 	assert.Equal(t, []string{"theirs"}, names(live.Subjects))
 	assert.Empty(t, live.OwnerReferences)
 	w.expectError(ensure.ErrNotOwned)(rbac.EnsureAbsent(w.ctx, b))
@@ -61,9 +61,9 @@ func TestAnOwnerWhoseOwnClaimIsUnreadableStillRevokesItsGrant(t *testing.T) {
 	owner, b, rbac := w.owner(w.ns, "owner"), binding(w.ns, "x", "view", user("ours")), newEnsurer(w.uncached())
 	w.sync(rbac.For(owner).Add(b))
 	key := keysWith(stored(w, b).Annotations, "owner.")[0]
-	edit(w, b, func(b *rbacv1.RoleBinding) { b.Annotations[key] = `{"format":2}` })
+	edit(w, b, func(b *rbacv1.RoleBinding) { b.Annotations[key] = `{"format":3}` })
 	w.finalize(rbac, owner)
-	assert.Equal(t, strs{key: `{"format":2}`}, stored(w, b).Annotations)
+	assert.Equal(t, strs{key: `{"format":3}`}, stored(w, b).Annotations)
 	assert.Empty(t, stored(w, b).Subjects)
 	assert.Empty(t, stored(w, b).OwnerReferences)
 }

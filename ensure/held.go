@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/kube"
@@ -58,26 +59,43 @@ func (cl *cleanup) findHeld(ctx context.Context, live bool) {
 	h := cl.holder
 	for _, m := range cl.managed {
 		live := live || m.opts.reads.IsUncached(m.kind)
-		var claimed client.ListOption = client.MatchingLabels{h.ClaimKey: h.ScopeHash}
-		if !h.InSet() {
-			claimed = client.MatchingLabelsSelector{Selector: ownership.Selector(h.Manager, h.Owner)}
+		for _, claimant := range cl.claimants() {
+			var claimed client.ListOption = client.MatchingLabels{claimant.ClaimKey: claimant.ScopeHash}
+			if !claimant.InSet() {
+				claimed = client.MatchingLabelsSelector{Selector: ownership.Selector(claimant.Manager, claimant.Owner)}
+			}
+			cl.list(ctx, m, live, claimed, cl.core.client.MatchingClaim(m.kind, claimant.ClaimKey, claimant.ScopeHash), anyObject)
 		}
-		cl.list(ctx, m, live, claimed, cl.core.client.MatchingClaim(m.kind, h.ClaimKey, h.ScopeHash))
 		if h.Adopt != nil {
 			adoptable := client.MatchingLabelsSelector{Selector: h.Adopt}
-			cl.list(ctx, m, live, adoptable, adoptable)
+			cl.list(ctx, m, live, adoptable, adoptable, anyObject)
+		}
+		if h.AdoptsControlled(m.kind) && (m.kind.Namespaced || h.CanOwnIn("")) {
+			inReach := client.InNamespace(h.Owner.Namespace)
+			cl.list(ctx, m, live, inReach, inReach, func(obj client.Object) bool { return h.Controls(obj) && !claim.Any(obj.GetAnnotations()) })
 		}
 	}
 	// No list shows a write that is in flight, and a cache may not show one that has landed.
-	cl.addUnseen(cl.core.writer.Tagged(tagOf(h)))
+	for _, claimant := range cl.claimants() {
+		cl.addUnseen(cl.core.writer.Tagged(tagOf(claimant)))
+	}
 	cl.findUnlisted(ctx)
 }
 
-func (cl *cleanup) list(ctx context.Context, m managedKind, live bool, liveMatch, cachedMatch client.ListOption) {
+// claimants returns the holder, and those that it succeeds.
+func (cl *cleanup) claimants() []*plan.Holder {
+	return append([]*plan.Holder{cl.holder}, cl.holder.Formers...)
+}
+
+func anyObject(client.Object) bool { return true }
+
+func (cl *cleanup) list(ctx context.Context, m managedKind, live bool, liveMatch, cachedMatch client.ListOption, counts func(client.Object) bool) {
 	if !live {
 		objects, fromInformer, err := cl.core.client.ListCached(ctx, m.kind, cachedMatch)
 		for _, obj := range objects {
-			cl.addHeld(m, client.ObjectKeyFromObject(obj), obj, false)
+			if counts(obj) {
+				cl.addHeld(m, client.ObjectKeyFromObject(obj), obj, false)
+			}
 		}
 		if fromInformer {
 			cl.core.unlisted.probe(ctx, cl.core.client, m.kind)
@@ -88,7 +106,9 @@ func (cl *cleanup) list(ctx context.Context, m managedKind, live bool, liveMatch
 		}
 	}
 	err := cl.core.client.ListLive(ctx, &m.opts.reads, m.kind, m.detail(), liveMatch, func(obj client.Object) {
-		cl.addHeld(m, client.ObjectKeyFromObject(obj), obj, true)
+		if counts(obj) {
+			cl.addHeld(m, client.ObjectKeyFromObject(obj), obj, true)
+		}
 	})
 	if m.optional && apierrors.IsForbidden(err) {
 		log.FromContext(ctx).Info("Not cleaning up a kind that no Sync has used, and that may not be listed", "kind", m.kind.GVK.Kind)
@@ -102,11 +122,23 @@ func (cl *cleanup) noteListError(k *kinds.Kind, err error) {
 	if err == nil {
 		return
 	}
-	err = errs.About(k.GVK.Kind, client.ObjectKey{}, fmt.Errorf("cannot list them for clean-up: %w", k.Explain(err)))
+	err = cl.core.listError(k, err)
 	cl.errs = append(cl.errs, err)
 	if k.IsBinding() {
 		cl.bindingsUnknown = err
 	}
+}
+
+func (co *core) listError(k *kinds.Kind, err error) error {
+	var remedy string
+	switch {
+	case !apierrors.IsForbidden(err) || !k.Namespaced:
+	case co.client.IsLimited():
+		remedy = fmt.Sprintf("; if that namespace is gone, take it out of %s", inNamespaces)
+	default:
+		remedy = fmt.Sprintf("; an operator that has only Roles needs %s", inNamespaces)
+	}
+	return errs.About(k.GVK.Kind, client.ObjectKey{}, fmt.Errorf("cannot list them for clean-up: %w%s", k.Explain(err), remedy))
 }
 
 // addUnseen adds objects that are known by their keys alone.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -46,9 +47,31 @@ func (s *settings) without(option flag, earlier, keys []string) []string {
 	return slices.Concat(earlier, keys)
 }
 
+// InitialData is for generated values in a Secret or ConfigMap, such as passwords: put a new one into desired in every
+// reconcile, and use the one in [Result.Object]. These keys are written only where the API server shows that the object
+// lacks them, so the first value wins, also among replicas. They are never changed, and stay for as long as the option
+// names them, whether or not desired has them. Keys add up.
+//
+// The object is not recreated, since a crash half way would lose them. It is still deleted when it is released, unless
+// it has [Retain].
+func InitialData(keys ...string) Option {
+	return func(s *settings) {
+		s.set(initialData)
+		if len(keys) == 0 {
+			s.refuse("%s was given no keys, so it would protect nothing: name the generated ones", initialData)
+		}
+		for _, key := range keys {
+			if len(validation.IsConfigMapKey(key)) > 0 {
+				s.refuse("%s was given %q, which cannot be a key of data: correct it", initialData, key)
+			}
+		}
+		s.initialData = slices.Concat(s.initialData, keys)
+	}
+}
+
 // Recreate deletes and creates an object that differs in an immutable field, once a server dry run has shown that the
 // create will pass. Others' labels, annotations and data carry over. Others' subjects do not, since nobody gave them the
-// new role; Changes lists them. An object with finalizers or another's claim is refused.
+// new role; Changes lists them. An object with finalizers, another's claim, [InitialData] or [Retain] is refused.
 //
 // Cancelling the context does not stop it half way. If the create fails it tries to put the old object back, and the
 // error says how that went.

@@ -3,7 +3,7 @@ package ensure
 import (
 	"slices"
 
-	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/object"
@@ -45,6 +45,14 @@ func Anchor(clusterScoped client.Object) Option {
 // It is good for hundreds of owners. Beyond that, give the binding one owner, and add and remove subjects.
 func Shared() Option { return func(s *settings) { s.set(shared) } }
 
+// Retain keeps the object when its owner goes or no longer wants it, as for the only copy of a key. It gets no
+// ownerReference, not even to an [Anchor]. A release takes off the claim and the record, leaves the rest, and adds the
+// annotation rbackit/retained. The next owner that wants such an object gets it, unless it only means to [Contribute].
+//
+// The claim stores the choice, so the last call that ensured the object decides. As a default it leaves bindings out,
+// and also covers what the Set prunes. It needs an owner, and is [ErrInvalid] with [Shared] or [Contribute].
+func Retain() Option { return func(s *settings) { s.set(retain) } }
+
 // ForeignPolicy says what to do about an existing object that the owner does not hold.
 type ForeignPolicy int
 
@@ -75,22 +83,30 @@ func WhenForeign(policy ForeignPolicy) Option {
 	}
 }
 
-// AdoptMatching is for upgrades, and for [Ensurer.For] only. Objects that match selector, carry no claim and have no
-// other controller count as the Set's, and are deleted if it does not want them. So selector must match that Set's
-// objects alone, in the whole cluster.
-func AdoptMatching(selector labels.Selector) Option {
-	return func(s *settings) {
-		s.set(adoptMatching)
-		s.adopt = selector
-	}
-}
-
 // Manages lists the kinds that [Set.Sync], [Ensurer.Finalize] and the [Collector] look through, which they need. It is
 // for [New] and [Ensurer.With] only, and adds up. Keep a kind listed for as long as a cluster may hold objects of it.
 func Manages(kinds ...client.Object) Option {
 	return func(s *settings) {
 		s.set(manages)
 		s.manages = slices.Concat(s.manages, s.kinds(manages.String(), kinds))
+	}
+}
+
+// InNamespaces makes [Set.Sync], [Ensurer.Finalize] and the [Collector] list namespaced kinds in these namespaces only,
+// so that Roles there are enough. It is for [New] only, and adds up. Ensuring an object elsewhere for an owner is
+// [ErrInvalid], since nothing would clean it up. Keep a namespace listed for as long as it may hold such objects.
+func InNamespaces(namespaces ...string) Option {
+	return func(s *settings) {
+		s.set(inNamespaces)
+		if len(namespaces) == 0 {
+			s.refuse("%s was given no namespaces: name them, or drop the option to use all", inNamespaces)
+		}
+		for _, namespace := range namespaces {
+			if len(validation.IsDNS1123Label(namespace)) > 0 {
+				s.refuse("%s was given %q, which cannot be a namespace: correct it, or drop the option to use all", inNamespaces, namespace)
+			}
+		}
+		s.namespaces = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.namespaces, namespaces))))
 	}
 }
 

@@ -39,16 +39,26 @@ func (g *ownerGuard) checkListed(ctx context.Context, held map[kinds.Key]client.
 	if h.Owner.UID == "" {
 		return nil
 	}
-	quotedUID := `"` + string(h.Owner.UID) + `"`
+	err := g.checkClaims(ctx, held, h.ClaimKey)
+	for _, former := range h.Formers {
+		if err == nil && former.HasOwnerOf(h) {
+			err = g.checkClaims(ctx, held, former.ClaimKey)
+		}
+	}
+	return err
+}
+
+func (g *ownerGuard) checkClaims(ctx context.Context, held map[kinds.Key]client.Object, claimKey string) error {
+	quotedUID := `"` + string(g.holder.Owner.UID) + `"`
 	for key, listed := range held {
 		if listed == nil {
 			continue
 		}
-		text := listed.GetAnnotations()[h.ClaimKey]
+		text := listed.GetAnnotations()[claimKey]
 		if strings.Contains(text, quotedUID) { // the usual case needs no parsing
 			continue
 		}
-		if found, err := claim.Decode(h.ClaimKey, text, key.Object); err == nil && found.Owner.UID != "" {
+		if found, err := claim.Decode(claimKey, text, key.Object); err == nil && found.Owner.UID != "" {
 			if err := g.check(ctx, found.Owner.UID); err != nil {
 				return err
 			}

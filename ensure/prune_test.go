@@ -98,7 +98,7 @@ func TestARecordThatCannotBeTrustedRemovesNothing(t *testing.T) {
 			return `{"format":1,"namespace":"` + ns + `","name":"y","subjects":["user:alice"]}`
 		},
 		"newer": func(ns string) string {
-			return `{"format":2,"namespace":"` + ns + `","name":"x","subjects":["user:alice"]}`
+			return `{"format":3,"namespace":"` + ns + `","name":"x","subjects":["user:alice"]}`
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -163,8 +163,8 @@ func (cl *cleanup) finish(ctx context.Context, c *call, result Result, start tim
 		result.Err = nil
 	}
 	cl.finished[c] = result.Err
-	if result.Err == nil && c.holder.InSet() && !result.DryRun {
-		cl.core.unlisted.update(tagOf(c.holder), nil, []kinds.Key{c.objectKey()})
+	if result.Err == nil && !result.DryRun {
+		cl.core.forget(c)
 	}
 	if result.Operation == Unchanged || notHeld {
 		return
@@ -178,4 +178,16 @@ func (cl *cleanup) finish(ctx context.Context, c *call, result Result, start tim
 	}
 	c.report(ctx, &result, start)
 	cl.results = append(cl.results, result)
+}
+
+// forget keeps later Syncs from looking for an object that has been released.
+func (co *core) forget(c *call) {
+	key := c.objectKey()
+	if c.holder.InSet() {
+		co.unlisted.update(tagOf(c.holder), nil, []kinds.Key{key})
+	}
+	for _, former := range c.holder.Formers {
+		co.unlisted.update(tagOf(former), nil, []kinds.Key{key})
+		co.writer.Untag(key, tagOf(former))
+	}
 }

@@ -51,7 +51,18 @@ func (co *core) ensureRequest(c *call, obj client.Object) (plan.Request, error) 
 	request.Target, request.Desired, request.MergeWith = co.target(c), desired, merge
 	request.Ownership, request.Prune = owning, prune
 	request.AdditiveRules, request.Recreate, request.UpdateOnly = active.has(additiveRules), active.has(recreate), active.has(updateOnly)
+	if active.has(initialData) {
+		request.InitialData = c.opts.initialData
+	}
 	return request, nil
+}
+
+// checkNamespace refuses to make a claim where no clean-up would look for it.
+func (co *core) checkNamespace(c *call) error {
+	if c.holder == nil || co.client.ListsIn(c.key.Namespace) {
+		return nil
+	}
+	return errs.Errorf(ErrInvalid, "its namespace is not among those given to %s, so it could never be cleaned up: add it there, or drop the object", inNamespaces)
 }
 
 // recycle takes back the request of a call that has ended. The writer keeps only copies.
@@ -71,6 +82,8 @@ func (co *core) releaseRequest(c *call) (plan.Request, error) {
 
 func (co *core) newRelease(c *call) *plan.Release {
 	request := &plan.Release{Target: co.target(c)}
+	// Only for a Set's own pruning: Finalize also releases what other Sets and Ensurers made without that default.
+	request.Retain = c.opts.flags.has(retain) && c.holder != nil && c.holder.InSet() && !c.kind.IsBinding()
 	if c.opts.flags.has(anchor) {
 		request.Anchor, _ = anchorReference(c.opts) // a bad anchor was never set, and must not hold up a clean-up
 	}
@@ -111,6 +124,8 @@ func (co *core) target(c *call) plan.Target {
 	t := plan.Target{Kind: c.kind, Key: c.key, Holder: c.holder, RecordKey: co.ownerlessRecordKey, Trust: c.opts.trust}
 	if c.holder != nil {
 		t.RecordKey = c.holder.RecordKey
+	} else {
+		t.FormerRecordKeys = c.opts.formerRecordKeys
 	}
 	return t
 }
@@ -128,12 +143,22 @@ func ensureOptions(c *call, hasMergeFunc bool) flag {
 	applicable := pruneStale | withoutLabels | withoutAnnotations | updateOnly | metadataOnly
 	switch {
 	case c.opts.flags.has(metadataOnly):
-	case c.kind.Body == kinds.Subjects || c.kind.Body == kinds.Data:
-		applicable |= exact | recreate
+		return applicable
+	case c.kind.Body == kinds.Subjects:
+		return applicable | exact | recreate
+	case c.kind.Body == kinds.Data:
+		applicable |= exact | recreate | initialData
 	case c.kind.Body == kinds.Rules:
 		applicable |= additiveRules
 	case c.kind.Body == kinds.UnknownBody && hasMergeFunc:
 		applicable |= mergeWith
+	}
+	if c.holder != nil {
+		applicable |= retain
+	}
+	// A crash between the delete and the create would lose what these two are there to keep.
+	if (c.opts.flags & applicable).has(initialData | retain) {
+		applicable &^= recreate
 	}
 	return applicable
 }
@@ -161,8 +186,12 @@ func activeOptions(c *call, further flag) (flag, error) {
 }
 
 func ownershipOf(s *settings, active flag) (o plan.Ownership, err error) {
-	o.Shared = active.has(shared)
+	o.Shared, o.Retain = active.has(shared), active.has(retain)
 	o.Foreign = foreignPolicyOf(s)
+	// Neither gives way to the other as a default: the object would be deleted by surprise, or silently be one owner's.
+	if o.Retain && (o.Shared || s.foreign == Contribute) {
+		return o, errs.Errorf(ErrInvalid, "%s needs an object that the owner holds alone, so it excludes %s and Contribute: give each to its own objects only", retain, shared)
+	}
 	if active.has(anchor) {
 		o.Anchor, err = anchorReference(s)
 	}

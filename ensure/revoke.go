@@ -21,7 +21,7 @@ func (co *core) revokeIfFailed(ctx context.Context, c *call, outcome *writer.Out
 		return
 	}
 	// Without a claim nothing is the caller's to revoke, and a read that failed would only turn Skipped into Failed.
-	if stored := outcome.Stored; stored != nil && stored.GetAnnotations()[c.holder.ClaimKey] == "" {
+	if stored := outcome.Stored; stored != nil && !c.holder.MayHold(stored) {
 		return
 	}
 	// A binding that waits for another member has not failed itself, whatever happened to that one.

@@ -24,9 +24,7 @@ type Set struct {
 // For starts the Set of objects that owner wants. opts are defaults for its members. The Ensurer needs [Manages].
 func (e *Ensurer) For(owner client.Object, opts ...Option) *Set {
 	s := *e.settings(opts)
-	if misplaced := s.given & (ownedBy | manages); misplaced != 0 && s.err == nil {
-		s.err = misplaced.misplaced()
-	}
+	s.forbid(ownedBy | manages | inNamespaces)
 	if !s.given.has(adoptMatching) {
 		s.adopt = nil
 	} else if s.adopt == nil || s.adopt.Empty() || s.adopt.String() == "" {

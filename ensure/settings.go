@@ -41,6 +41,11 @@ const (
 	withoutFinalizer
 	adoptMatching
 	manages
+	inNamespaces
+	initialData
+	retain
+	succeeds
+	adoptControlled
 	// reaching stands for Trust and Reader, which apply everywhere, and change what a clean-up can reach.
 	reaching
 )
@@ -54,7 +59,7 @@ func (f flag) describe() (name, where string) {
 		{"AdditiveRules", "ensuring a whole role"},
 		{"WithoutLabels", ensuring},
 		{"WithoutAnnotations", ensuring},
-		{"Recreate", "ensuring a whole binding, ConfigMap or Secret"},
+		{"Recreate", "ensuring a whole binding, ConfigMap or Secret, without InitialData or Retain"},
 		{"UpdateOnly", ensuring},
 		{"MetadataOnly", ensuring},
 		{"DryRun", "a single call or a whole Set"},
@@ -66,6 +71,11 @@ func (f flag) describe() (name, where string) {
 		{"WithoutFinalizer", owned},
 		{"AdoptMatching", "For"},
 		{"Manages", "New and With"},
+		{"InNamespaces", "New"},
+		{"InitialData", "ensuring a whole ConfigMap or Secret"},
+		{"Retain", "ensuring a whole object with an owner, and not to a binding, whose grant must not outlive its reason"},
+		{"Succeeds", "New, With and For"},
+		{"AdoptControlled", "For"},
 	}[bits.TrailingZeros32(uint32(f))]
 	return "ensure." + option[0], option[1]
 }
@@ -97,12 +107,19 @@ type settings struct {
 
 	withoutLabels, withoutAnnotations []string
 	mergers                           []merger
+	initialData                       []string
 
 	owner, anchor client.Object
 	foreign       ForeignPolicy
 	adopt         labels.Selector
 	manages       []client.Object
 	trust         ownership.Policy
+
+	namespaces      []string
+	adoptControlled []client.Object
+	formers         []ownership.Claim
+	// formerRecordKeys are those of former managers' calls without an owner.
+	formerRecordKeys []string
 }
 
 // with adds a layer to s, whose own given must be zero.
@@ -122,6 +139,13 @@ func (s *settings) with(opts []Option) *settings {
 func (s *settings) set(option flag) {
 	s.flags |= option
 	s.given |= option
+}
+
+// forbid refuses those of options that the last layer has.
+func (s *settings) forbid(options flag) {
+	if misplaced := s.given & options; misplaced != 0 && s.err == nil {
+		s.err = misplaced.misplaced()
+	}
 }
 
 // refuse makes every call with these settings fail.
@@ -167,7 +191,8 @@ func (s *settings) mergeFuncFor(desired client.Object) plan.MergeFunc {
 // wantTheSame reports whether two members' options lead to the same object.
 func (s *settings) wantTheSame(other *settings) bool {
 	const withoutEffect = pruneStale | whenForeign | reaching // a member always prunes, and the policy is compared by value
-	sameKeys := slices.Equal(s.withoutLabels, other.withoutLabels) && slices.Equal(s.withoutAnnotations, other.withoutAnnotations)
+	sameKeys := slices.Equal(s.withoutLabels, other.withoutLabels) && slices.Equal(s.withoutAnnotations, other.withoutAnnotations) &&
+		slices.Equal(s.initialData, other.initialData)
 	sameOwnership := s.foreign == other.foreign && equality.Semantic.DeepEqual(s.anchor, other.anchor)
 	return s.flags&^withoutEffect == other.flags&^withoutEffect && sameKeys && sameOwnership
 }

@@ -28,14 +28,14 @@ type sweep struct {
 // claimedObject is all that a sweep keeps of a listed object.
 type claimedObject struct {
 	key    client.ObjectKey
-	owners []ownership.Ref
+	claims []ownership.Claim
 }
 
 // judge adds a release for each trusted claim on obj whose owner has been gone for long enough. The Trust policy needs
 // the whole object, which is not fetched for an owner that is known to exist.
 func (s *sweep) judge(ctx context.Context, k *kinds.Kind, obj claimedObject) {
 	c := s.collector
-	if !slices.ContainsFunc(obj.owners, s.mayBeGone) {
+	if !slices.ContainsFunc(obj.claims, s.mayBeGone) {
 		return
 	}
 	dependent, err := c.core.client.GetLive(ctx, &c.opts.reads, k, obj.key)
@@ -49,20 +49,20 @@ func (s *sweep) judge(ctx context.Context, k *kinds.Kind, obj claimedObject) {
 	if dependent == nil {
 		return
 	}
-	for _, owner := range c.claimants(dependent) {
-		trusted, err := c.trusts(owner, dependent)
+	for _, found := range c.claimsOn(dependent) {
+		trusted, err := c.trusts(found.Owner, dependent)
 		if err != nil {
 			s.errs = append(s.errs, errs.About(k.GVK.Kind, obj.key, err))
 			return
 		}
-		if trusted && s.isGone(ctx, owner) {
-			s.addOrphan(k, dependent, owner)
+		if trusted && s.isGone(ctx, found.Owner) {
+			s.addOrphan(k, dependent, plan.NewHolder(found.Manager, found.Owner, c.core.emptyScopeHash))
 		}
 	}
 }
 
-func (s *sweep) mayBeGone(owner ownership.Ref) bool {
-	gone, asked := s.gone[owner]
+func (s *sweep) mayBeGone(found ownership.Claim) bool {
+	gone, asked := s.gone[found.Owner]
 	return gone || !asked
 }
 
@@ -78,14 +78,13 @@ func (s *sweep) isGone(ctx context.Context, owner ownership.Ref) bool {
 	return gone
 }
 
-func (s *sweep) addOrphan(k *kinds.Kind, dependent client.Object, owner ownership.Ref) {
+func (s *sweep) addOrphan(k *kinds.Kind, dependent client.Object, holder *plan.Holder) {
 	c, key := s.collector, client.ObjectKeyFromObject(dependent)
-	o := orphan{k.KeyOf(key), dependent.GetUID(), owner}
+	o := orphan{k.KeyOf(key), dependent.GetUID(), holder.ClaimKey}
 	since, seenBefore := c.missingSince[o]
 	if !seenBefore {
 		since = time.Now()
 	} else if time.Since(since) >= c.grace {
-		holder := plan.NewHolder(c.core.manager, owner, c.core.emptyScopeHash)
 		s.cleanup.calls = append(s.cleanup.calls, &call{intent: releasing, opts: c.opts, kind: k, key: key, holder: holder, listed: dependent, live: true})
 	}
 	s.missingSince[o] = since

@@ -42,6 +42,7 @@ func (s *Set) Sync(ctx context.Context) ([]Result, error) {
 		return co.finalize(ctx, s.opts, h, managed)
 	}
 	h.Scope, h.ScopeHash = s.scopeName(), claim.Hash(s.scopeName())
+	h.Formers = co.formersOf(h, s.opts.formers)
 	members, byKey, err := s.prepare(h, managed)
 	if err != nil {
 		return nil, err
@@ -52,7 +53,11 @@ func (s *Set) Sync(ctx context.Context) ([]Result, error) {
 		cleanup:   newCleanup(co, s.opts, h, managed.withSettings(s.opts), byKey),
 		finalizer: ownerFinalizer{core: co, opts: s.opts, holder: h, managed: managed},
 	}
-	return run.sync(ctx)
+	results, err := run.sync(ctx)
+	if err == nil && !run.cleanup.guard.isStale() {
+		err = co.dropFormerFinalizers(ctx, s.opts, h, managed, results)
+	}
+	return results, err
 }
 
 // syncRun is one Sync.

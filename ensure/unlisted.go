@@ -88,7 +88,7 @@ func (u *unlisted) scan(ctx context.Context, c *kube.Client, m managedKind) erro
 	err := c.ListLive(ctx, &m.opts.reads, m.kind, kube.Metadata, client.MatchingLabels{claim.OwnedLabel: "true"}, func(obj client.Object) {
 		key := client.ObjectKeyFromObject(obj)
 		for claimKey, held := range claim.All(obj.GetAnnotations(), key) {
-			if held.Manager == c.Manager() && held.Scope != "" {
+			if held.Scope != "" { // of any manager, since a Set may succeed it
 				tag := writer.Tag{Group: claimKey, Member: claim.Hash(held.Scope)}
 				found[tag] = append(found[tag], m.kind.KeyOf(key))
 			}
@@ -114,8 +114,10 @@ func (cl *cleanup) findUnlisted(ctx context.Context) {
 	for _, m := range cl.managed {
 		cl.noteListError(m.kind, u.scan(ctx, cl.core.client, m))
 	}
-	if keys, ok := u.bySet.Get(tagOf(cl.holder)); ok {
-		cl.addUnseen(keys.UnsortedList())
+	for _, claimant := range cl.claimants() {
+		if keys, ok := u.bySet.Get(tagOf(claimant)); ok {
+			cl.addUnseen(keys.UnsortedList())
+		}
 	}
 }
 
@@ -132,8 +134,9 @@ func (cl *cleanup) noteMembers(ctx context.Context, members []*member) {
 			seen = append(seen, key)
 		case stored != nil && stored.GetLabels()[h.ClaimKey] == h.ScopeHash:
 			unseen = append(unseen, key)
-			// It had its claim before this Sync, and not by a write of this process, yet the cache lacks it.
-			if !known && !slices.Contains(m.result.Changes, Change{Field: "claim", Action: Added}) {
+			// It had its claim, or a former holder's, before this Sync, and not by a write of this process, yet the cache lacks it.
+			tookOver := slices.Contains(m.result.Changes, Change{Field: "claim", Action: Removed})
+			if !known && (tookOver || !slices.Contains(m.result.Changes, Change{Field: "claim", Action: Added})) {
 				missed = !u.stateOf(m.call.kind).partial.Swap(true) || missed
 			}
 		}

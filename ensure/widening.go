@@ -61,7 +61,8 @@ func (r *syncRun) bindingCalls() (calls []*call) {
 		}
 	}
 	for _, m := range r.members {
-		if c := &m.call; c.kind.IsBinding() && !m.keep && m.sameAs == nil && c.kind.CheckKey(c.key) == nil {
+		c := &m.call
+		if c.kind.IsBinding() && !m.keep && m.sameAs == nil && c.kind.CheckKey(c.key) == nil && r.core.client.ListsIn(c.key.Namespace) {
 			calls = append(calls, c)
 		}
 	}
@@ -79,7 +80,7 @@ func (r *syncRun) releaseAhead(ctx context.Context, c *call, stored client.Objec
 		return !wanted.Has(in.ID(s)) && (self == nil || !in.Binds(one, self.Username, self.Groups))
 	})
 	// An adopted binding has no claim, under which it could lose only some.
-	if len(relying) == 0 || len(relying) < len(bound) && stored.GetAnnotations()[c.holder.ClaimKey] == "" {
+	if len(relying) == 0 || len(relying) < len(bound) && !c.holder.MayHold(stored) {
 		return r.cleanup.releaseOne(ctx, c)
 	}
 	return r.writeAhead(ctx, c, &plan.Revoke{Target: r.core.target(c), Wanted: relying, Exact: true})
@@ -105,7 +106,7 @@ func (r *syncRun) subjectsWantedFor(role kinds.Key, namespace string) sets.Set[s
 // pruneAhead removes the stale subjects of a wanted binding.
 func (r *syncRun) pruneAhead(ctx context.Context, m *member, stored client.Object) error {
 	c := &m.call
-	held := stored.GetAnnotations()[c.holder.ClaimKey] != ""
+	held := c.holder.MayHold(stored)
 	request := r.core.revokeRequest(c)
 	switch {
 	case request == nil:

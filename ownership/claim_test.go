@@ -75,7 +75,7 @@ func TestAnUnreadableClaimIsReportedAndNeverRemoved(t *testing.T) {
 	obj, newer, readable := dependent(), claimOf("a", ownership.Shared), claimOf("b", ownership.Shared)
 	require.NoError(t, ownership.Set(obj, newer))
 	for key := range obj.Annotations {
-		obj.Annotations[key] = `{"format":2,"owner":[]}`
+		obj.Annotations[key] = `{"format":3,"owner":[]}`
 	}
 	require.NoError(t, ownership.Set(obj, readable))
 	before := maps.Clone(obj.Annotations)

@@ -20,8 +20,13 @@ const (
 	Prefix = "owner.rbackit/"
 	// OwnedLabel is "true" on every object that has a claim.
 	OwnedLabel = "rbackit/owned"
+	// RetainedAnnotation is "true" on an object that its owner has let go of without deleting it.
+	RetainedAnnotation = "rbackit/retained"
 
 	format = 1
+	// retainFormat is for claims with Retain alone. A release that knows only format 1 would ignore that field, and delete
+	// the object, but it leaves a newer format alone.
+	retainFormat = 2
 )
 
 // Mode is how an owner holds an object.
@@ -58,6 +63,8 @@ type Claim struct {
 	// Anchor is the object that the dependent has an ownerReference to on this claim's behalf. It is optional: a claim
 	// that was written without it stays so until its object is written again.
 	Anchor Anchor `json:"anchor,omitzero"`
+	// Retain says that a release leaves the object. Only an exclusive claim can have it.
+	Retain bool `json:"retain,omitempty"`
 }
 
 // Anchor names a cluster-scoped object. The zero value is none.
@@ -89,20 +96,30 @@ func Hash(parts ...string) string {
 
 // Encode returns the annotation's value.
 func (c Claim) Encode() string {
-	text, _ := json.Marshal(envelope{format, c}) // strings always marshal
+	text, _ := json.Marshal(envelope{c.format(), c}) // strings always marshal
 	return string(text)
+}
+
+func (c Claim) format() int {
+	if c.Retain {
+		return retainFormat
+	}
+	return format
 }
 
 // Decode reads the annotation that dependent has under key.
 func Decode(key, text string, dependent types.NamespacedName) (Claim, error) {
 	var stored envelope
 	err := json.Unmarshal([]byte(text), &stored)
+	if stored.Format == format {
+		stored.Retain = false // format 1 has no such field, and ignores those that it does not know
+	}
 	switch c := stored.Claim; {
-	case stored.Format > format:
+	case stored.Format > retainFormat:
 		return Claim{}, fmt.Errorf("it has format %d, from a newer rbackit", stored.Format)
 	case err != nil:
 		return Claim{}, errors.New("it is not the JSON of a claim")
-	case stored.Format != format || !c.Complete():
+	case stored.Format != c.format() || !c.Complete():
 		return Claim{}, errors.New("a field is missing or wrong")
 	case key != Prefix+ID(c.Manager, c.Owner):
 		return Claim{}, errors.New("its key belongs to another manager or owner")
@@ -116,7 +133,7 @@ func Decode(key, text string, dependent types.NamespacedName) (Claim, error) {
 // Complete reports whether c has all that a claim needs.
 func (c Claim) Complete() bool {
 	return c.Manager != "" && c.Owner.Kind != "" && c.Owner.Name != "" && c.Name != "" &&
-		(c.Mode == Exclusive || c.Mode == Shared || c.Mode == Contributor)
+		(c.Mode == Exclusive || !c.Retain && (c.Mode == Shared || c.Mode == Contributor))
 }
 
 // Stamp returns labels and annotations with an encoded claim in them. It writes into neither.

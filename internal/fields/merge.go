@@ -152,9 +152,7 @@ func (f *Fields) Trim(desired *Fields) (changed bool) {
 	extra := subject.In(f.Namespace).Absent(desired.Subjects, f.Subjects)
 	return either(
 		len(extra) > 0 && assign(&f.Subjects)(merge.WithoutSubjects(f.Subjects, extra, f.Namespace)),
-		f.dropData(func(key string) bool {
-			return !has(desired.Text, key) && !has(desired.Binary, key) && !has(desired.SecretData, key)
-		}),
+		f.dropData(func(key string) bool { return !desired.hasData(key) }),
 	)
 }
 

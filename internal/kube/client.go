@@ -18,6 +18,8 @@ import (
 type Client struct {
 	client  client.Client
 	manager string
+	// namespaces limits lists, unless it is empty.
+	namespaces []string
 	// cachedGet is made once, since a variadic call through an interface allocates its arguments.
 	cachedGet []client.GetOption
 	indexes   indexes
@@ -25,13 +27,22 @@ type Client struct {
 	self atomic.Pointer[authenticationv1.UserInfo]
 }
 
-// New returns a Client that writes through c, with manager as the field manager.
-func New(c client.Client, manager string) *Client {
-	return &Client{client: c, manager: manager, cachedGet: []client.GetOption{newCachedGet()}}
+// New returns a Client that writes through c, with manager as the field manager. If namespaces are given, it lists
+// namespaced kinds in those alone.
+func New(c client.Client, manager string, namespaces ...string) *Client {
+	return &Client{client: c, manager: manager, namespaces: namespaces, cachedGet: []client.GetOption{newCachedGet()}}
 }
 
 // Manager returns the field manager of the Client's writes.
 func (c *Client) Manager() string { return c.manager }
+
+// IsLimited reports whether the Client lists in some namespaces only.
+func (c *Client) IsLimited() bool { return len(c.namespaces) > 0 }
+
+// ListsIn reports whether lists cover the objects in namespace, which is empty for cluster-scoped ones.
+func (c *Client) ListsIn(namespace string) bool {
+	return !c.IsLimited() || namespace == "" || slices.Contains(c.namespaces, namespace)
+}
 
 // Scheme returns the scheme of the wrapped client.
 func (c *Client) Scheme() *runtime.Scheme { return c.client.Scheme() }

@@ -20,9 +20,9 @@ var ErrNotCached = errors.New("not cached")
 func isCacheMiss(err error) bool { return errs.StatusOf(err).Code == 0 && !errs.IsTransient(err) }
 
 // LacksNamespaces reports whether the cache of kind k is limited to some namespaces. It must only be asked of a client
-// that reads k from a cache, where it costs no request.
+// that reads k from a cache, where it costs no request. With limited lists it is false, since each of those tells.
 func (c *Client) LacksNamespaces(ctx context.Context, k *kinds.Kind) bool {
-	if !k.Namespaced {
+	if !k.Namespaced || c.IsLimited() {
 		return false
 	}
 	_, err := c.GetCached(ctx, k, client.ObjectKey{Namespace: "no.such.namespace", Name: "probe"})

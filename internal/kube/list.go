@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -17,21 +18,40 @@ import (
 
 const pageSize = 500
 
-// ListCached returns the matching objects in all namespaces. They may share memory with the cache. fromInformer is true
-// if the answer certainly came from one.
+// namespacesFor returns where to list the objects of kind k that match. The empty namespace stands for all.
+func (c *Client) namespacesFor(k *kinds.Kind, match client.ListOption) []string {
+	if !k.Namespaced {
+		return []string{""}
+	}
+	var options client.ListOptions
+	match.ApplyToList(&options)
+	switch {
+	case !c.ListsIn(options.Namespace):
+		return nil
+	case options.Namespace != "" || !c.IsLimited():
+		return []string{options.Namespace}
+	}
+	return c.namespaces
+}
+
+// ListCached returns the matching objects, which may share memory with the cache. fromInformer is true if the answer
+// certainly came from one. If it fails in one namespace, it still returns what the others have.
 func (c *Client) ListCached(ctx context.Context, k *kinds.Kind, match client.ListOption) (objects []client.Object, fromInformer bool, err error) {
-	list := c.newList(k, k.Form)
-	if err := c.client.List(ctx, list, match, client.UnsafeDisableDeepCopy, skipReadYourWrites{}); err != nil {
-		if ignoreNotServed(k, err) != nil && isCacheMiss(err) {
+	for _, namespace := range c.namespacesFor(k, match) {
+		list := c.newList(k, k.Form)
+		listErr := ignoreNotServed(k, c.client.List(ctx, list, match, client.InNamespace(namespace), client.UnsafeDisableDeepCopy, skipReadYourWrites{}))
+		if listErr != nil && isCacheMiss(listErr) {
 			return nil, false, ErrNotCached
 		}
-		return nil, false, ignoreNotServed(k, err)
+		if listErr == nil {
+			listErr = eachItem(list, func(obj client.Object) error {
+				objects = append(objects, obj)
+				return nil
+			})
+		}
+		fromInformer, err = list.GetContinue() == "continue-not-supported", cmp.Or(err, listErr)
 	}
-	err = eachItem(list, func(obj client.Object) error {
-		objects = append(objects, obj)
-		return nil
-	})
-	return objects, list.GetContinue() == "continue-not-supported", err
+	return objects, fromInformer, err
 }
 
 // Detail is how much of each object a live list needs.
@@ -45,8 +65,18 @@ const (
 	Whole
 )
 
-// ListLive calls visit with each matching object, from the API server, and holds one page at a time.
-func (c *Client) ListLive(ctx context.Context, reads *Reads, k *kinds.Kind, detail Detail, match client.ListOption, visit func(client.Object)) error {
+// ListLive calls visit with each matching object, from the API server, and holds one page at a time. A failure in one
+// namespace does not keep it from the others.
+func (c *Client) ListLive(ctx context.Context, reads *Reads, k *kinds.Kind, detail Detail, match client.ListOption, visit func(client.Object)) (err error) {
+	for _, namespace := range c.namespacesFor(k, match) {
+		in := &client.ListOptions{}
+		in.ApplyOptions([]client.ListOption{match, client.InNamespace(namespace)})
+		err = cmp.Or(err, c.listPages(ctx, reads, k, detail, in, visit))
+	}
+	return err
+}
+
+func (c *Client) listPages(ctx context.Context, reads *Reads, k *kinds.Kind, detail Detail, match client.ListOption, visit func(client.Object)) error {
 	for next := ""; ; {
 		page, err := c.listPage(ctx, reads, k, detail, match, client.Limit(pageSize), client.Continue(next))
 		if err != nil {
@@ -78,8 +108,13 @@ func IsWhole(k *kinds.Kind, listed client.Object) bool {
 
 // CheckList returns the error that ListLive would start with.
 func (c *Client) CheckList(ctx context.Context, reads *Reads, k *kinds.Kind) error {
-	_, err := c.listPage(ctx, reads, k, Metadata, client.Limit(1))
-	return ignoreNotServed(k, err)
+	for _, namespace := range c.namespacesFor(k, client.Limit(1)) {
+		_, err := c.listPage(ctx, reads, k, Metadata, client.InNamespace(namespace), client.Limit(1))
+		if err := ignoreNotServed(k, err); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *Client) listPage(ctx context.Context, reads *Reads, k *kinds.Kind, detail Detail, opts ...client.ListOption) (client.ObjectList, error) {

@@ -135,7 +135,7 @@ func (a *Amend) record(f *fields.Fields, live client.Object) (changed bool) {
 	if len(entries) == len(recorded) {
 		return false
 	}
-	f.Annotations, _ = t.records(f).Store(f.Annotations, record.Encode(t.Key, entries))
+	f.Annotations, _ = t.records(f).Store(f.Annotations, t.records(f).Encode(entries))
 	// A release that left something behind has to be made again, and only a claim leads to that.
 	if a.formerClaim != "" && f.Annotations[t.Holder.ClaimKey] == "" {
 		f.Labels, f.Annotations, _ = claim.Stamp(f.Labels, f.Annotations, t.Holder.ClaimKey, a.formerClaim, a.formerLabel)

@@ -11,13 +11,17 @@ import (
 	"github.com/rbackit/rbackit/internal/errs"
 )
 
-// Decide is request.Plan, with a panic turned into an error that says whose it was, and where.
+// Decide is request.Plan, with what former holders have counted as the caller's. A panic is turned into an error that says
+// whose it was, and where.
 func Decide(request Request, live client.Object) (d Decision) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			d = Decision{Err: describePanic(fmt.Sprint(cause))}
 		}
 	}()
+	if inherited := request.About().inherit(live); inherited != nil {
+		return planInherited(request, inherited)
+	}
 	return request.Plan(live)
 }
 

@@ -23,6 +23,8 @@ type Ensure struct {
 	Prune     Prune
 
 	AdditiveRules, Recreate, UpdateOnly bool
+	// InitialData lists the keys of data that are written only where the stored object lacks them.
+	InitialData []string
 	// MergeWith merges the body of a kind that is not one of the seven.
 	MergeWith MergeFunc
 	// Withheld is what must not be added, since something that it relies on has failed. It may be nil.
@@ -69,10 +71,26 @@ func (r *Ensure) Plan(live client.Object) Decision {
 		return r.Ownership.refusal(errs.Errorf(errs.ErrInvalid, "it is its own owner, and would be deleted once it is not wanted: %w",
 			errs.Errorf(errs.ErrNotOwned, "leave it out, or use ensure.MetadataOnly")))
 	}
+	if len(r.InitialData) > 0 && live != nil {
+		return r.planInitialData(live, &desired)
+	}
 	if r.Withheld != nil {
 		return r.planWithheld(live, &desired)
 	}
 	return r.plan(live, &desired)
+}
+
+// planInitialData wants what is stored under those keys, so that no merge changes it and no pruning removes it.
+func (r *Ensure) planInitialData(live client.Object, desired *fields.Fields) (d Decision) {
+	stored := r.Target.Kind.Read(live)
+	lacks := desired.KeepStored(&stored, r.InitialData)
+	if r.Withheld != nil {
+		d = r.planWithheld(live, desired)
+	} else {
+		d = r.plan(live, desired)
+	}
+	d.NeedsLive = lacks
+	return d
 }
 
 func (r *Ensure) plan(live client.Object, desired *fields.Fields) (d Decision) {
@@ -222,6 +240,11 @@ func (r *Ensure) planUpdate(live client.Object, after, desired *fields.Fields, c
 // planRecreate deals with a difference in an immutable field, which immutable describes.
 func (r *Ensure) planRecreate(live client.Object, desired *fields.Fields, c *desiredClaim, immutable string) Decision {
 	t := &r.Target
+	if c.retain || wasRetained(live) || len(r.InitialData) > 0 {
+		return Decision{Err: errs.Errorf(errs.ErrImmutable,
+			"%s, and a crash in recreating it would lose what ensure.Retain or ensure.InitialData keeps: use another name, or delete the %s",
+			immutable, t.Kind.GVK.Kind)}
+	}
 	if !r.Recreate || c.mode == claim.Contributor {
 		return Decision{Err: errs.Errorf(errs.ErrImmutable, "%s: delete the %s or use ensure.Recreate", immutable, t.Kind.GVK.Kind)}
 	}

@@ -1,7 +1,8 @@
 package plan
 
 import (
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"slices"
+
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -9,6 +10,7 @@ import (
 	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/fields"
+	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/record"
 	"github.com/rbackit/rbackit/ownership"
 )
@@ -26,6 +28,10 @@ type Holder struct {
 	Scope, ScopeHash string
 	// Adopt selects unclaimed objects that count as the Holder's. It may be nil.
 	Adopt labels.Selector
+	// AdoptControlled lists the kinds whose unclaimed objects count as the Holder's if its owner controls them.
+	AdoptControlled []kinds.ID
+	// Formers are the Holders whose claims count as this one's.
+	Formers []*Holder
 	// ChecksUID makes a Request stop with OtherUID at a claim that has another UID than Owner.
 	ChecksUID bool
 }
@@ -38,6 +44,18 @@ func NewHolder(manager string, owner ownership.Ref, emptyScopeHash string) *Hold
 
 // InSet reports whether the Holder is limited to one scope.
 func (h *Holder) InSet() bool { return h.Scope != "" }
+
+// HasOwnerOf reports whether two Holders act for the same owner, whatever its UID.
+func (h *Holder) HasOwnerOf(other *Holder) bool {
+	owner := h.Owner
+	owner.UID = other.Owner.UID
+	return owner == other.Owner
+}
+
+// MayHold reports whether obj has the annotation of a claim of the Holder, or of one that it succeeds.
+func (h *Holder) MayHold(obj client.Object) bool {
+	return obj.GetAnnotations()[h.ClaimKey] != "" || slices.ContainsFunc(h.Formers, func(former *Holder) bool { return former.MayHold(obj) })
+}
 
 // OtherUID is the error for a claim whose UID is not that of the caller's copy of the owner. Either the owner was
 // restored, and the claim is the caller's; or the copy is stale, and the claim is its successor's. Only a live read of the
@@ -72,7 +90,8 @@ func (t *Target) ownerFinalized() error {
 
 // desiredClaim is the claim that a Request leaves on its object. It is zero without an owner.
 type desiredClaim struct {
-	mode claim.Mode
+	mode   claim.Mode
+	retain bool
 	// text and scopeHash are the values of its annotation and its label.
 	text, scopeHash string
 	// withoutAnchor is text as it would be if it named no anchor.
@@ -81,14 +100,14 @@ type desiredClaim struct {
 	formerAnchor claim.Anchor
 }
 
-func (t *Target) desiredClaim(mode claim.Mode, scope string, anchor claim.Anchor) desiredClaim {
+func (t *Target) desiredClaim(mode claim.Mode, scope string, anchor claim.Anchor, retain bool) desiredClaim {
 	h := t.Holder
 	scopeHash := h.ScopeHash
 	if scope != h.Scope {
 		scopeHash = claim.Hash(scope)
 	}
-	c := claim.Claim{Manager: h.Manager, Owner: claim.Owner(h.Owner), Scope: scope, Mode: mode, Namespace: t.Key.Namespace, Name: t.Key.Name}
-	desired := desiredClaim{mode: mode, withoutAnchor: c.Encode(), scopeHash: scopeHash}
+	c := claim.Claim{Manager: h.Manager, Owner: claim.Owner(h.Owner), Scope: scope, Mode: mode, Namespace: t.Key.Namespace, Name: t.Key.Name, Retain: retain}
+	desired := desiredClaim{mode: mode, retain: retain, withoutAnchor: c.Encode(), scopeHash: scopeHash}
 	desired.text = desired.withoutAnchor
 	if anchor != (claim.Anchor{}) {
 		c.Anchor = anchor
@@ -109,17 +128,19 @@ func (t *Target) setClaim(f *fields.Fields, c *desiredClaim, writesAnyway bool) 
 			return false
 		}
 	}
-	f.Labels, f.Annotations, changed = claim.Stamp(f.Labels, f.Annotations, key, c.text, c.scopeHash)
+	changed = t.stamp(f, c.text, c.scopeHash, c.retain)
+	if _, marked := f.Annotations[claim.RetainedAnnotation]; marked && c.mode != claim.Contributor {
+		changed = f.DropKeys(nil, []string{claim.RetainedAnnotation}) // it has an owner again
+	}
 	return changed
 }
 
-// matchesAdoption applies AdoptMatching, which is for objects from before the operator made claims. Even a void claim
-// shows that an object is younger than that.
-func (t *Target) matchesAdoption(live client.Object) bool {
-	selector := t.Holder.Adopt
-	if selector == nil || t.isOwner() || claim.Any(live.GetAnnotations()) || !selector.Matches(labels.Set(live.GetLabels())) {
-		return false
+// stamp puts an encoded claim on f, and gives the caller's record the format that goes with it.
+func (t *Target) stamp(f *fields.Fields, text, scopeHash string, retain bool) (changed bool) {
+	f.Labels, f.Annotations, changed = claim.Stamp(f.Labels, f.Annotations, t.Holder.ClaimKey, text, scopeHash)
+	records := t.records(f)
+	if reformatted := records.Reformat(retain); reformatted != f.Annotations[t.RecordKey] {
+		f.Annotations, changed = records.Store(f.Annotations, reformatted)
 	}
-	controller := metav1.GetControllerOfNoCopy(live)
-	return controller == nil || t.refersToOwner(*controller)
+	return changed
 }

@@ -30,7 +30,7 @@ func (r *Kept) Plan(live client.Object) Decision {
 	}
 	claims := t.existingClaims(live)
 	other, _ := t.rivalOn(live, &claims)
-	if claims.own != nil || decideOwnership(t.standingOn(live, &claims), other, wantsExclusive, Refuse) == hold {
+	if claims.own != nil || decideOwnership(t.standingOn(live, &claims, r.Foreign), other, wantsExclusive, Refuse) == hold {
 		return Decision{}
 	}
 	return Ownership{Foreign: r.Foreign}.refusal(errs.Errorf(errs.ErrNotOwned,

@@ -90,8 +90,8 @@ func keepReserved(edited, original map[string]string) map[string]string {
 	return edited
 }
 
-// keepReferences returns edited with the ownerReferences that go with claims as they are on live, and with no new one to a
-// sharer, whose deletion would take the object from the others.
+// keepReferences returns edited with the ownerReferences that go with claims as they are on live. It gets no new one to a
+// sharer, whose deletion would take the object from the others, nor to an owner that retains it.
 func (r *Ensure) keepReferences(edited []metav1.OwnerReference, live client.Object) []metav1.OwnerReference {
 	original := live.GetOwnerReferences()
 	if equality.Semantic.DeepEqual(edited, original) {
@@ -102,7 +102,7 @@ func (r *Ensure) keepReferences(edited []metav1.OwnerReference, live client.Obje
 		isNew := !slices.ContainsFunc(original, func(old metav1.OwnerReference) bool { return anchorOf(old) == anchorOf(ref) })
 		return isNew && slices.ContainsFunc(claims, func(c claim.Claim) bool {
 			inReach := c.Owner.Namespace == "" || c.Owner.Namespace == r.Target.Key.Namespace
-			return c.Mode == claim.Shared && inReach && refersTo(ref, c.Owner.Group, c.Owner.Kind, c.Owner.Name)
+			return (c.Mode == claim.Shared || c.Retain) && inReach && refersTo(ref, c.Owner.Group, c.Owner.Kind, c.Owner.Name)
 		})
 	})
 	for i, ref := range original {

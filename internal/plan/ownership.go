@@ -14,7 +14,9 @@ import (
 
 // Ownership is how an owner wants to hold its object.
 type Ownership struct {
-	Shared  bool
+	Shared bool
+	// Retain keeps the object when it is released. It excludes Shared and Contribute.
+	Retain  bool
 	Foreign ForeignPolicy
 	// Anchor is the ownerReference to set where none to the owner can be. It may be nil.
 	Anchor *metav1.OwnerReference
@@ -46,7 +48,7 @@ func (t *Target) checkOwnership(live client.Object, o Ownership) (desiredClaim, 
 		wanted = wantsShared
 	}
 	other, description := t.rivalOn(live, claims)
-	switch decideOwnership(t.standingOn(live, claims), other, wanted, o.Foreign) {
+	switch decideOwnership(t.standingOn(live, claims, o.Foreign), other, wanted, o.Foreign) {
 	case hold:
 		return t.nextClaim(claims.own, o.mode(), o), nil
 	case contribute:
@@ -64,13 +66,17 @@ func (t *Target) checkOwnership(live client.Object, o Ownership) (desiredClaim, 
 func (t *Target) nextClaim(own *claim.Claim, mode claim.Mode, o Ownership) desiredClaim {
 	anchor := t.anchorFor(mode, o)
 	if own == nil {
-		return t.desiredClaim(mode, t.Holder.Scope, anchor)
+		return t.desiredClaim(mode, t.Holder.Scope, anchor, o.Retain)
 	}
-	// A single call on a member of a Set leaves the anchor to that Set, as it does the scope.
-	if o.Anchor == nil && own.Scope != t.Holder.Scope && !t.Holder.InSet() && mode == own.Mode {
-		anchor = own.Anchor
+	// A single call on a member of a Set leaves the anchor and Retain to that Set, as it does the scope.
+	retain := o.Retain
+	if own.Scope != t.Holder.Scope && !t.Holder.InSet() && mode == own.Mode {
+		retain = retain || own.Retain
+		if o.Anchor == nil && !retain || own.Retain {
+			anchor = own.Anchor
+		}
 	}
-	next := t.desiredClaim(mode, t.scopeOver(own), anchor)
+	next := t.desiredClaim(mode, t.scopeOver(own), anchor, retain)
 	if former := t.anchorOfClaim(own, o); former != anchor {
 		next.formerAnchor = former
 	}
@@ -84,9 +90,9 @@ func (t *Target) checkMetadataOwnership(live client.Object, o Ownership) (desire
 	case claims == nil:
 		return current, err
 	case claims.own != nil:
-		return t.desiredClaim(claims.own.Mode, claims.own.Scope, t.anchorOfClaim(claims.own, o)), nil
+		return t.desiredClaim(claims.own.Mode, claims.own.Scope, t.anchorOfClaim(claims.own, o), claims.own.Retain), nil
 	}
-	return t.desiredClaim(claim.Contributor, t.Holder.Scope, claim.Anchor{}), nil
+	return t.desiredClaim(claim.Contributor, t.Holder.Scope, claim.Anchor{}, false), nil
 }
 
 // readClaims returns the claims on live if there is a decision to make. There is none without an owner, if the wanted
@@ -130,21 +136,23 @@ func (t *Target) scopeOver(own *claim.Claim) string {
 	return own.Scope
 }
 
-func (t *Target) standingOn(live client.Object, claims *existingClaims) standing {
-	if claims.own == nil {
-		ref := metav1.GetControllerOfNoCopy(live)
-		if ref != nil && t.refersToOwner(*ref) || t.matchesAdoption(live) {
-			return entitled
-		}
-		return stranger
-	}
-	switch claims.own.Mode {
-	case claim.Exclusive:
+func (t *Target) standingOn(live client.Object, claims *existingClaims, policy ForeignPolicy) standing {
+	own, controller := claims.own, metav1.GetControllerOfNoCopy(live)
+	switch {
+	case own != nil && own.Mode == claim.Exclusive:
 		return holdsExclusive
-	case claim.Shared:
+	case own != nil && own.Mode == claim.Shared:
 		return holdsShared
+	case wasRetained(live) && policy != Contribute: // a caller that only means to add to it must not come to delete it
+		return entitled
+	case own == nil && (controller != nil && t.isOwnController(*controller) || t.matchesAdoption(live)):
+		return entitled
 	}
 	return stranger
+}
+
+func (t *Target) isOwnController(ref metav1.OwnerReference) bool {
+	return t.refersToOwner(ref) || t.refersToFormer(ref)
 }
 
 func (t *Target) rivalOn(live client.Object, claims *existingClaims) (_ rival, description string) {
@@ -156,7 +164,7 @@ func (t *Target) rivalOn(live client.Object, claims *existingClaims) (_ rival, d
 	case claims.unreadable != "":
 		return unreadable, claims.blockingClaim()
 	}
-	if ref := metav1.GetControllerOfNoCopy(live); ref != nil && !t.refersToOwner(*ref) {
+	if ref := metav1.GetControllerOfNoCopy(live); ref != nil && !t.isOwnController(*ref) {
 		return controller, fmt.Sprintf("it is controlled by %s %s", ref.Kind, object.Quote(ref.Name))
 	}
 	return nobody, ""

@@ -9,7 +9,7 @@ type standing uint8
 const (
 	// stranger has no claim, or only a contribution.
 	stranger standing = 1 << iota
-	// entitled has no claim, but is the object's controller, or has it selected by AdoptMatching.
+	// entitled does not hold the object, but is or succeeds its controller, adopts it by an option, or finds it retained.
 	entitled
 	holdsExclusive
 	holdsShared
@@ -21,7 +21,7 @@ type rival uint8
 
 const (
 	nobody rival = 1 << iota
-	// controller is the controller in the ownerReferences, if that is not the owner.
+	// controller is the controller in the ownerReferences, if that is not the owner or one that it succeeds.
 	controller
 	unreadable
 	sharer

@@ -30,7 +30,7 @@ func claimed(owner string, mode claim.Mode) mark {
 	return func(obj client.Object) {
 		t := targetOf(owner)
 		f := t.Kind.Read(obj)
-		desired := t.desiredClaim(mode, "default", claim.Anchor{})
+		desired := t.desiredClaim(mode, "default", claim.Anchor{}, false)
 		t.setClaim(&f, &desired, true)
 		kinds.SetMetadata(obj, f.Metadata)
 	}

@@ -54,6 +54,10 @@ type Decision struct {
 	Opaque bool
 	// MayBackOff says that the write can wait if another writer keeps undoing it.
 	MayBackOff bool
+	// NeedsLive says that the write must not be made on a cache's copy, which may lack a value that it would overwrite.
+	NeedsLive bool
+	// Inherited is the object that the Request has built on, if that has a former holder's claim or record as its own.
+	Inherited client.Object
 }
 
 // Target is the object that a Request is about, and who asks.
@@ -64,6 +68,8 @@ type Target struct {
 	Holder *Holder
 	// RecordKey is the annotation of the caller's record.
 	RecordKey string
+	// FormerRecordKeys are those of the managers that a call without an owner succeeds.
+	FormerRecordKeys []string
 	// Trust says which claims count. Nil trusts all.
 	Trust ownership.Policy
 

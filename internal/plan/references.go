@@ -22,8 +22,12 @@ func (h *Holder) CanOwnIn(namespace string) bool {
 
 // refersToOwner ignores the UID, which a restore from a backup changes.
 func (t *Target) refersToOwner(ref metav1.OwnerReference) bool {
-	owner := &t.Holder.Owner
-	return t.Holder.CanOwnIn(t.Key.Namespace) && refersTo(ref, owner.Group, owner.Kind, owner.Name)
+	return t.Holder.isReferredToBy(ref, t.Key.Namespace)
+}
+
+// isReferredToBy reports whether ref, on an object in namespace, is to the owner.
+func (h *Holder) isReferredToBy(ref metav1.OwnerReference, namespace string) bool {
+	return h.CanOwnIn(namespace) && refersTo(ref, h.Owner.Group, h.Owner.Kind, h.Owner.Name)
 }
 
 func refersTo(ref metav1.OwnerReference, group, kind, name string) bool {
@@ -42,7 +46,7 @@ func (t *Target) refersDirectly(mode claim.Mode) bool {
 
 // anchorFor returns the anchor that a claim in this mode needs, or none.
 func (t *Target) anchorFor(mode claim.Mode, o Ownership) claim.Anchor {
-	if o.Anchor == nil || mode == claim.Contributor || t.refersDirectly(mode) || t.isAnchor(o.Anchor) {
+	if o.Anchor == nil || o.Retain || mode == claim.Contributor || t.refersDirectly(mode) || t.isAnchor(o.Anchor) {
 		return claim.Anchor{}
 	}
 	return anchorOf(*o.Anchor)
@@ -56,6 +60,7 @@ func (t *Target) isAnchor(anchor *metav1.OwnerReference) bool {
 // anchorOfClaim returns the anchor of a stored claim. One that names none may be from before claims did so, and is taken
 // to have been made with the caller's options.
 func (t *Target) anchorOfClaim(own *claim.Claim, o Ownership) claim.Anchor {
+	o.Retain = own.Retain
 	return cmp.Or(own.Anchor, t.anchorFor(own.Mode, o))
 }
 
@@ -66,10 +71,15 @@ func anchorOf(ref metav1.OwnerReference) claim.Anchor {
 // setReferences gives f the ownerReferences that go with the claim c. It needs an owner.
 func (t *Target) setReferences(f *fields.Fields, c *desiredClaim, anchor *metav1.OwnerReference) (changed bool) {
 	changed = t.dropAnchorReference(f, c.formerAnchor)
-	switch owner := &t.Holder.Owner; {
-	case c.mode == claim.Contributor:
+	if c.mode == claim.Contributor {
 		return changed
-	case t.refersDirectly(c.mode):
+	}
+	if c.retain { // with any reference, the garbage collector would delete it
+		changed = t.dropFormerReferences(f, nil) || changed
+		return t.dropOwnerReference(f, claim.Anchor{}) || changed
+	}
+	changed = t.dropFormerReferences(f, anchor) || changed
+	if owner := &t.Holder.Owner; t.refersDirectly(c.mode) {
 		// blockOwnerDeletion stays unset: it takes a further permission, and clean-up waits for no dependent.
 		version := schema.GroupVersion{Group: owner.Group, Version: t.Holder.Version}.String()
 		return setReference(f, metav1.OwnerReference{APIVersion: version, Kind: owner.Kind, Name: owner.Name, UID: owner.UID}, true) || changed
@@ -118,7 +128,7 @@ func isController(ref metav1.OwnerReference) bool { return ptr.Deref(ref.Control
 
 // needsReference reports whether an ownerReference to the named object is there for the sake of c.
 func needsReference(c claim.Claim, to claim.Anchor) bool {
-	return c.Anchor == to || c.Mode == claim.Exclusive && to == claim.Anchor{Group: c.Owner.Group, Kind: c.Owner.Kind, Name: c.Owner.Name}
+	return c.Anchor == to || c.Mode == claim.Exclusive && !c.Retain && to == claim.Anchor{Group: c.Owner.Group, Kind: c.Owner.Kind, Name: c.Owner.Name}
 }
 
 // OutlivesOwner reports whether garbage collection alone would not end what an object of kind k grants or holds: it has

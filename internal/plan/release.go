@@ -6,7 +6,9 @@ import (
 
 	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/record"
+	"github.com/rbackit/rbackit/merge"
 )
 
 // Release takes the owner's claim and entries off an object, and deletes it if nobody else holds it. Without an owner it
@@ -15,6 +17,8 @@ type Release struct {
 	Target Target
 	// Anchor is the one in the caller's options, for a claim that names none. It may be nil.
 	Anchor *metav1.OwnerReference
+	// Retain keeps an object that would be deleted, although its claim does not say so.
+	Retain bool
 	// Precondition, if set, makes the release fail with a Conflict unless the object is still at this version.
 	Precondition client.Object
 }
@@ -45,18 +49,41 @@ func (r *Release) Plan(live client.Object) Decision {
 	case t.Holder == nil:
 		return r.planDelete(live)
 	case t.matchesAdoption(live) && t.trustsHolder(live):
-		return r.planDelete(live)
+		return r.planLast(live, &claims)
 	case !r.covers(live, &claims):
 		return t.notHeld()
 	}
 	if err := t.checkUID(claims.own); err != nil {
 		return Decision{Err: err}
 	}
-	holds := claims.own != nil && claims.own.Mode != claim.Contributor
-	if holds && blocking == "" && !t.isOwner() {
-		return r.planDelete(live)
+	own := claims.own
+	switch {
+	case own == nil && record.IsRetained(live.GetAnnotations()[t.RecordKey]):
+		return t.notHeld() // the claim is damaged, but its record still shows that nothing may be removed
+	case own != nil && own.Retain:
+		return r.planRetain(live, &claims)
+	case own != nil && own.Mode != claim.Contributor && blocking == "" && !t.isOwner():
+		return r.planLast(live, &claims)
 	}
 	return r.planLeave(live, &claims)
+}
+
+// planLast is for an object that nobody else holds.
+func (r *Release) planLast(live client.Object, claims *existingClaims) Decision {
+	if r.Retain {
+		return r.planRetain(live, claims)
+	}
+	return r.planDelete(live)
+}
+
+// planRetain takes off what ties the object to its owner, and nothing else.
+func (r *Release) planRetain(live client.Object, claims *existingClaims) Decision {
+	t := &r.Target
+	f := t.Kind.Read(live)
+	f.Annotations, _ = t.records(&f).Store(f.Annotations, "")
+	f.Annotations, _ = merge.Annotations(f.Annotations, map[string]string{claim.RetainedAnnotation: "true"})
+	r.detach(&f, claims)
+	return t.write(live, &f, true)
 }
 
 // meetsPrecondition also compares the claim, which an earlier request of the same batch may have renewed.
@@ -101,15 +128,23 @@ func (r *Release) planLeave(live client.Object, claims *existingClaims) Decision
 	adoptedItself := t.isOwner() && !contributed
 	removable := func(entry record.Entry) bool { return !adoptedItself && (!immutable || entry.Field != record.Data) }
 	changed := t.revise(live, &f, record.Revision{ShouldDrop: anyEntry}, removable)
+	changed = r.detach(&f, claims) || changed
+	return t.write(live, &f, changed)
+}
 
+// detach takes the owner's claim out of f, with the ownerReferences that are there for its sake.
+func (r *Release) detach(f *fields.Fields, claims *existingClaims) (changed bool) {
+	t := &r.Target
+	contributed := claims.own != nil && claims.own.Mode == claim.Contributor
 	// A contributor set no ownerReference. If another manager holds the object for the same owner, the one there is its.
 	if !contributed && !claims.heldUnderAnotherManager {
-		changed = t.dropOwnerReference(&f, claim.Anchor{}) || changed
+		changed = t.dropFormerReferences(f, nil)
+		changed = t.dropOwnerReference(f, claim.Anchor{}) || changed
 	}
 	if claims.own != nil {
-		t.dropAnchorReference(&f, t.anchorOfClaim(claims.own, Ownership{Anchor: r.Anchor}))
+		t.dropAnchorReference(f, t.anchorOfClaim(claims.own, Ownership{Anchor: r.Anchor}))
 		f.Labels, f.Annotations, _ = claim.Unstamp(f.Labels, f.Annotations, t.Holder.ClaimKey)
 		changed = true
 	}
-	return t.write(live, &f, changed)
+	return changed
 }

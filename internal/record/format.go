@@ -17,7 +17,12 @@ import (
 // Prefix and a claim.ID make the key of a record's annotation.
 const Prefix = "record.rbackit/"
 
-const format = 1
+const (
+	format = 1
+	// retainFormat has the same fields, and goes with a claim that retains. A release that knows only format 1 cannot read
+	// that claim, and would remove the entries of a record that it can read.
+	retainFormat = 2
+)
 
 // Field is a part of an object whose entries are recorded.
 type Field uint8
@@ -92,11 +97,14 @@ func (s *stored) lists() [Data]*[]string {
 }
 
 // Encode returns the annotation's value: empty if there are no entries.
-func Encode(object types.NamespacedName, entries []Entry) string {
+func Encode(object types.NamespacedName, entries []Entry, retained bool) string {
 	if len(entries) == 0 {
 		return ""
 	}
 	s := &stored{Format: format, Namespace: object.Namespace, Name: object.Name}
+	if retained {
+		s.Format = retainFormat
+	}
 	lists, keys, start := s.lists(), make([]string, len(entries)), 0
 	for i, entry := range entries {
 		keys[i] = entry.Key
@@ -115,14 +123,17 @@ func Encode(object types.NamespacedName, entries []Entry) string {
 	return string(text)
 }
 
+// IsRetained reports, without parsing, whether text was encoded for a claim that retains.
+func IsRetained(text string) bool { return strings.HasPrefix(text, `{"format":2,`) }
+
 // Decode reads an annotation of object. With an error there are no entries.
 func Decode(object types.NamespacedName, text string) ([]Entry, error) {
 	var s stored
 	err := json.Unmarshal([]byte(text), &s)
-	if s.Format > format {
+	if s.Format > retainFormat {
 		return nil, errNewer
 	}
-	if err != nil || s.Format != format || s.Namespace != object.Namespace || s.Name != object.Name {
+	if err != nil || s.Format < format || s.Namespace != object.Namespace || s.Name != object.Name {
 		return nil, errVoid
 	}
 	var entries []Entry

@@ -15,7 +15,7 @@ func TestEntriesInAnyOrderSurviveEncoding(t *testing.T) {
 		{Field: record.Label, Key: "a"}, {Field: record.Data, Key: "b"}, {Field: record.Label, Key: "c"},
 		{Field: record.Label, Key: "d"}, {Field: record.Subject, Key: "e"}, {Field: record.Data, Key: "f"},
 	}
-	decoded, err := record.Decode(object, record.Encode(object, entries))
+	decoded, err := record.Decode(object, record.Encode(object, entries, false))
 	require.NoError(t, err)
 	require.ElementsMatch(t, entries, decoded)
 }
@@ -23,7 +23,7 @@ func TestEntriesInAnyOrderSurviveEncoding(t *testing.T) {
 func FuzzRevise(f *testing.F) {
 	for _, seed := range []string{
 		`{"format":1,"namespace":"ns","name":"x","labels":["a","a"],"subjects":["user:b"]}`,
-		`{"format":1,"namespace":"ns","name":"y","labels":["a"]}`, `{"format":2,"labels":7}`, `{"format":1`, "null", "",
+		`{"format":1,"namespace":"ns","name":"y","labels":["a"]}`, `{"format":3,"labels":7}`, `{"format":1`, "null", "",
 	} {
 		f.Add(seed, seed)
 		f.Add(seed, "")

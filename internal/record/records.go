@@ -35,7 +35,42 @@ type Revision struct {
 // Settled reports, without parsing, that the holder's record is exactly wanted, so that no Revision would change it.
 // False proves nothing.
 func (r Records) Settled(wanted []Entry) bool {
-	return r.Annotations[r.Key] == Encode(r.Object, wanted)
+	return r.Annotations[r.Key] == r.Encode(wanted)
+}
+
+// Encode returns the holder's record of entries, in the format that it has now.
+func (r Records) Encode(entries []Entry) string {
+	return Encode(r.Object, entries, IsRetained(r.Annotations[r.Key]))
+}
+
+// Reformat returns the holder's record in the format that goes with its claim. An unreadable one stays as it is.
+func (r Records) Reformat(retained bool) string {
+	text := r.Annotations[r.Key]
+	if text == "" || IsRetained(text) == retained {
+		return text
+	}
+	entries, err := Decode(r.Object, text)
+	if err != nil {
+		return text
+	}
+	return Encode(r.Object, entries, retained)
+}
+
+// Inherit returns annotations in which the record under formerKey has become part of the holder's. It never writes into
+// them, and is not ok if either record is in a newer format.
+func (r Records) Inherit(formerKey string) (annotations map[string]string, ok bool) {
+	if formerKey == r.Key {
+		return r.Annotations, true // only the scope was renamed
+	}
+	entries, ownErr := Decode(r.Object, r.Annotations[r.Key])
+	inherited, formerErr := Decode(r.Object, r.Annotations[formerKey])
+	if errors.Is(ownErr, errNewer) || errors.Is(formerErr, errNewer) {
+		return r.Annotations, false
+	}
+	own := sets.New(entries...)
+	annotations, _ = r.Store(r.Annotations, r.Encode(append(entries, slices.DeleteFunc(inherited, own.Has)...)))
+	annotations, _ = Records{Key: formerKey}.Store(annotations, "")
+	return annotations, true
 }
 
 // Own returns the holder's entries. An unreadable record has none.
@@ -82,7 +117,7 @@ func (r Records) Revise(revision Revision) (text string, stale sets.Set[Entry]) 
 	if err == nil && next.Equal(own) {
 		return text, nil // another order is no reason to write
 	}
-	return Encode(r.Object, entries), stale
+	return r.Encode(entries), stale
 }
 
 // Forget returns the holder's record less the entries that are gone.
@@ -92,7 +127,7 @@ func (r Records) Forget(gone func(Entry) bool) string {
 	if !slices.ContainsFunc(recorded, gone) {
 		return text
 	}
-	return Encode(r.Object, slices.DeleteFunc(recorded, gone))
+	return r.Encode(slices.DeleteFunc(recorded, gone))
 }
 
 // Store returns annotations with text as the holder's record; without one if text is empty. It never writes into them.

@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"cmp"
 	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -46,6 +47,9 @@ func (e *batchEntry) target() *plan.Target { return e.queued.job.Request.About()
 func (e *batchEntry) stores() bool {
 	return e.decision.Op == plan.Write || e.decision.Op == plan.Recreate
 }
+
+// builtOn is before, with all that counts as the caller's under the caller's own claim and record.
+func (e *batchEntry) builtOn() client.Object { return cmp.Or(e.decision.Inherited, e.before) }
 
 func (e *batchEntry) diff() []fields.Change {
 	if e.changes == nil {
@@ -97,7 +101,7 @@ func (b *batch) needsLive() bool {
 		return len(b.base.GetFinalizers()) > 0 // it lingers, so all that it grants must be seen and taken out
 	}
 	return b.patch != nil && (b.patch.NeedsLive || slices.ContainsFunc(b.entries, func(e *batchEntry) bool {
-		return e.stores() && e.target().NeedsLive(e.before, e.decision.Next)
+		return e.stores() && (e.decision.NeedsLive || e.target().NeedsLive(e.builtOn(), e.decision.Next))
 	}))
 }
 

@@ -51,7 +51,7 @@ func (b *batch) canReview(reply client.Object) bool {
 }
 
 func (b *batch) amendment(entry *batchEntry, certain bool) *plan.Amend {
-	before := entry.before
+	before := entry.builtOn()
 	if b.op == plan.Recreate {
 		before = nil
 	}

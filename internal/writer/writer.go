@@ -66,6 +66,9 @@ func (w *Writer) Get(ctx context.Context, job *Job) (client.Object, error) {
 // Tagged returns the objects that jobs with tag have recently written, or are writing.
 func (w *Writer) Tagged(tag Tag) []kinds.Key { return w.memory.Tagged(tag.String()) }
 
+// Untag takes an object off the list under tag, when a job with another tag has dealt with it.
+func (w *Writer) Untag(key kinds.Key, tag Tag) { w.memory.Untag(key, tag.String()) }
+
 // getCached returns the job's object as far as that costs no request; nil if there is none. trusted is false if there is
 // no cache to ask, or if the cache may not have seen our own last write yet.
 func (w *Writer) getCached(ctx context.Context, job *Job) (cached client.Object, trusted bool, err error) {

@@ -1,0 +1,37 @@
+package fields
+
+import (
+	"maps"
+	"slices"
+)
+
+// KeepStored makes f, the desired fields, want the data that stored has under keys, whatever it wanted there before. It
+// reports whether f still wants a value for one of keys that stored lacks.
+func (f *Fields) KeepStored(stored *Fields, keys []string) (lacks bool) {
+	lacks = slices.ContainsFunc(keys, func(key string) bool { return f.hasData(key) && !stored.hasData(key) })
+	// A ConfigMap may have the key in data where it is wanted in binaryData, or the other way round.
+	f.dropData(func(key string) bool { return slices.Contains(keys, key) && stored.hasData(key) })
+	f.Text = withValues(f.Text, stored.Text, keys)
+	f.Binary = withValues(f.Binary, stored.Binary, keys)
+	f.SecretData = withValues(f.SecretData, stored.SecretData, keys)
+	return lacks
+}
+
+func (f *Fields) hasData(key string) bool {
+	return has(f.Text, key) || has(f.Binary, key) || has(f.SecretData, key)
+}
+
+// withValues returns a copy of m with what from has under keys, or m itself if that is nothing.
+func withValues[V any](m, from map[string]V, keys []string) map[string]V {
+	picked := map[string]V{}
+	for _, key := range keys {
+		if value, ok := from[key]; ok {
+			picked[key] = value
+		}
+	}
+	if len(picked) == 0 {
+		return m
+	}
+	maps.Copy(picked, m)
+	return picked
+}

@@ -1,0 +1,43 @@
+package plan
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/claim"
+	"github.com/rbackit/rbackit/internal/kinds"
+)
+
+// matchesAdoption applies AdoptMatching and AdoptControlled, which are for objects from before the operator made claims.
+// Even a void claim shows that an object is younger than that, and so does the mark of one that was retained.
+func (t *Target) matchesAdoption(live client.Object) bool {
+	h := t.Holder
+	if h.Adopt == nil && len(h.AdoptControlled) == 0 || t.isOwner() || claim.Any(live.GetAnnotations()) || wasRetained(live) {
+		return false
+	}
+	if h.AdoptsControlled(t.Kind) && h.Controls(live) {
+		return true
+	}
+	controller := metav1.GetControllerOfNoCopy(live)
+	return h.Adopt != nil && h.Adopt.Matches(labels.Set(live.GetLabels())) && (controller == nil || t.refersToOwner(*controller))
+}
+
+// AdoptsControlled reports whether unclaimed objects of kind k count as the Holder's if its owner controls them.
+func (h *Holder) AdoptsControlled(k *kinds.Kind) bool {
+	return slices.Contains(h.AdoptControlled, k.ID)
+}
+
+// Controls reports whether the owner is the controller of obj. The UID counts: with no claim to go by, nothing else keeps
+// a stale copy of an owner from deleting what its successor has.
+func (h *Holder) Controls(obj client.Object) bool {
+	ref := metav1.GetControllerOfNoCopy(obj)
+	return ref != nil && h.isReferredToBy(*ref, obj.GetNamespace()) && ref.UID == h.Owner.UID
+}
+
+func wasRetained(obj client.Object) bool {
+	_, ok := obj.GetAnnotations()[claim.RetainedAnnotation]
+	return ok
+}
