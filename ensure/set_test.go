@@ -56,7 +56,8 @@ func TestSyncCreatesInOrderRestsAndPrunesInReverse(t *testing.T) {
 	owner, a, b := w.owner(w.ns, "owner"), w.namespace(), w.namespace()
 	results := w.sync(granting(w.rbac.For(owner), a, b))
 	assert.Equal(t, "RoleBinding", results[0].Kind, "results are in the order of adding")
-	assert.Equal(t, fmt.Sprintf("patch configmaps %s/owner, create roles %s/reader, create roles %s/reader, "+
+	const finalizeCouldList = "list serviceaccounts, list roles, list rolebindings, list clusterroles, list clusterrolebindings, "
+	assert.Equal(t, finalizeCouldList+fmt.Sprintf("patch configmaps %s/owner, create roles %s/reader, create roles %s/reader, "+
 		"create rolebindings %[2]s/reader, create rolebindings %[3]s/reader", w.ns, a, b), w.log.Take().String())
 
 	w.settle()

@@ -81,7 +81,7 @@ func TestAnUnreadableClaimIsReportedAndNeverRemoved(t *testing.T) {
 	before := maps.Clone(obj.Annotations)
 
 	claims, err := ownership.Claims(obj)
-	assert.ErrorContains(t, err, "format 2")
+	assert.ErrorContains(t, err, "format 3")
 	assert.Equal(t, []ownership.Claim{readable}, claims)
 	assert.False(t, ownership.Remove(obj, newer.Manager, newer.Owner))
 	assert.Error(t, ownership.Set(obj, newer))

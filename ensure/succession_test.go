@@ -1,0 +1,335 @@
+package ensure_test
+
+import (
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/ensure"
+	"github.com/rbackit/rbackit/internal/testing/webhook"
+	"github.com/rbackit/rbackit/ownership"
+)
+
+const formerManager = "former-operator"
+
+func succeedsManager() ensure.Option { return ensure.Succeeds(ownership.Claim{Manager: formerManager}) }
+
+// former returns a new Ensurer of the operator as it was called before.
+func (w *world) former() *ensure.Ensurer {
+	return ensure.New(w.uncached(), formerManager, managesRBAC())
+}
+
+// rename is what changes between two releases of an operator. The owner's kind stands in for its API group.
+type rename struct{ manager, kind, scope bool }
+
+// stage returns a Set of the old release, the owner in the new one, and the option that joins them.
+func (r rename) stage(w *world, name string) (old *ensure.Set, formerOwner client.Object, owner *corev1.ConfigMap, succeeds ensure.Option) {
+	owner = w.owner(w.ns, name)
+	rbac, former := newEnsurer(w.uncached()), ownership.Claim{}
+	formerOwner = owner
+	if r.manager {
+		rbac, former.Manager = w.former(), formerManager
+	}
+	if r.kind {
+		formerOwner, former.Owner.Kind = create(w, secret(w.ns, name, nil)), "Secret"
+	}
+	if r.scope {
+		former.Scope = "old"
+	}
+	return rbac.For(formerOwner).Scope(former.Scope), formerOwner, owner, ensure.Succeeds(former)
+}
+
+func forEachRename(t *testing.T, test func(w *world, r rename)) {
+	t.Parallel()
+	for name, r := range map[string]rename{
+		"manager": {manager: true}, "kind": {kind: true}, "scope": {scope: true}, "all": {true, true, true},
+	} {
+		t.Run(name, func(t *testing.T) { test(newGrantWorld(t), r) })
+	}
+}
+
+func (w *world) uids(objects ...client.Object) (uids []types.UID) {
+	for _, obj := range objects {
+		uids = append(uids, w.metadata(obj).UID)
+	}
+	return uids
+}
+
+func TestATakeoverConvergesWhereverItIsStopped(t *testing.T) {
+	forEachRename(t, func(w *world, r rename) {
+		far := w.namespace()
+		for stopAfter, stopped := int64(0), true; stopped; stopAfter++ {
+			name := uniqueName("x")
+			old, _, owner, succeeds := r.stage(w, name)
+			near, away, common := binding(w.ns, name, "view"), binding(far, name, "view"), binding(far, name+"-common", "view")
+			theirs, unwanted := create(w, account(far, name, "theirs")), role(far, name)
+			add := func(set *ensure.Set, second string) *ensure.Set {
+				bound := func(b *rbacv1.RoleBinding) client.Object {
+					return with(b, func(b *rbacv1.RoleBinding) { b.Subjects = users("kept", second) })
+				}
+				return set.Add(bound(near)).Add(bound(away)).Add(bound(common), ensure.Shared()).
+					Add(account(far, name, second), ensure.WhenForeign(ensure.Contribute))
+			}
+			w.sync(add(old, "stale").Add(unwanted))
+			for _, b := range []*rbacv1.RoleBinding{near, away, common} {
+				edit(w, b, func(b *rbacv1.RoleBinding) { b.Subjects = append(b.Subjects, user("others")) })
+			}
+			uids := w.uids(near, away, common, theirs)
+
+			config, left := *server.Config(), &atomic.Int64{}
+			left.Store(stopAfter)
+			config.Wrap(func(next http.RoundTripper) http.RoundTripper { return mortal{next, left} })
+			_, _ = add(newEnsurer(w.connect(&config, nil)).For(stored(w, owner), succeeds), "new").Sync(w.ctx)
+			stopped = left.Load() < 0
+			if len(w.claims(away)) > 0 && w.claims(away)[0].Owner == w.ref(owner) {
+				require.NotEmpty(w, stored(w, owner).Finalizers, "stopped after %d", stopAfter)
+			}
+
+			rbac := newEnsurer(w.uncached())
+			w.sync(add(rbac.For(stored(w, owner), succeeds), "new"))
+			require.Equal(w, uids, w.uids(near, away, common, theirs), "stopped after %d", stopAfter)
+			for _, b := range []client.Object{near, away, common} {
+				require.Equal(w, []string{"kept", "others", "new"}, w.boundBy(b), "stopped after %d", stopAfter)
+			}
+			for _, obj := range []client.Object{near, away, common, theirs} {
+				claims := w.claims(obj)
+				require.Len(w, claims, 1)
+				require.Equal(w, ownership.Claim{Owner: w.ref(owner), Manager: manager, Scope: ownership.DefaultScope, Mode: claims[0].Mode}, claims[0])
+				require.Len(w, w.metadata(obj).Annotations, 2, "one claim and one record")
+			}
+			require.Equal(w, account(far, name, "theirs", "new").ImagePullSecrets, stored(w, theirs).ImagePullSecrets)
+			require.Equal(w, controlledBy(near, owner).OwnerReferences, stored(w, near).OwnerReferences)
+			require.False(w, w.exists(unwanted))
+			require.Equal(w, []string{rbac.FinalizerName()}, stored(w, owner).Finalizers)
+		}
+	})
+}
+
+func TestATakeoverComesToRestAndOutlivesTheFormerOwner(t *testing.T) {
+	forEachRename(t, func(w *world, r rename) {
+		old, formerOwner, owner, succeeds := r.stage(w, "owner")
+		w.sync(granting(old, w.ns).Add(account(w.ns, "unwanted")))
+		w.settle()
+		rbac := newEnsurer(w.client)
+		want := []ensure.Operation{ensure.Patched, ensure.Patched, ensure.Deleted}
+		assert.Equal(w, want, operations(w.sync(granting(rbac.For(owner, succeeds, ensure.DryRun()), w.ns))))
+		assert.Equal(w, want, operations(w.sync(granting(rbac.For(owner, succeeds), w.ns))))
+		w.settle()
+		w.sync(granting(rbac.For(owner, succeeds), w.ns))
+		assert.Empty(w, w.verbs())
+		if r.kind {
+			w.delete(formerOwner)
+			w.awaitGarbageCollector()
+			assert.True(w, w.exists(role(w.ns, "reader")))
+		}
+	})
+}
+
+func TestASetTakesOverFromAnotherAPIGroup(t *testing.T) {
+	w := newGrantWorld(t)
+	owner, b := w.owner(w.ns, "owner"), binding(w.namespace(), "x", "view", user("a"))
+	formerOwner := &unstructured.Unstructured{}
+	formerOwner.SetKind("ConfigMap")
+	formerOwner.SetAPIVersion("old.example.com/v1")
+	formerOwner.SetNamespace(w.ns)
+	formerOwner.SetName("owner")
+	w.sync(w.rbac.For(formerOwner, ensure.WithoutFinalizer()).Add(b))
+
+	assert.ErrorIs(t, errorOf(w.rbac.For(owner).Add(b).Sync(w.ctx)), ensure.ErrNotOwned)
+	rbac := w.rbac.With(ensure.Succeeds(ownership.Claim{Owner: ownership.Ref{Group: "old.example.com"}}))
+	assert.Empty(t, w.sync(rbac.For(w.owner(w.ns, "unrelated"))), "each owner succeeds its own namesake")
+	assert.ElementsMatch(t, []string{"+claim", "-claim", "+record", "-record"}, changes(w.sync(rbac.For(owner).Add(b))[0]))
+}
+
+func TestAFormerClaimInAnotherScopeIsNeitherTakenNorPruned(t *testing.T) {
+	w := newGrantWorld(t)
+	owner, far := w.owner(w.ns, "owner"), w.namespace()
+	a, b, single := role(far, "a"), role(far, "b"), role(far, "single")
+	former, rbac := w.former(), newEnsurer(w.client, succeedsManager())
+	w.sync(former.For(owner).Scope("a").Add(a))
+	w.sync(former.For(owner).Scope("b").Add(b))
+	w.expect(ensure.Created)(former.Ensure(w.ctx, single, ensure.OwnedBy(owner)))
+	w.settle()
+
+	assert.ErrorIs(t, errorOf(rbac.For(owner).Scope("a").Add(a).Add(b).Sync(w.ctx)), ensure.ErrNotOwned)
+	w.sync(rbac.For(owner).Scope("a").Add(a))
+	assert.Contains(t, stored(w, owner).Finalizers, former.FinalizerName(), "it still holds b")
+	w.settle()
+	w.sync(rbac.For(owner).Scope("a").Add(a))
+	assert.Empty(t, w.verbs())
+
+	w.sync(rbac.For(owner).Scope("b").Add(b))
+	assert.Contains(t, stored(w, owner).Finalizers, former.FinalizerName(), "it still holds what a single call made")
+	w.sync(rbac.For(owner).Scope("b").Add(b).Add(single))
+	assert.Equal(t, []string{rbac.FinalizerName()}, stored(w, owner).Finalizers)
+}
+
+func TestFinalizeReleasesWhatTheFormerHoldsInEveryScope(t *testing.T) {
+	w := newGrantWorld(t)
+	owner, far, former := w.owner(w.ns, "owner"), w.namespace(), w.former().With(managesData())
+	common, key := binding(far, "common", "view", user("other")), secret(far, "key", strs{"key": "1"})
+	w.sync(former.For(w.owner(w.ns, "other")).Add(common, ensure.Shared()))
+	w.sync(former.For(owner).Scope("a").Add(role(far, "a")).Add(binding(far, "common", "view", user("old")), ensure.Shared()))
+	w.sync(former.For(owner).Scope("b").Add(role(far, "b")).Add(key, ensure.Retain()))
+	w.sync(w.rbac.For(owner).Add(binding(far, "common", "view", user("new")), ensure.Shared()))
+
+	w.deleteOwner(w.rbac.With(managesData(), ensure.Succeeds(ownership.Claim{Manager: formerManager, Scope: "a"})), owner)
+	assert.False(t, w.exists(role(far, "a")))
+	assert.False(t, w.exists(role(far, "b")))
+	assert.Equal(t, []string{"other"}, w.boundBy(common))
+	assert.Len(t, w.claims(common), 1)
+	w.assertRetained(key)
+}
+
+func TestAFormerClaimJoinsOneThatTheOwnerHasAlready(t *testing.T) {
+	w := newGrantWorld(t)
+	owner, b := w.owner(w.ns, "owner"), func(names ...string) client.Object { return binding(w.ns, "x", "view", users(names...)...) }
+	w.sync(w.former().For(owner).Add(b("old")))
+	w.sync(w.rbac.For(owner).Scope("other").Add(b("new"), ensure.WhenForeign(ensure.Contribute)))
+
+	w.sync(w.rbac.For(owner, succeedsManager()))
+	assert.Equal(t, []ownership.Claim{{Owner: w.ref(owner), Manager: manager, Scope: "other"}}, w.claims(b()))
+	w.sync(w.rbac.For(owner).Scope("other").Add(b("new")))
+	assert.Equal(t, []string{"new"}, w.boundBy(b()))
+}
+
+func TestWhatTheFormerOwnerControlsIsTakenIfWantedAndNeverPruned(t *testing.T) {
+	w := newGrantWorld(t)
+	formerOwner, owner := w.owner(w.ns, "former"), w.owner(w.ns, "owner")
+	wanted, unwanted := create(w, controlledBy(role(w.ns, "wanted"), formerOwner)), create(w, controlledBy(role(w.ns, "unwanted"), formerOwner))
+	w.sync(w.rbac.For(owner, ensure.Succeeds(ownership.Claim{Owner: w.ref(formerOwner)}), ensure.AdoptControlled(wanted)).Add(role(w.ns, "wanted")))
+	assert.Equal(t, controlledBy(wanted, owner).OwnerReferences, stored(w, wanted).OwnerReferences)
+	assert.Equal(t, unwanted, stored(w, unwanted))
+}
+
+func TestAFormerSubjectIsRevokedAlthoughTheTakeoverFails(t *testing.T) {
+	forEachRename(t, func(w *world, r rename) {
+		old, _, owner, succeeds := r.stage(w, "owner")
+		w.sync(old.Add(binding(w.ns, "x", w.ns, users("kept", "stale")...)))
+		_, err := w.syncOfOne(w.rbac.For(owner, succeeds).Add(binding(w.ns, "x", "another", user("kept"))))
+		require.ErrorIs(w, err, ensure.ErrImmutable)
+		w.awaitGrant("kept", true)
+		w.awaitGrant("stale", false)
+	})
+}
+
+func TestAFormerSubjectGoesBeforeItsRoleGainsRules(t *testing.T) {
+	w := newGrantWorld(t)
+	owner, r := w.owner(w.ns, "owner"), role(w.ns, "x")
+	renamed := with(bindingOf(r, users("kept", "stale")...), func(b *rbacv1.RoleBinding) { b.Name = "old-name" })
+	w.sync(w.former().For(owner).Add(r).Add(renamed))
+	w.log.Take()
+	w.sync(w.rbac.For(owner, succeedsManager()).Add(role(w.ns, "x", rule("get", "pods"))).Add(bindingOf(r, user("kept"))))
+	assert.Equal(t, []string{"rolebindings", "roles"}, resourcesOf(w.log.Take(), "patch"))
+}
+
+func TestAFormerSubjectThatAdmissionPutsBackStaysOnRecord(t *testing.T) {
+	w := newGrantWorld(t)
+	owner, b := w.owner(w.ns, "owner"), binding(w.ns, "x", "view", user("kept"))
+	w.sync(w.former().For(owner).Add(binding(w.ns, "x", "view", users("kept", "stale")...)))
+	remove := w.mutateWrites(b, alwaysBinding("stale"))
+	_, err := w.syncOfOne(w.rbac.For(owner, succeedsManager()).Add(b))
+	require.ErrorIs(t, err, ensure.ErrContested)
+	remove()
+	w.sync(w.rbac.For(owner, succeedsManager()).Add(b))
+	assert.Equal(t, []string{"kept"}, w.boundBy(b))
+}
+
+func TestAFormerFinalizerStaysWhileATakeoverFails(t *testing.T) {
+	w := newGrantWorld(t)
+	owner, b := create(w, configMap(w.namespace(), "owner", nil)), binding(w.ns, "x", "view", user("a"))
+	w.sync(w.former().For(owner).Add(b))
+	w.denyWrites(func(webhook.Request) bool { return true })
+	require.Error(t, errorOf(w.rbac.For(owner, succeedsManager()).Add(b).Sync(w.ctx)))
+	w.sync(w.rbac.For(owner, succeedsManager()).Keep(b))
+	assert.Contains(t, stored(w, owner).Finalizers, w.former().FinalizerName())
+}
+
+func TestSingleCallsAndTheCollectorSucceedAFormerManager(t *testing.T) {
+	w := newGrantWorld(t)
+	owner, former, rbac := w.owner(w.ns, "owner"), w.former(), w.rbac.With(succeedsManager(), ensure.PruneStale())
+	for name, owned := range map[string]ensure.Option{"ownerless": nil, "owned": ensure.OwnedBy(owner)} {
+		w.expect(ensure.Created)(former.Ensure(w.ctx, binding(w.ns, name, "view", users("kept", "stale")...), owned, ensure.PruneStale()))
+		result := w.expect(ensure.Patched)(rbac.Ensure(w.ctx, binding(w.ns, name, "view", user("kept")), owned))
+		assert.Equal(t, []string{"-subject User stale"}, subjectChanges(result))
+		assert.Len(t, keysWith(result.Object().GetAnnotations(), "record"), 1)
+		w.expect(ensure.Unchanged)(rbac.With(ensure.Succeeds(ownership.Claim{Manager: manager})).Ensure(w.ctx, binding(w.ns, name, "view", user("kept")), owned))
+	}
+
+	scoped := w.rbac.With(ensure.Succeeds(ownership.Claim{Manager: formerManager, Scope: "old"}))
+	w.sync(former.For(owner).Scope("old").Add(role(w.ns, "member")))
+	w.expectError(ensure.ErrNotOwned)(scoped.Ensure(w.ctx, role(w.ns, "member"), ensure.OwnedBy(owner)))
+
+	w.rbac = former
+	w.orphan(clusterRole(w.ns + "-orphan"))
+	assert.Empty(t, w.sweepTwice(w.collector(scoped.With(ensure.Reader(server.admin)))))
+	assert.Equal(t, []ensure.Operation{ensure.Deleted}, operations(w.sweepTwice(w.collector(rbac.With(ensure.Reader(server.admin))))))
+}
+
+func TestAFormerClaimThatDoesNotCountIsNotSucceeded(t *testing.T) {
+	t.Parallel()
+	rewrite := func(prefix, from, to string) func(*rbacv1.RoleBinding) {
+		return func(b *rbacv1.RoleBinding) {
+			key := keysWith(b.Annotations, prefix)[0]
+			metav1.SetMetaDataAnnotation(&b.ObjectMeta, key, strings.Replace(b.Annotations[key], from, to, 1))
+		}
+	}
+	for name, spoil := range map[string]func(*rbacv1.RoleBinding){
+		"distrusted":     func(b *rbacv1.RoleBinding) { b.Labels["forged"] = "true" },
+		"copied":         rewrite("owner.", `"name":"x"`, `"name":"y"`),
+		"newer":          rewrite("owner.", `"format":1`, `"format":3`),
+		"a newer record": rewrite("record.", `"format":1`, `"format":3`),
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newGrantWorld(t)
+			owner, b := w.owner(w.ns, "owner"), binding(w.namespace(), "x", "view", user("a"))
+			w.sync(w.former().For(owner).Add(b))
+			spoilt := edit(w, b, spoil)
+			rbac := w.rbac.With(succeedsManager(), ensure.Trust(func(_ ownership.Ref, obj client.Object) bool { return obj.GetLabels()["forged"] == "" }))
+			assert.ErrorIs(t, errorOf(rbac.For(owner).Add(b).Sync(w.ctx)), ensure.ErrNotOwned)
+			w.sync(rbac.For(owner))
+			assert.Equal(t, spoilt, stored(w, b))
+		})
+	}
+}
+
+func TestAStaleCopyOfAnOwnerTakesNothingOver(t *testing.T) {
+	w := newGrantWorld(t)
+	owner := w.owner(w.ns, "owner")
+	w.sync(w.former().For(owner).Add(role(w.ns, "x")))
+	stale := with(owner, func(o *corev1.ConfigMap) { o.UID = "an earlier one" })
+	w.log.Take()
+	assert.ErrorIs(t, errorOf(w.rbac.For(stale, succeedsManager()).Add(account(w.ns, "new")).Sync(w.ctx)), ensure.ErrMissing)
+	assert.Empty(t, w.writes())
+}
+
+func TestATakeoverFindsWhatTheCacheLacks(t *testing.T) {
+	w := newWorld(t)
+	owner, far := w.owner(w.ns, "owner"), w.namespace()
+	w.sync(w.former().For(owner).Add(role(far, "wanted")).Add(role(far, "unwanted")))
+	rbac := newEnsurer(w.connect(server.Config(), w.startCache(cacheOfNothing())), succeedsManager())
+	w.sync(rbac.For(owner).Add(role(far, "wanted")))
+	assert.False(t, w.exists(role(far, "unwanted")))
+}
+
+func TestWhatOneEnsurerMadeForTheFormerOwnerIsPrunedOnce(t *testing.T) {
+	w := newWorld(t)
+	formerOwner, owner := w.owner(w.ns, "former"), w.owner(w.ns, "owner")
+	rbac := newEnsurer(w.connect(server.Config(), w.startCache(cacheOfNothing())))
+	w.sync(rbac.For(formerOwner).Add(role(w.ns, "x")))
+	succeeds := ensure.Succeeds(ownership.Claim{Owner: ownership.Ref{Name: "former"}})
+	assert.Equal(t, []ensure.Operation{ensure.Deleted}, operations(w.sync(rbac.For(owner, succeeds))))
+	w.log.Take()
+	w.sync(rbac.For(owner, succeeds))
+	assert.Empty(t, w.verbs())
+}
