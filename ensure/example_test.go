@@ -10,6 +10,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/ownership"
@@ -89,4 +90,47 @@ func ExampleEnsurer_PodIdentity() {
 	// Output:
 	// {backup [] [{registry}]} <nil>
 	// {own [{registry}] []} ServiceAccount team-a/own: it does not exist: create it, or leave the account's name unset
+}
+
+func ExampleInitialData() {
+	rbac := ensure.New(fake.NewClientBuilder().Build(), "backup-operator")
+
+	for _, generated := range []string{"first", "second"} { // in an operator, rand.Text()
+		result, _ := rbac.EnsureSecret(context.Background(), &corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "team-a", Name: "backup"},
+			StringData: map[string]string{"password": generated},
+		}, ensure.InitialData("password"))
+		fmt.Println(result.Operation, string(result.Object().(*corev1.Secret).Data["password"]))
+	}
+	// Output:
+	// created first
+	// unchanged first
+}
+
+func ExampleSucceeds() {
+	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ops", Name: "nightly"}} // your custom resource
+	c, accounts := fake.NewClientBuilder().WithObjects(owner).Build(), ensure.Manages(&corev1.ServiceAccount{})
+	account := func(name string) client.Object {
+		return &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: "ops", Name: name}}
+	}
+	_, _ = ensure.New(c, "snapshot-operator", accounts).For(owner).Add(account("writer")).Add(account("reader")).Sync(context.Background())
+
+	renamed := ensure.New(c, "backup-operator", accounts, ensure.Succeeds(ownership.Claim{Manager: "snapshot-operator"}))
+	results, _ := renamed.For(owner).Add(account("writer")).Sync(context.Background())
+	for _, result := range results {
+		fmt.Println(result.Key.Name, result.Operation)
+	}
+	// Output:
+	// writer patched
+	// reader deleted
+}
+
+func ExampleEnsurer_Handler() {
+	_ = func(mgr ctrl.Manager, rbac *ensure.Ensurer, r reconcile.Reconciler) error {
+		owners := rbac.Handler(&corev1.ConfigMap{}) // your custom resource
+		return ctrl.NewControllerManagedBy(mgr).For(&corev1.ConfigMap{}).
+			Watches(&rbacv1.Role{}, owners).
+			Watches(&rbacv1.RoleBinding{}, owners).
+			Complete(r)
+	}
 }

@@ -178,3 +178,14 @@ func TestADamagedClaimDoesNotCostARetainedObjectItsData(t *testing.T) {
 		})
 	}
 }
+
+func TestABindingWhoseClaimWasEditedToRetainGoesAllTheSame(t *testing.T) {
+	w, owner, _ := newRetainWorld(t)
+	b := binding(w.ns, "x", "view", user("a"))
+	w.sync(w.rbac.For(owner).Add(b))
+	edit(w, b, func(b *rbacv1.RoleBinding) {
+		claim := keysWith(b.Annotations, "owner.rbackit")[0]
+		b.Annotations[claim] = strings.Replace(b.Annotations[claim], `"format":1`, `"format":2,"retain":true`, 1)
+	})
+	assert.Equal(t, []ensure.Operation{ensure.Deleted}, operations(w.sync(w.rbac.For(owner))))
+}

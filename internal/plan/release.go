@@ -58,11 +58,13 @@ func (r *Release) Plan(live client.Object) Decision {
 	}
 	own := claims.own
 	switch {
+	case t.Kind.IsBinding(): // whatever its annotations were made to say, a grant is never retained
 	case own == nil && record.IsRetained(live.GetAnnotations()[t.RecordKey]):
 		return t.notHeld() // the claim is damaged, but its record still shows that nothing may be removed
 	case own != nil && own.Retain:
 		return r.planRetain(live, &claims)
-	case own != nil && own.Mode != claim.Contributor && blocking == "" && !t.isOwner():
+	}
+	if own != nil && own.Mode != claim.Contributor && blocking == "" && !t.isOwner() {
 		return r.planLast(live, &claims)
 	}
 	return r.planLeave(live, &claims)
