@@ -10,5 +10,10 @@
 // an upgrade. There a subject that nobody wants must be gone after each call that met no fault, unless the server refused
 // its removal and the call said so. What a result lists must be stored, and nothing may grow or outlive its owner.
 //
-// The seed fixes each actor's calls. Their timing, and so which request meets which fault, differs from run to run.
+// Keepers work in a third namespace, with InNamespaces. Their Sets have generated values and retained objects, and each
+// call goes to any replica, or to two at once. Their operator is renamed, their owners are finalized or left to the
+// Collector, and an older release and strangers leave objects beside theirs. No version of a Secret may differ from the
+// last in a generated value, and nothing may go that is retained or a stranger's.
+//
+// The seed fixes each actor's choices. Their timing, and so which request meets which fault, differs from run to run.
 package faults

@@ -4,7 +4,9 @@ import (
 	"context"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -47,4 +49,26 @@ func (c unguarded) Patch(ctx context.Context, obj client.Object, patch client.Pa
 		opts = append(slices.Clip(opts), client.DryRunAll)
 	}
 	return c.Client.Patch(ctx, obj, patch, opts...)
+}
+
+// lastWins writes a Secret over the one that another replica has created first.
+type lastWins struct{ client.Client }
+
+func (c lastWins) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
+	err := c.Client.Create(ctx, obj, opts...)
+	if _, ok := obj.(*corev1.Secret); ok && apierrors.IsAlreadyExists(err) && len((&client.CreateOptions{}).ApplyOptions(opts).DryRun) == 0 {
+		return c.Update(ctx, obj)
+	}
+	return err
+}
+
+// discarding deletes an object that a release has meant to retain.
+type discarding struct{ client.Client }
+
+func (c discarding) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
+	err := c.Client.Patch(ctx, obj, patch, opts...)
+	if err == nil && obj.GetAnnotations()[retainedAnnotation] != "" {
+		return c.Delete(ctx, obj)
+	}
+	return err
 }

@@ -17,10 +17,12 @@ import (
 )
 
 var (
-	operations = flag.Int64("operations", 1200, "the least number of calls that the model test makes")
+	operations = flag.Int64("operations", 1800, "the least number of calls that the model test makes")
 	firstSeed  = flag.Uint64("seed", 1, "the seed of the first run")
 	// A tenant's call is a Sync of several members through a webhook, and costs as much as several of the others.
 	tenantPercent = flag.Int("tenants", 15, "the percentage of calls that are made in the namespace with a webhook")
+	keepers       = flag.Int("keepers", 3, "the number of reconcile keys with generated values, retained objects and upgrades")
+	onlyKeepers   = flag.Bool("only-keepers", false, "make no calls but the keepers'")
 )
 
 // Calls of each actor in a run. A long test makes long runs, or it would spend half its time between them.
@@ -38,7 +40,8 @@ func TestModel(t *testing.T) {
 	require.NoError(t, err)
 
 	t.Run("what is acknowledged stays true under faults", func(t *testing.T) {
-		s, seed := &scenario{plane: plane, admin: admin, steps: shortRun, tenantPercent: *tenantPercent}, *firstSeed
+		s := &scenario{plane: plane, admin: admin, steps: shortRun, tenantPercent: *tenantPercent, keepers: *keepers, onlyKeepers: *onlyKeepers}
+		seed := *firstSeed
 		if *operations > 10_000 {
 			s.steps = longRun
 		}
@@ -47,12 +50,17 @@ func TestModel(t *testing.T) {
 			t.Logf("seed %d holds: %d operations so far", seed, s.operations.Load())
 		}
 		assert.Positive(t, s.failed.Load())
-		assert.Less(t, s.failed.Load(), s.operations.Load()*int64(100+*tenantPercent)/200, "most calls but the tenants' must be acknowledged, or little is checked")
+		if calls, failed := s.operations.Load()-s.keepersCalls.Load(), s.failed.Load()-s.keepersFailed.Load(); !s.onlyKeepers {
+			assert.Less(t, failed, calls*int64(100+*tenantPercent)/200, "most calls but the tenants' must be acknowledged, or little is checked")
+		}
+		// A keeper's call makes a dozen requests, so about half of them meet a fault.
+		assert.LessOrEqual(t, s.keepersFailed.Load(), s.keepersCalls.Load()*9/10, "some of the keepers' calls must be acknowledged")
 		var memory runtime.MemStats
 		runtime.GC()
 		runtime.ReadMemStats(&memory)
 		t.Logf("%d runs, %d operations of which %d failed, %d injected faults, %d MB of heap at the end",
 			seed-*firstSeed, s.operations.Load(), s.failed.Load(), s.injected.Load(), memory.HeapAlloc>>20)
+		t.Logf("%d of the operations were the keepers': %v", s.keepersCalls.Load(), &s.coverage)
 	})
 
 	lock := regexp.MustCompile(`\{"op":"replace","path":"/metadata/resourceVersion","value":"\d+"\},`)
@@ -79,6 +87,16 @@ func TestModel(t *testing.T) {
 			&scenario{tenantPercent: 100, wrap: func(c client.Client) client.Client { return unguarded{c} }},
 			`outlives its owner .*(finalizer example.com|owner run-)`,
 		},
+		{
+			"InitialData among replicas",
+			&scenario{keepers: 3, onlyKeepers: true, wrap: func(c client.Client) client.Client { return lastWins{c} }},
+			`the generated \w+ was overwritten`,
+		},
+		{
+			"Retain",
+			&scenario{keepers: 3, onlyKeepers: true, wrap: func(c client.Client) client.Client { return discarding{c} }},
+			`is retained.*, and was deleted`,
+		},
 	} {
 		t.Run("it notices the loss of "+loss.safeguard, func(t *testing.T) {
 			s := loss.scenario
@@ -98,7 +116,7 @@ func TestModel(t *testing.T) {
 	}
 
 	t.Run("it stays true while the server restarts", func(t *testing.T) {
-		s := &scenario{plane: plane, admin: admin, steps: shortRun, tenantPercent: *tenantPercent}
+		s := &scenario{plane: plane, admin: admin, steps: shortRun, tenantPercent: *tenantPercent, keepers: *keepers}
 		s.midway = func() { assert.NoError(t, plane.RestartAPIServer()) }
 		require.NoError(t, s.play(t, *firstSeed))
 	})

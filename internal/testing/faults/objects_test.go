@@ -31,6 +31,10 @@ func (r *run) blank(at place) (obj client.Object) {
 	if ofTenant {
 		namespace = r.tenantsNamespace
 	}
+	ofKeeper := strings.HasPrefix(name, keeperPrefix)
+	if ofKeeper && !strings.HasSuffix(name, afar) {
+		namespace = r.keepersNamespace
+	}
 	switch at.kind {
 	case "Service":
 		obj = &corev1.Service{}
@@ -46,7 +50,7 @@ func (r *run) blank(at place) (obj client.Object) {
 		obj, namespace, name = &rbacv1.ClusterRoleBinding{}, "", namespace+"-"+name
 	default:
 		obj = &corev1.ConfigMap{}
-		if !ofTenant { // an actor's owner is in a namespace from which it can have no dependents by ownerReference
+		if !ofTenant && !ofKeeper { // an actor's owner is in a namespace from which it can have no dependents by ownerReference
 			namespace, name = "default", namespace+"-"+name
 		}
 	}

@@ -24,6 +24,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -48,6 +49,9 @@ type scenario struct {
 	steps int
 	// tenantPercent is how many of a hundred calls an actor makes as a tenant.
 	tenantPercent int
+	// keepers is how many of those there are. With onlyKeepers nobody else makes a call.
+	keepers     int
+	onlyKeepers bool
 	// These take a safeguard away: tamper edits each write, forgetful uses a new Ensurer for each call, and wrap replaces
 	// the Ensurer's client.
 	tamper    func([]byte) []byte
@@ -57,9 +61,12 @@ type scenario struct {
 	midway func()
 
 	operations, failed, injected atomic.Int64
+	// keepersCalls and keepersFailed are their part of operations and failed.
+	keepersCalls, keepersFailed atomic.Int64
+	coverage                    coverage
 }
 
-// run is one seed, in two namespaces of its own.
+// run is one seed, in three namespaces of its own.
 type run struct {
 	*scenario
 	ctx            context.Context
@@ -70,18 +77,20 @@ type run struct {
 	log            requestlog.Log
 	// tenantsNamespace has the webhook, so that no other write pays for it.
 	tenantsNamespace string
-	// anchor and foreignOwner are the two Namespaces, which are cluster-scoped and never go.
+	keepersNamespace string
+	// anchor and foreignOwner are two of the Namespaces, which are cluster-scoped and never go.
 	anchor       client.Object
 	foreignOwner metav1.OwnerReference
 }
 
 type replica struct {
 	// ctx carries witness, so that a call that is still remembered keeps that alive.
-	ctx     context.Context
-	witness weak.Pointer[witness]
-	live    client.Reader
-	cache   client.Reader
-	ensurer func() *ensure.Ensurer
+	ctx      context.Context
+	witness  weak.Pointer[witness]
+	live     client.Reader
+	cache    client.Reader
+	ensurer  func() *ensure.Ensurer
+	operator *operator
 }
 
 type witness struct{ _ [64]byte }
@@ -94,9 +103,12 @@ func (s *scenario) play(t *testing.T, seed uint64) error {
 	require.NoError(t, s.admin.Create(ctx, namespace))
 	tenantsNamespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace.Name + "-tenants"}}
 	require.NoError(t, s.admin.Create(ctx, tenantsNamespace))
+	keepersNamespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace.Name + "-keepers"}}
+	require.NoError(t, s.admin.Create(ctx, keepersNamespace))
 	r := &run{
 		scenario: s, ctx: ctx, violate: violate, namespace: namespace.Name, tenantsNamespace: tenantsNamespace.Name, anchor: namespace,
-		foreignOwner: metav1.OwnerReference{APIVersion: "v1", Kind: "Namespace", Name: tenantsNamespace.Name, UID: tenantsNamespace.UID},
+		keepersNamespace: keepersNamespace.Name,
+		foreignOwner:     metav1.OwnerReference{APIVersion: "v1", Kind: "Namespace", Name: tenantsNamespace.Name, UID: tenantsNamespace.UID},
 	}
 	removeWebhook := webhook.Install(t, s.admin, r.tenantsNamespace, admit)
 	defer removeWebhook()
@@ -104,7 +116,7 @@ func (s *scenario) play(t *testing.T, seed uint64) error {
 	for _, obj := range []client.Object{r.permanentOwner, r.blank(adminsAccount()), r.binding(commonBindings()[0], "view"), r.binding(commonBindings()[1], "view")} {
 		require.NoError(t, s.admin.Create(ctx, obj))
 	}
-	r.watchGrants(t)
+	r.watchVersions(t)
 
 	admin := &administrator{run: r, random: rand.New(rand.NewPCG(seed, 0)), beliefs: map[types.UID]beliefs{}}
 	var replicas []*replica
@@ -112,7 +124,7 @@ func (s *scenario) play(t *testing.T, seed uint64) error {
 	var tenants []*tenant
 	for i := range uint64(replicasPerRun * actorsPerReplica) {
 		if i%actorsPerReplica == 0 {
-			replicas = append(replicas, r.startReplica(t, rand.New(rand.NewPCG(seed, 1000+i))))
+			replicas = append(replicas, r.startReplica(t, rand.New(rand.NewPCG(seed, 1000+i)), i == 0))
 		}
 		a := &actor{
 			run: r, name: fmt.Sprint("actor", i), replica: replicas[len(replicas)-1], random: rand.New(rand.NewPCG(seed, 1+i)),
@@ -123,8 +135,12 @@ func (s *scenario) play(t *testing.T, seed uint64) error {
 		admin.targets = append(admin.targets, a.privatePlaces()[i%4], place{"RoleBinding", a.name}, place{"RoleBinding", a.name + "-set"})
 		admin.targets = append(admin.targets, append(commonBindings(), sharedBinding(), adminsAccount())[i%4])
 	}
+	var keepers []*keeper
+	for i := range uint64(s.keepers) {
+		keepers = append(keepers, r.newKeeper(fmt.Sprint(keeperPrefix, i), replicas, rand.New(rand.NewPCG(seed, 2000+i))))
+	}
 
-	r.storm(actors, tenants, admin)
+	r.storm(actors, tenants, keepers, admin)
 	r.calm.Store(true)
 	r.await("the last writes end", noWriterRuns)
 	for _, a := range actors {
@@ -134,19 +150,31 @@ func (s *scenario) play(t *testing.T, seed uint64) error {
 		admin.check(at)
 	}
 	admin.vandalise()
-	r.converge(actors, tenants)
+	r.converge(actors, tenants, nil)
 	for _, tenant := range tenants {
 		tenant.relent()
 	}
-	r.converge(nil, tenants)
+	r.converge(nil, tenants, nil)
+	r.settle(keepers)
 	r.await("the last stale subject to go", func() error { return r.sweep(tenants) })
 	r.checkLeftovers(replicas)
 	r.cleanUp()
 	return context.Cause(ctx)
 }
 
-func (r *run) storm(actors []*actor, tenants []*tenant, admin *administrator) {
+func (r *run) storm(actors []*actor, tenants []*tenant, keepers []*keeper, admin *administrator) {
 	var acting, meddling sync.WaitGroup
+	for _, k := range keepers {
+		acting.Go(func() {
+			// A keeper's step takes as long as several of an actor's, so with fewer they end at about the same time.
+			for step := 0; step < r.steps/3 && r.ctx.Err() == nil; step++ {
+				k.step()
+			}
+		})
+	}
+	if r.onlyKeepers {
+		actors = nil
+	}
 	// The administrator makes at most one edit for two calls.
 	turns := make(chan struct{}, 1)
 	for i, a := range actors {
@@ -179,18 +207,21 @@ func (r *run) storm(actors []*actor, tenants []*tenant, admin *administrator) {
 	meddling.Wait()
 }
 
-// converge waits until every actor has what it last wanted, every tenant all that it can have, and a whole pass stores
-// nothing.
-func (r *run) converge(actors []*actor, tenants []*tenant) {
+// converge waits until every actor has what it last wanted, every tenant and keeper all that it can have, and a whole pass
+// stores nothing.
+func (r *run) converge(actors []*actor, tenants []*tenant, keepers []*keeper) {
 	r.await("convergence", func() error {
 		r.log.Take()
-		errs := make([]error, len(actors)+len(tenants))
+		errs := make([]error, len(actors)+len(tenants)+len(keepers))
 		var wg sync.WaitGroup
 		for i, a := range actors {
 			wg.Go(func() { errs[i] = a.reconcile() })
 		}
 		for i, t := range tenants {
 			wg.Go(func() { errs[len(actors)+i] = t.reconcile() })
+		}
+		for i, k := range keepers {
+			wg.Go(func() { errs[len(actors)+len(tenants)+i] = k.reconcile() })
 		}
 		wg.Wait()
 		// Only by asking again can a call find out that admission no longer denies a write.
@@ -205,6 +236,25 @@ func (r *run) converge(actors []*actor, tenants []*tenant) {
 		}
 		return errors.Join(errs...)
 	})
+}
+
+// settle brings the keepers to rest. The Collector comes first, since an owner may wait for what a former one has held.
+func (r *run) settle(keepers []*keeper) {
+	if len(keepers) == 0 {
+		return
+	}
+	r.await("the last orphan to be released", func() error {
+		err := r.orphans()
+		if err != nil {
+			r.collect(keepers[0].anyReplica())
+		}
+		return err
+	})
+	r.converge(nil, nil, keepers)
+	r.await("no claim to outlive its owner", r.orphans)
+	for _, k := range keepers {
+		k.audit()
+	}
 }
 
 // checkLeftovers looks for what the Ensurers, which are still in use, keep of calls that have returned.
@@ -249,6 +299,9 @@ func (r *run) startCache(t *testing.T, wrap func(http.RoundTripper) http.RoundTr
 	config := r.plane.Config()
 	config.Wrap(wrap)
 	namespaces := map[string]cache.Config{r.namespace: {}, r.tenantsNamespace: {}}
+	if r.keepers > 0 {
+		namespaces[r.keepersNamespace] = cache.Config{}
+	}
 	informers, err := cache.New(config, cache.Options{Mapper: r.admin.RESTMapper(), DefaultNamespaces: namespaces})
 	require.NoError(t, err)
 	for _, kind := range kinds {
@@ -260,21 +313,18 @@ func (r *run) startCache(t *testing.T, wrap func(http.RoundTripper) http.RoundTr
 	return informers
 }
 
-func (r *run) startReplica(t *testing.T, random *rand.Rand) *replica {
+// startReplica gives InNamespaces to the actors' Ensurer if limited is set. The keepers' have it on every replica.
+func (r *run) startReplica(t *testing.T, random *rand.Rand, limited bool) *replica {
 	net := &network{calm: &r.calm, injected: &r.injected, tamper: r.tamper, random: random}
 	config := r.log.Wrap(r.plane.Config())
 	config.Wrap(net.failing)
 	config.ContentType = "application/json"
 	informers := r.startCache(t, net.lagging, append(managedKinds(), &corev1.Service{})...)
-	live, err := client.New(config, client.Options{Mapper: r.admin.RESTMapper()})
-	require.NoError(t, err)
-	cached, err := client.New(config, client.Options{Mapper: r.admin.RESTMapper(), Cache: &client.CacheOptions{Reader: informers}})
-	require.NoError(t, err)
-	if r.wrap != nil {
-		cached = r.wrap(cached)
-	}
+	live, cached := r.clients(t, config, informers)
 
-	ensurer := func() *ensure.Ensurer { return ensure.New(cached, "model", ensure.Manages(managedKinds()...)) }
+	ensurer := func() *ensure.Ensurer {
+		return ensure.New(cached, "model", ensure.Manages(managedKinds()...), only(limited, ensure.InNamespaces(r.namespace, r.tenantsNamespace)))
+	}
 	if !r.forgetful {
 		one := ensurer()
 		if net.roll(2) == 0 {
@@ -283,24 +333,50 @@ func (r *run) startReplica(t *testing.T, random *rand.Rand) *replica {
 		ensurer = func() *ensure.Ensurer { return one }
 	}
 	carried := new(witness)
-	return &replica{ctx: context.WithValue(r.ctx, witness{}, carried), witness: weak.Make(carried), live: live, cache: informers, ensurer: ensurer}
+	return &replica{
+		ctx: context.WithValue(r.ctx, witness{}, carried), witness: weak.Make(carried),
+		live: live, cache: informers, ensurer: ensurer, operator: r.newOperator(t, config, informers),
+	}
 }
 
-// watchGrants checks every version of every binding, however briefly it exists.
-func (r *run) watchGrants(t *testing.T) {
-	check := func(obj any) {
-		if binding := obj.(client.Object); strings.HasPrefix(cmp.Or(binding.GetNamespace(), binding.GetName()), r.namespace) {
-			if err := cmp.Or(unasked(binding), repeated(binding)); err != nil {
-				r.violate(err)
-			}
+func (r *run) clients(t *testing.T, config *rest.Config, informers client.Reader) (live, cached client.Client) {
+	live, err := client.New(config, client.Options{Mapper: r.admin.RESTMapper()})
+	require.NoError(t, err)
+	cached, err = client.New(config, client.Options{Mapper: r.admin.RESTMapper(), Cache: &client.CacheOptions{Reader: informers}})
+	require.NoError(t, err)
+	if r.wrap != nil {
+		cached = r.wrap(cached)
+	}
+	return live, cached
+}
+
+// watchVersions checks every version of every binding, and of the keepers' Secrets, however briefly it exists.
+func (r *run) watchVersions(t *testing.T) {
+	check := func(older, newer any) {
+		if missed, ok := older.(toolscache.DeletedFinalStateUnknown); ok {
+			older = missed.Obj
+		}
+		before, _ := older.(client.Object)
+		after, _ := newer.(client.Object)
+		var err error
+		if after != nil && strings.HasPrefix(cmp.Or(after.GetNamespace(), after.GetName()), r.namespace) {
+			err = cmp.Or(unasked(after), repeated(after))
+		}
+		if isKeepers(cmp.Or(after, before)) {
+			err = cmp.Or(err, harmed(before, after))
+		}
+		if err != nil {
+			r.violate(err)
 		}
 	}
-	kinds := []client.Object{&rbacv1.RoleBinding{}, &rbacv1.ClusterRoleBinding{}}
+	kinds := []client.Object{&rbacv1.RoleBinding{}, &rbacv1.ClusterRoleBinding{}, &corev1.Secret{}}
 	informers := r.startCache(t, nil, kinds...)
 	for _, kind := range kinds {
 		informer, err := informers.GetInformer(r.ctx, kind)
 		require.NoError(t, err)
-		_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: check, UpdateFunc: func(_, obj any) { check(obj) }})
+		_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+			AddFunc: func(obj any) { check(nil, obj) }, UpdateFunc: check, DeleteFunc: func(obj any) { check(obj, nil) },
+		})
 		require.NoError(t, err)
 	}
 }
@@ -343,6 +419,11 @@ func (r *run) living(at place) client.Object {
 	return r.blank(at)
 }
 
+func (r *run) patchMetadata(at place, metadata string) {
+	patch := client.RawPatch(types.MergePatchType, []byte(`{"metadata":`+metadata+`}`))
+	r.persist(func() error { return client.IgnoreNotFound(r.admin.Patch(r.ctx, r.blank(at), patch)) })
+}
+
 func (r *run) tenantsBindings() (bindings []client.Object, _ error) {
 	var list rbacv1.RoleBindingList
 	if err := r.admin.List(r.ctx, &list, client.InNamespace(r.tenantsNamespace)); err != nil {
@@ -360,5 +441,12 @@ func (r *run) tenantsBindings() (bindings []client.Object, _ error) {
 func (s *scenario) count(err error) {
 	if s.operations.Add(1); err != nil {
 		s.failed.Add(1)
+	}
+}
+
+func (s *scenario) countKeepers(err error) {
+	s.count(err)
+	if s.keepersCalls.Add(1); err != nil {
+		s.keepersFailed.Add(1)
 	}
 }

@@ -195,11 +195,6 @@ func (t *tenant) relent() {
 	}
 }
 
-func (t *tenant) patchMetadata(at place, metadata string) {
-	patch := client.RawPatch(types.MergePatchType, []byte(`{"metadata":`+metadata+`}`))
-	t.persist(func() error { return client.IgnoreNotFound(t.admin.Patch(t.ctx, t.blank(at), patch)) })
-}
-
 // bury checks that nothing outlives the owner that has just gone, and starts the next generation. It does not wait for
 // the garbage collector, which may be absent or still reconnecting: what that will delete can be told from the object.
 func (t *tenant) bury() {
