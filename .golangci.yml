@@ -125,6 +125,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/rbackit/rbackit/internal/claim
+            - github.com/rbackit/rbackit/internal/record
             - github.com/rbackit/rbackit/internal/subject
             - github.com/rbackit/rbackit/internal/object
             - github.com/rbackit/rbackit/merge

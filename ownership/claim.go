@@ -115,14 +115,7 @@ func Claims(dependent client.Object) ([]Claim, error) {
 			errs = append(errs, unreadable(key, annotation, err))
 			continue
 		}
-		c := Claim{Owner: Ref(stored.Owner), Manager: stored.Manager, Scope: stored.Scope}
-		switch stored.Mode {
-		case claim.Shared:
-			c.Mode = Shared
-		case claim.Contributor:
-			c.Mode = Contributor
-		}
-		claims = append(claims, c)
+		claims = append(claims, claimOf(stored))
 	}
 	return claims, errors.Join(errs...)
 }
@@ -135,6 +128,17 @@ func Selector(manager string, owner Ref) labels.Selector {
 		return labels.Nothing()
 	}
 	return labels.NewSelector().Add(*labelled)
+}
+
+func claimOf(stored claim.Claim) Claim {
+	c := Claim{Owner: Ref(stored.Owner), Manager: stored.Manager, Scope: stored.Scope}
+	switch stored.Mode {
+	case claim.Shared:
+		c.Mode = Shared
+	case claim.Contributor:
+		c.Mode = Contributor
+	}
+	return c
 }
 
 func annotationOf(manager string, owner Ref) string {
