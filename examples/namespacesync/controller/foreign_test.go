@@ -144,3 +144,14 @@ func TestAClaimOnAnObjectOfAnotherNameDoesNotBlockDeletingTheConfiguration(t *te
 
 	f.assertUntouched(notes)
 }
+
+func TestARoleThatLostItsOwnerReferenceIsStillTheControllers(t *testing.T) {
+	f, ns := running(t, v1alpha1.Spec{})
+
+	f.patch(clusterRole(sccClusterRole), `{"metadata": {"ownerReferences": null}}`)
+
+	f.eventually(func(c *assert.CollectT) { assert.NotEmpty(c, get(c, f, clusterRole(sccClusterRole)).OwnerReferences) })
+	f.namespace("b")
+	f.awaitSynced(2)
+	f.assertUntouched(binding(ns, sccBinding))
+}

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -10,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 
+	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/examples/namespacesync/api/v1alpha1"
 )
 
@@ -108,6 +110,16 @@ func (l *ledger) tally(status *v1alpha1.Status) {
 	}
 	slices.SortFunc(status.Failures, func(a, b v1alpha1.Failure) int { return strings.Compare(a.Namespace, b.Namespace) })
 	status.Failures = status.Failures[:min(len(status.Failures), mostFailures)]
+}
+
+// skippedAsForeign says which objects in namespace were left alone because they are somebody else's.
+func skippedAsForeign(namespace string, results ...ensure.Result) (err error) {
+	for _, result := range results {
+		if result.Operation == ensure.Skipped && result.Key.Namespace == namespace && errors.Is(result.Err, ensure.ErrNotOwned) {
+			err = errors.Join(err, result.Err)
+		}
+	}
+	return err
 }
 
 func oneLine(err error) string {

@@ -65,6 +65,12 @@ func (s *syncer) namespace(ctx context.Context, name string) (*corev1.Namespace,
 	return ns, nil
 }
 
+// isForeign reports whether the cache has an object of this name that somebody else made. It reads into empty.
+func (s *syncer) isForeign(ctx context.Context, namespace, name string, empty client.Object) (bool, error) {
+	err := s.client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, empty, client.UnsafeDisableDeepCopy)
+	return err == nil && !isOurs(empty), client.IgnoreNotFound(err)
+}
+
 // describe adds what a selected namespace should have. It reads the cache only.
 func (s *syncer) describe(ctx context.Context, p *policy, ns *corev1.Namespace, want *wanted) error {
 	if err := s.describeAccount(ctx, p, ns.Name, want); err != nil {

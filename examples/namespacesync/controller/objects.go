@@ -6,7 +6,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/examples/namespacesync/api/v1alpha1"
 	"github.com/rbackit/rbackit/merge"
+	"github.com/rbackit/rbackit/ownership"
 )
 
 // The names of the managed objects. permissions.go repeats them.
@@ -39,6 +41,16 @@ func hasManagedName(obj client.Object) bool {
 		return name == interceptorsName
 	}
 	return false
+}
+
+// isOurs reports whether the controller made obj. Either mark will do, since ensure restores the other.
+func isOurs(obj client.Object) bool {
+	config := ownership.Ref{Group: "namespacesync.rbackit.example", Kind: "NamespaceSync", Name: v1alpha1.Name}
+	if ref := metav1.GetControllerOfNoCopy(obj); ref != nil && ref.Kind == config.Kind {
+		return true
+	}
+	claim, held := ownership.HeldBy(obj, managerName, config)
+	return held && claim.Mode == ownership.Exclusive
 }
 
 func account(namespace string, secrets []string) *corev1.ServiceAccount {

@@ -44,7 +44,7 @@ func TestARefusedDeploymentIsExplainedInAnEventAndNotInTheStatus(t *testing.T) {
 	mountSettings(&f.workload.Spec.Components[0], "/etc/settings")
 	f.workload.Spec.Components[0].ExtraVolumeMounts[0].SubPath = "../up"
 	op := f.run()
-	assert.Equal(t, "Deployment "+f.home+"/app-web could not be written: see the Workload's events", f.awaitCondition(v1alpha1.Synced, "Failed").Message)
+	assert.Equal(t, "Deployment "+f.home+"/app-web: the desired object or an option is invalid", f.awaitCondition(v1alpha1.Synced, "Failed").Message)
 	f.awaitEvent(corev1.EventTypeWarning, "must not contain '..'")
 
 	op.requests.Take()

@@ -3,7 +3,6 @@ package controller
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -30,27 +29,17 @@ func (p *problems) add(reason, message string) {
 	p.reason, p.messages = cmp.Or(p.reason, reason), append(p.messages, message)
 }
 
-// addResults leaves the text of errors to events. It can differ on each try, and since each new status enqueues the
-// controller, the status would rewrite itself for ever.
 func (f *findings) addResults(results []ensure.Result, syncErr error) {
-	for _, result := range results {
-		if result.Err == nil {
-			continue
-		}
-		reason, cause := "Failed", "could not be written: see the Workload's events"
-		if errors.Is(result.Err, ensure.ErrNotOwned) {
-			reason, cause = "NameTaken", "is blocked by an object that is not this Workload's"
-		} else if errors.Is(result.Err, ensure.ErrTerminating) {
-			reason, cause = "Terminating", "is being deleted"
-		}
-		message := fmt.Sprintf("%s %s %s", result.Kind, result.Key, cause)
-		f.objects.add(reason, message)
-		if result.Kind == "Secret" {
-			f.credentials.add(reason, message)
-		}
-	}
-	if syncErr != nil && f.objects.reason == "" {
-		f.objects.add("Failed", "see the operator's log")
+	copies := slices.DeleteFunc(slices.Clone(results), func(r ensure.Result) bool { return r.Kind != "Secret" })
+	f.objects.addCondition(ensure.Condition(v1alpha1.Synced, results, syncErr))
+	f.credentials.addCondition(ensure.Condition(v1alpha1.CredentialsDelivered, copies, nil))
+}
+
+// addCondition adds a false condition of the library's, under one of the reasons that a Workload documents.
+func (p *problems) addCondition(condition metav1.Condition) {
+	if condition.Status == metav1.ConditionFalse {
+		reasons := map[string]string{"NotOwned": "NameTaken", "Terminating": "Terminating"}
+		p.add(cmp.Or(reasons[condition.Reason], "Failed"), condition.Message)
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	"github.com/rbackit/rbackit/examples/workload/api/v1alpha1"
-	"github.com/rbackit/rbackit/ownership"
 )
 
 // inputsIndex finds Workloads by the objects that they name and do not own.
@@ -24,7 +23,7 @@ func (r *Reconciler) watch(ctx context.Context, mgr ctrl.Manager) error {
 		Watches(&corev1.ServiceAccount{}, r.enqueueReaders("ServiceAccount")).
 		Watches(&corev1.Secret{}, r.enqueueReaders("Secret")).
 		Watches(&corev1.Namespace{}, r.enqueueReaders("Namespace"))
-	owners := ownership.EnqueueOwners(mgr.GetScheme(), &v1alpha1.Workload{}, ownership.Trusting(plausible))
+	owners := r.ensurer.Handler(&v1alpha1.Workload{})
 	for _, kind := range dependents() {
 		builder = builder.Watches(kind, owners)
 	}
