@@ -142,6 +142,16 @@ linters:
           deny:
             - pkg: github.com/rbackit/rbackit
               desc: imports point down the layers in CONTRIBUTING.md
+        pprof: # whoever imports these gets /debug/pprof on http.DefaultServeMux
+          files: ["**/ensure/**", "**/ownership/**", "**/merge/**", "**/retry/**", "**/internal/**", "!**/internal/testing/**", "!**/internal/benchmarks/**", "!$test"]
+          list-mode: lax
+          deny:
+            - pkg: sigs.k8s.io/controller-runtime$
+              desc: it imports manager, which registers pprof
+            - pkg: sigs.k8s.io/controller-runtime/pkg/builder
+              desc: it imports manager, which registers pprof
+            - pkg: sigs.k8s.io/controller-runtime/pkg/manager
+              desc: it registers pprof
     nolintlint:
       require-explanation: true
       require-specific: true
