@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -17,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/ensure/ensuretest"
@@ -34,6 +36,7 @@ type Backup struct {
 		ExtraVolumes            []corev1.Volume
 		ExtraVolumeMounts       []corev1.VolumeMount
 	}
+	Status struct{ Conditions []metav1.Condition }
 }
 
 func (b *Backup) DeepCopyObject() runtime.Object { return b }
@@ -48,6 +51,7 @@ var (
 	mgr        ctrl.Manager
 	c          client.Client
 	scheme     *runtime.Scheme
+	reconciler reconcile.Reconciler
 	rbac       *ensure.Ensurer
 	backup     *Backup
 	account    *corev1.ServiceAccount
@@ -61,6 +65,6 @@ var (
 		Reconcile(context.Context, ctrl.Request) (ctrl.Result, error)
 	}
 
-	_ = []any{errors.Is, testing.Short, labels.Parse, fake.NewClientBuilder, controllerutil.CreateOrUpdate, ctrlmetrics.Registry,
+	_ = []any{errors.Is, testing.Short, labels.Parse, meta.SetStatusCondition, fake.NewClientBuilder, controllerutil.CreateOrUpdate, ctrlmetrics.Registry,
 		ensuretest.Record, metrics.Register, merge.Pod, ownership.Set}
 )
