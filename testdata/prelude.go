@@ -59,6 +59,7 @@ var (
 	role       *rbacv1.Role
 	deployment *appsv1.Deployment
 
+	newPassword   func() string
 	readerRole    func(namespace string) *rbacv1.Role
 	readerBinding func(namespace string, account *corev1.ServiceAccount) *rbacv1.RoleBinding
 	newReconciler func(client.Client) interface {
