@@ -53,7 +53,9 @@ func newManager(config *rest.Config, options ctrl.Options) (mgr ctrl.Manager, er
 	rbac := ensure.New(mgr.GetClient(), "backup-operator",
 		ensure.Manages(&corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{}),
 		// Whoever can annotate an object can forge a claim on it, to have the operator delete it, but cannot rename it.
-		ensure.Trust(func(owner ownership.Ref, obj client.Object) bool { return obj.GetName() == nameFor(owner.Namespace, owner.Name) }))
+		ensure.Trust(func(owner ownership.Ref, obj client.Object) bool {
+			return obj.GetName() == nameFor(owner.Namespace, owner.Name)
+		}))
 	owners := rbac.Handler(&Backup{})
 	return mgr, ctrl.NewControllerManagedBy(mgr).For(&Backup{}).
 		Watches(&corev1.ServiceAccount{}, owners).
