@@ -128,7 +128,8 @@ func (c *Collector) Sweep(ctx context.Context) ([]Result, error) {
 func (c *Collector) claimsOn(dependent client.Object) []ownership.Claim {
 	claims, _ := ownership.Claims(dependent) // an unreadable claim names no owner to look for
 	return slices.DeleteFunc(claims, func(found ownership.Claim) bool {
-		isOurs := found.Manager == c.core.manager || slices.Contains(c.opts.formers, ownership.Claim{Manager: found.Manager})
+		isFormer := func(given ownership.Claim) bool { return standsFor(given, found) }
+		isOurs := found.Manager == c.core.manager || slices.ContainsFunc(c.opts.formers, isFormer)
 		return !isOurs || c.ownerKind(found.Owner) == nil
 	})
 }

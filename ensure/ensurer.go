@@ -112,6 +112,9 @@ func (e *Ensurer) derive(defaults settings, forbidden flag) *Ensurer {
 	if s.given.has(manages|reaching) && s.err == nil && len(s.manages) > 0 {
 		derived.reach = e.core.family.add(s)
 	}
+	if s.given.has(succeeds) && s.err == nil {
+		e.core.family.addFormers(s.formers)
+	}
 	s.given = 0
 	return derived
 }

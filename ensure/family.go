@@ -22,6 +22,8 @@ type family struct {
 	mu sync.Mutex
 	// byKinds holds the newest few for each list of kinds: a program may derive an Ensurer in every reconcile.
 	byKinds map[string][]*reach
+	// formerManagers are those that any of them succeeds. Former owners are not shared: one may be meant for a single owner.
+	formerManagers []ownership.Claim
 }
 
 // reach is what one Ensurer's clean-up covers.
@@ -60,6 +62,24 @@ func (f *family) add(s *settings) *reach {
 	kept := f.byKinds[signature.String()]
 	f.byKinds[signature.String()] = append(slices.Clone(kept[max(0, len(kept)+1-most):]), added)
 	return added
+}
+
+func (f *family) addFormers(formers []ownership.Claim) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, former := range formers {
+		former.Scope = ""
+		if former.Manager != "" && isFormerManager(former) && !slices.Contains(f.formerManagers, former) {
+			f.formerManagers = append(f.formerManagers, former)
+		}
+	}
+}
+
+// withFormers returns own, and the former managers of the family.
+func (f *family) withFormers(own []ownership.Claim) []ownership.Claim {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Concat(own, f.formerManagers)
 }
 
 func (f *family) all() (all []*reach) {

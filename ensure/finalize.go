@@ -17,9 +17,9 @@ import (
 // from the API server, does not wait for dependents to vanish, and works for an owner that is already gone, of which it
 // needs only the type and the name. If a release fails, the finalizer stays and the error names the object.
 //
-// It covers the kinds of every Ensurer that was derived from the same [New]. With a copy of an owner that has been
-// replaced by another of that name, it does nothing. For five minutes after it has run for an owner that is being deleted,
-// nothing is created for that owner.
+// It covers the kinds and former managers of every Ensurer that was derived from the same [New]. With a copy of an owner
+// that has been replaced by another of that name, it does nothing. For five minutes after it has run for an owner that is
+// being deleted, nothing is created for that owner.
 //
 // Call it first in Reconcile, when the owner is being deleted, so that no early return can block the deletion.
 func (e *Ensurer) Finalize(ctx context.Context, owner client.Object) ([]Result, error) {
@@ -67,7 +67,7 @@ func (co *core) finalize(ctx context.Context, s *settings, h *plan.Holder, manag
 	if err != nil {
 		return nil, err
 	}
-	h.Formers = co.formersOf(h, s.formers)
+	h.Formers = co.formersOf(h, co.family.withFormers(s.formers))
 	cl := newCleanup(co, s, h, all, nil)
 	cl.findHeld(ctx, true)
 	if err := cl.guard.checkListed(ctx, cl.held); cl.guard.isStale() {

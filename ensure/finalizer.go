@@ -65,7 +65,7 @@ func asksToLinger(c *call) bool {
 	if request, ok := c.request.(*plan.Ensure); ok && request.Ownership.Retain {
 		return true
 	}
-	if object.IsLiveCopy(c.desired) {
+	if c.desired == nil || object.IsLiveCopy(c.desired) {
 		return false
 	}
 	grants := c.kind.IsBinding() || c.kind.IsRole()

@@ -24,7 +24,8 @@ import (
 )
 
 // Handler returns the handler to watch each managed kind with, where Owns would stand. owner is an empty object of the
-// owners' kind. It is [ownership.EnqueueOwners] with the Ensurer's scheme and [Trust] policy.
+// owners' kind. It is [ownership.EnqueueOwners] with the Ensurer's scheme and [Trust] policy, which in a watch
+// of metadata gets a PartialObjectMetadata.
 //
 // It also enqueues an owner when an object that blocked one of its calls changes, comes or goes: a stranger's of the same
 // name, one that is being deleted, or one that [UpdateOnly] waits for. In a watch of Namespaces, that includes a missing
@@ -41,7 +42,7 @@ func (e *Ensurer) Handler(owner client.Object) handler.EventHandler {
 	if s.trust != nil {
 		// The policy is about claims, which anybody can forge. That an owner waits is this process's own knowledge.
 		opts = append(opts, ownership.Trusting(func(owner ownership.Ref, obj client.Object) bool {
-			return s.trust(owner, obj) || slices.Contains(waiting(obj), owner)
+			return s.trust(owner, object.Copy(obj)) || slices.Contains(waiting(obj), owner)
 		}))
 	}
 	return ownership.EnqueueOwners(s.scheme, owner, opts...)

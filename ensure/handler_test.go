@@ -145,3 +145,14 @@ func TestTheHandlerAppliesTrustToClaimsButNotToWhatBlocks(t *testing.T) {
 		assert.Empty(t, enqueued(unmade.Handler(&corev1.ConfigMap{}), forged))
 	}
 }
+
+func TestTheHandlerKeepsTheCachesObjectFromATrustPolicy(t *testing.T) {
+	w := newWorld(t)
+	cached := w.expect(ensure.Created)(w.rbac.Ensure(w.ctx, role(w.ns, "x"), ensure.OwnedBy(w.owner(w.ns, "owner")))).Object()
+	careless := ensure.Trust(func(_ ownership.Ref, obj client.Object) bool {
+		clear(obj.GetLabels())
+		return true
+	})
+	assert.Equal(t, []string{"owner"}, enqueued(w.rbac.With(careless).Handler(&corev1.ConfigMap{}), cached))
+	assert.NotEmpty(t, cached.GetLabels())
+}

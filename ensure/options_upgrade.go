@@ -36,8 +36,8 @@ func AdoptControlled(kinds ...client.Object) Option {
 
 // Succeeds is for a renamed operator, API group or scope: what former has claimed counts as the Set's. Wanted objects are
 // taken over in place, with their UIDs and what others added, and the rest is pruned. An unclaimed object that the former
-// owner controls is taken over if it is wanted, and never pruned. A former manager's finalizer goes once that manager
-// holds nothing for the owner.
+// owner controls is taken over if it is wanted, and never pruned. A former manager's finalizer gives way to this one's
+// once that manager holds nothing for the owner. A [Trust] policy must trust the former owner too.
 //
 // An empty Manager or Scope is the Set's own, and Mode is ignored. An Owner with both Kind and Name is taken as it is; in
 // any other, each empty field is the owner's own, so that ownership.Ref{Group: "old.example.com"} serves every owner.

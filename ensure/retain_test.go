@@ -190,3 +190,30 @@ func TestABindingWhoseClaimWasEditedToRetainGoesAllTheSame(t *testing.T) {
 	})
 	assert.Equal(t, []ensure.Operation{ensure.Deleted}, operations(w.sync(w.rbac.For(owner))))
 }
+
+func TestNobodyElseTakesAlongWhatARetainedObjectsOwnerHadRecorded(t *testing.T) {
+	w, owner, key := newRetainWorld(t)
+	guest, wider := w.owner(w.ns, "guest"), secret(w.ns, key.Name, strs{"key": "only copy", "extra": "1"})
+	w.sync(w.rbac.For(owner).Add(key, ensure.Retain()))
+	w.sync(w.rbac.For(guest).Add(wider, ensure.WhenForeign(ensure.Contribute)))
+	w.expect(ensure.Patched)(w.rbac.Ensure(w.ctx, key, ensure.PruneStale()))
+	w.sync(w.rbac.For(owner))
+
+	_, err := w.syncOfOne(w.rbac.For(guest).Add(secret(w.ns, key.Name, strs{"key": "another"}), ensure.WhenForeign(ensure.Contribute)))
+	assert.ErrorIs(t, err, ensure.ErrNotOwned)
+	w.sync(w.rbac.For(guest))
+	w.expect(ensure.Unchanged)(w.rbac.Ensure(w.ctx, secret(w.ns, key.Name, nil), ensure.PruneStale()))
+	w.assertRetained(key)
+}
+
+func TestNothingIsBoundToARetainedObjectThatIsOnlyKept(t *testing.T) {
+	w, owner, _ := newRetainWorld(t)
+	r, a := role(w.ns, "x", rule("get", "secrets")), account(w.ns, "x")
+	w.sync(w.rbac.For(owner, ensure.Retain()).Add(r).Add(a))
+	w.sync(w.rbac.For(owner))
+
+	toRole, ofAccount := bindingOf(r, user("a")), binding(w.ns, "viewer", "view", robot(w.ns, "x"), user("b"))
+	assert.ErrorIs(t, errorOf(w.rbac.For(w.owner(w.ns, "next")).Keep(r).Keep(a).Add(toRole).Add(ofAccount).Sync(w.ctx)), ensure.ErrNotOwned)
+	assert.False(t, w.exists(toRole))
+	assert.Equal(t, []string{"b"}, w.boundBy(ofAccount))
+}

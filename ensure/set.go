@@ -60,7 +60,8 @@ func (s *Set) Add(desired client.Object, opts ...Option) *Set {
 	return s
 }
 
-// Keep puts the object that obj names in the Set, for when it could not be computed this time. Sync leaves it as it is.
+// Keep puts the object that obj names in the Set, for when it could not be computed this time. Sync leaves it as it is,
+// except that it takes it over from an owner that the Set [Succeeds].
 func (s *Set) Keep(obj client.Object) *Set {
 	s.Add(obj)
 	s.members[len(s.members)-1].keep = true

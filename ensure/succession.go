@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/internal/plan"
@@ -51,6 +49,12 @@ func formerOwner(given, own ownership.Ref) ownership.Ref {
 	}
 }
 
+// standsFor reports whether a claim that was given to Succeeds stands for found, whatever the owner that succeeds it.
+func standsFor(given, found ownership.Claim) bool {
+	found.Owner.UID = ""
+	return given.Manager == found.Manager && given.Scope == "" && formerOwner(given.Owner, found.Owner) == found.Owner
+}
+
 // formerManagers returns the other managers that h succeeds for its own owner, and whose finalizers that owner may have.
 func formerManagers(h *plan.Holder, s *settings) (managers []string) {
 	for _, former := range h.Formers {
@@ -62,10 +66,44 @@ func formerManagers(h *plan.Holder, s *settings) (managers []string) {
 	return managers
 }
 
-// formerHold is a former manager that still holds something for an owner.
+// takeOverKept moves the kept members that a former owner has. It leaves those of a former manager or scope, which are in
+// no danger, and which another Set may be about to take.
+func (r *syncRun) takeOverKept(ctx context.Context) (failures []error) {
+	h := *r.cleanup.holder
+	h.Formers = slices.DeleteFunc(slices.Clone(h.Formers), h.HasOwnerOf)
+	if len(h.Formers) == 0 {
+		return nil
+	}
+	for _, m := range r.members {
+		if !m.keep || m.sameAs != nil || m.err != nil {
+			continue
+		}
+		c, start := m.call, m.call.opts.now()
+		c.holder = &h
+		if result := r.takeOver(ctx, &c); result.Operation != Unchanged {
+			c.report(ctx, &result, start)
+			m.result, failures = result, append(failures, result.failure())
+		}
+	}
+	return failures
+}
+
+func (r *syncRun) takeOver(ctx context.Context, c *call) Result {
+	owning, err := ownershipOf(c.opts, c.opts.flags&(ensureOptions(c, false)|anchor|shared))
+	if err == nil {
+		c.request = &plan.Takeover{Target: r.core.target(c), Ownership: owning}
+		err = cmp.Or(c.guard.stale, r.finalizer.before(ctx, c))
+	}
+	if err != nil {
+		return c.failed(err)
+	}
+	return r.core.run(ctx, c)
+}
+
+// formerHold is what a former manager may hold for an owner.
 type formerHold struct {
 	manager string
-	owner   types.UID
+	owner   ownership.Ref
 }
 
 // dropFormerFinalizers follows a Sync without a failure. A former manager's finalizer covers all its scopes, so it stays
@@ -73,19 +111,24 @@ type formerHold struct {
 func (co *core) dropFormerFinalizers(ctx context.Context, s *settings, h *plan.Holder, managed managedKinds, results []Result) error {
 	const recheck = 5 * time.Minute
 	for _, manager := range formerManagers(h, s) {
-		hold := formerHold{manager, h.Owner.UID}
+		hold := formerHold{manager, h.Owner}
 		if s.flags.has(dryRun) || co.formerHolds.Has(hold) && !slices.ContainsFunc(results, Result.Changed) {
 			continue
 		}
 		co.formerHolds.Delete(hold)
 		holds, err := co.holdsAnything(ctx, s, plan.NewHolder(manager, h.Owner, co.emptyScopeHash), managed)
-		if holds {
-			co.formerHolds.Set(hold, struct{}{}, recheck)
-		} else if err == nil {
-			err = co.changeFinalizer(ctx, s, h, plan.Finalizer{Name: finalizerOf(manager), Remove: true})
+		if !holds && err == nil {
+			request := plan.Finalizer{Name: finalizerOf(manager), Remove: true}
+			if !s.flags.has(withoutFinalizer) { // single calls may have taken over what it was there for, and they add none
+				request.Successor = finalizerOf(co.manager)
+			}
+			err = co.changeFinalizer(ctx, s, h, request)
 		}
 		if err != nil {
 			return err
+		}
+		if holds || !object.IsLiveCopy(s.owner) { // an owner that was built by hand never shows that the finalizer has gone
+			co.formerHolds.Set(hold, struct{}{}, recheck)
 		}
 	}
 	return nil

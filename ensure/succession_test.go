@@ -333,3 +333,125 @@ func TestWhatOneEnsurerMadeForTheFormerOwnerIsPrunedOnce(t *testing.T) {
 	w.sync(rbac.For(owner, succeeds))
 	assert.Empty(t, w.verbs())
 }
+
+func TestAMemberThatIsNotWrittenWholeOutlivesTheFormerOwner(t *testing.T) {
+	t.Parallel()
+	for name, add := range map[string]func(*ensure.Set, client.Object){
+		"kept":          func(s *ensure.Set, obj client.Object) { s.Keep(obj) },
+		"metadata only": func(s *ensure.Set, obj client.Object) { s.Add(obj, ensure.MetadataOnly()) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			formerOwner, owner := w.owner(w.ns, "former"), w.owner(w.ns, "owner")
+			rbac := newEnsurer(w.uncached(), managesData())
+			members := []*corev1.Secret{secret(w.ns, "near", strs{"key": "1"}), secret(w.namespace(), "far", strs{"key": "2"}), secret(w.ns, "shared", strs{"key": "3"})}
+			w.sync(rbac.For(formerOwner).Add(members[0]).Add(members[1]).Add(members[2], ensure.Shared()))
+			sync := func() {
+				set := rbac.For(owner, ensure.Succeeds(ownership.Claim{Owner: w.ref(formerOwner)}))
+				for _, m := range members {
+					add(set, secret(m.Namespace, m.Name, nil))
+				}
+				w.sync(set)
+			}
+			sync()
+			assert.Equal(t, controlledBy(members[0], owner).OwnerReferences, stored(w, members[0]).OwnerReferences)
+			w.log.Take()
+			sync()
+			assert.Empty(t, w.writes())
+
+			w.deleteOwner(rbac, formerOwner)
+			w.awaitGarbageCollector()
+			for _, m := range members {
+				assert.Equal(t, m.StringData, dataOf(stored(w, m)))
+			}
+			w.deleteOwner(rbac, owner)
+			for _, m := range members {
+				assert.False(t, w.exists(m))
+			}
+		})
+	}
+}
+
+func TestKeepingTakesOverOnlyWhatIsTheFormerOwners(t *testing.T) {
+	w := newWorld(t)
+	formerOwner, owner := w.owner(w.ns, "former"), w.owner(w.ns, "owner")
+	controlled, strangers := create(w, controlledBy(role(w.ns, "controlled", rule("get", "pods")), formerOwner)), create(w, role(w.ns, "strangers"))
+	w.sync(w.rbac.For(formerOwner).Scope("other").Add(role(w.ns, "other-scope")))
+	w.sync(w.rbac.For(owner).Scope("old").Add(role(w.ns, "to-split")))
+	otherScope, toSplit := stored(w, role(w.ns, "other-scope")), stored(w, role(w.ns, "to-split"))
+	w.settle()
+	keeping := func() *ensure.Set {
+		set := w.rbac.For(owner, ensure.Succeeds(ownership.Claim{Owner: w.ref(formerOwner)}), ensure.Succeeds(ownership.Claim{Scope: "old"}), ensure.WhenForeign(ensure.Adopt))
+		return set.Keep(controlled).Keep(strangers).Keep(otherScope).Keep(toSplit).Keep(role(w.ns, "missing"))
+	}
+
+	assert.Empty(t, w.sync(keeping()))
+	assert.Equal(t, []string{"patch"}, w.writes())
+	assert.Equal(t, w.ref(owner), w.claims(controlled)[0].Owner)
+	assert.Equal(t, []string{"owner"}, w.referencedBy(controlled))
+	assert.Equal(t, controlled.Rules, stored(w, controlled).Rules)
+}
+
+func TestASyncFailsIfAKeptMemberStaysWithTheFormerOwner(t *testing.T) {
+	w := newGrantWorld(t)
+	formerOwner, owner, b := w.owner(w.ns, "former"), w.owner(w.ns, "owner"), binding(w.ns, "x", "view", user("a"))
+	w.sync(w.rbac.For(formerOwner).Add(b))
+	w.denyWrites(func(webhook.Request) bool { return true })
+	assert.ErrorContains(t, errorOf(w.rbac.For(owner, ensure.Succeeds(ownership.Claim{Owner: w.ref(formerOwner)})).Keep(b).Sync(w.ctx)), "RoleBinding "+w.ns+"/x")
+}
+
+func TestFinalizeCoversTheFormerManagersOfTheFamilyButNotItsFormerOwners(t *testing.T) {
+	w := newWorld(t)
+	owner, other, far := w.owner(w.ns, "owner"), w.owner(w.ns, "other"), w.namespace()
+	w.sync(w.former().For(owner).Scope("old").Add(role(far, "formers")))
+	w.sync(w.rbac.For(other).Add(role(far, "others")))
+	w.rbac.With(ensure.Succeeds(ownership.Claim{Manager: formerManager, Scope: "old"}), ensure.Succeeds(ownership.Claim{Manager: manager, Owner: w.ref(other)}))
+	w.deleteOwner(w.rbac, owner)
+	assert.False(t, w.exists(owner))
+	assert.False(t, w.exists(role(far, "formers")))
+	assert.True(t, w.exists(role(far, "others")))
+}
+
+func TestAFormerFinalizerGivesWayToOneThatCoversWhatSingleCallsTookOver(t *testing.T) {
+	t.Parallel()
+	for name, opt := range map[string]ensure.Option{"with a finalizer": nil, "without": ensure.WithoutFinalizer()} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			owner, far, rbac := w.owner(w.ns, "owner"), role(w.namespace(), "far"), newEnsurer(w.uncached(), succeedsManager())
+			w.sync(w.former().For(owner).Scope("other").Add(far))
+			w.expect(ensure.Patched)(rbac.Ensure(w.ctx, far, ensure.OwnedBy(owner)))
+			w.sync(rbac.For(owner, opt))
+			if opt == nil {
+				assert.Equal(t, []string{rbac.FinalizerName()}, stored(w, owner).Finalizers)
+			} else {
+				assert.Empty(t, stored(w, owner).Finalizers)
+			}
+		})
+	}
+}
+
+func TestASuccessorWhoseOwnerWasBuiltByHandComesToRest(t *testing.T) {
+	w := newWorld(t)
+	w.owner(w.ns, "owner")
+	far := role(w.namespace(), "far")
+	set := func() *ensure.Set {
+		return w.rbac.For(configMap(w.ns, "owner", nil), succeedsManager(), ensure.WithoutFinalizer()).Add(far)
+	}
+	w.sync(set())
+	w.settle()
+	w.sync(set())
+	assert.Empty(t, w.verbs())
+}
+
+func TestTheCollectorSweepsForAFormerManagerOnlyTheOwnersThatItWasGivenWith(t *testing.T) {
+	w := newWorld(t)
+	rbac := w.rbac.With(ensure.Reader(server.admin))
+	w.rbac = w.former()
+	w.orphan(clusterRole(w.ns + "-orphan"))
+	sweep := func(kind string) []ensure.Operation {
+		former := ownership.Claim{Manager: formerManager, Owner: ownership.Ref{Kind: kind}}
+		return operations(w.sweepTwice(w.collector(rbac.With(ensure.Succeeds(former)))))
+	}
+	assert.Empty(t, sweep("Secret"))
+	assert.Equal(t, []ensure.Operation{ensure.Deleted}, sweep("ConfigMap"))
+}

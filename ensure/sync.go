@@ -79,17 +79,17 @@ func (r *syncRun) sync(ctx context.Context) ([]Result, error) {
 	if err := r.cleanup.guard.checkListed(ctx, r.cleanup.held); err != nil {
 		return r.failAll(ctx, err)
 	}
+	failures := r.takeOverKept(ctx)
 	for stage := kinds.Containers; stage <= kinds.Rest; stage++ {
 		r.ensureStage(ctx, stage)
 	}
-	var finalizerErr error
 	if !r.cleanup.guard.isStale() {
-		finalizerErr = r.finalizer.settle(ctx, r.members, r.cleanup.held)
+		failures = append(failures, r.finalizer.settle(ctx, r.members, r.cleanup.held))
 	}
 	r.cleanup.noteMembers(ctx, r.members)
 	r.cleanup.release(ctx)
 	results := append(r.memberResults(ctx), r.cleanup.results...)
-	return results, joinFailures(results, append(r.cleanup.errs, finalizerErr))
+	return results, joinFailures(results, append(r.cleanup.errs, failures...))
 }
 
 // failAll ends a Sync that may write nothing.

@@ -17,6 +17,8 @@ type Finalizer struct {
 	UID    types.UID
 	Name   string
 	Remove bool
+	// Successor, if set, takes the place of the one that is removed.
+	Successor string
 }
 
 // About implements Request.
@@ -42,6 +44,9 @@ func (r *Finalizer) Plan(live client.Object) Decision {
 	switch {
 	case r.Remove && present:
 		f.Finalizers, _ = fields.WithoutItems(f.Finalizers, func(name string) bool { return name == r.Name })
+		if r.Successor != "" && !slices.Contains(f.Finalizers, r.Successor) && live.GetDeletionTimestamp() == nil {
+			f.Finalizers = append(slices.Clip(f.Finalizers), r.Successor)
+		}
 	case r.Remove:
 		return Decision{}
 	case live.GetDeletionTimestamp() != nil:

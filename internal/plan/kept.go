@@ -30,7 +30,9 @@ func (r *Kept) Plan(live client.Object) Decision {
 	}
 	claims := t.existingClaims(live)
 	other, _ := t.rivalOn(live, &claims)
-	if claims.own != nil || decideOwnership(t.standingOn(live, &claims, r.Foreign), other, wantsExclusive, Refuse) == hold {
+	mayHold := decideOwnership(t.standingOn(live, &claims, r.Foreign), other, wantsExclusive, Refuse) == hold
+	// Anybody may take a retained object, so until then its content is a stranger's.
+	if claims.own != nil || mayHold && !wasRetained(live) {
 		return Decision{}
 	}
 	return Ownership{Foreign: r.Foreign}.refusal(errs.Errorf(errs.ErrNotOwned,

@@ -10,7 +10,8 @@ import (
 	"github.com/rbackit/rbackit/internal/object"
 )
 
-// Metadata sets the labels and annotations of an existing object of any kind. It never creates, and sets no ownerReference.
+// Metadata sets the labels and annotations of an existing object of any kind. It never creates, and sets no
+// ownerReference but in place of a former owner's.
 type Metadata struct {
 	Target    Target
 	Desired   client.Object
@@ -58,6 +59,9 @@ func (r *Metadata) Plan(live client.Object) Decision {
 		}
 	}
 	changed = prune.afterMerge(&f, &desired) || changed
+	if t.hasFormerReference(live) {
+		changed = t.setReferences(&f, &c, r.Ownership.Anchor) || changed
+	}
 	changed = t.setClaim(&f, &c, changed) || changed
 	if !changed {
 		return Decision{}

@@ -82,7 +82,7 @@ func (r *Release) planLast(live client.Object, claims *existingClaims) Decision 
 func (r *Release) planRetain(live client.Object, claims *existingClaims) Decision {
 	t := &r.Target
 	f := t.Kind.Read(live)
-	f.Annotations, _ = t.records(&f).Store(f.Annotations, "")
+	f.Annotations = t.records(&f).Abandon()
 	f.Annotations, _ = merge.Annotations(f.Annotations, map[string]string{claim.RetainedAnnotation: "true"})
 	r.detach(&f, claims)
 	return t.write(live, &f, true)

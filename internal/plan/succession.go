@@ -23,7 +23,7 @@ func planInherited(request Request, inherited client.Object) Decision {
 	d := request.Plan(inherited)
 	var stores bool
 	switch request.(type) {
-	case *Ensure, *Metadata:
+	case *Ensure, *Metadata, *Takeover:
 		stores = d.Err == nil
 	case *Release:
 		stores = d.Skip // the former's claim has joined one in another scope, whose Set will prune its entries
@@ -120,6 +120,10 @@ func (t *Target) refersToFormer(ref metav1.OwnerReference) bool {
 	return slices.ContainsFunc(t.Holder.Formers, func(former *Holder) bool {
 		return !former.HasOwnerOf(t.Holder) && former.isReferredToBy(ref, t.Key.Namespace)
 	})
+}
+
+func (t *Target) hasFormerReference(obj client.Object) bool {
+	return t.Holder != nil && slices.ContainsFunc(obj.GetOwnerReferences(), t.refersToFormer)
 }
 
 // dropFormerReferences keeps the garbage collector from deleting the object when a former owner goes.

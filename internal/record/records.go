@@ -130,6 +130,23 @@ func (r Records) Forget(gone func(Entry) bool) string {
 	return r.Encode(slices.DeleteFunc(recorded, gone))
 }
 
+// Abandon returns the annotations without the holder's record, and without its entries in any other. They are nobody's
+// then: a contributor that also listed the only copy of a key would take it along.
+func (r Records) Abandon() map[string]string {
+	own := r.Own()
+	annotations, _ := r.Store(r.Annotations, "")
+	for key, text := range r.Annotations {
+		if !strings.HasPrefix(key, Prefix) || key == r.Key {
+			continue
+		}
+		other := Records{Object: r.Object, Annotations: r.Annotations, Key: key}
+		if rest := other.Forget(own.Has); rest != text {
+			annotations, _ = other.Store(annotations, rest)
+		}
+	}
+	return annotations
+}
+
 // Store returns annotations with text as the holder's record; without one if text is empty. It never writes into them.
 func (r Records) Store(annotations map[string]string, text string) (_ map[string]string, changed bool) {
 	if text != "" {
