@@ -12,9 +12,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/ensure/ensuretest"
@@ -25,13 +27,19 @@ func pod(namespace, name string) *corev1.Pod {
 }
 
 func TestRecordSeesEveryWayToWrite(t *testing.T) {
-	ctx, c, p := t.Context(), ensuretest.Record(fake.NewClientBuilder().Build()), pod("ns", "x")
-	nothing, applied := client.RawPatch("application/merge-patch+json", []byte("{}")), applycorev1.Pod("y", "ns")
+	// The fake client of controller-runtime v0.23.0 fails to apply a status.
+	applyStatus := func(context.Context, client.Client, string, runtime.ApplyConfiguration, ...client.SubResourceApplyOption) error {
+		return nil
+	}
+	c := ensuretest.Record(fake.NewClientBuilder().WithInterceptorFuncs(interceptor.Funcs{SubResourceApply: applyStatus}).Build())
+	ctx, p := t.Context(), pod("ns", "x")
+	nothing := client.RawPatch("application/merge-patch+json", []byte("{}"))
 	require.NoError(t, errors.Join(
 		c.Create(ctx, pod("ns", "dry"), client.DryRunAll), c.Create(ctx, p), c.Get(ctx, client.ObjectKeyFromObject(p), p),
 		c.List(ctx, &corev1.PodList{}, client.InNamespace("ns")), c.Update(ctx, p), c.Patch(ctx, p, nothing),
-		c.Status().Update(ctx, p), c.Status().Patch(ctx, p, nothing), c.Apply(ctx, applied, client.FieldOwner("m")),
-		c.Status().Apply(ctx, applied, client.FieldOwner("m")), c.Delete(ctx, p), c.DeleteAllOf(ctx, p, client.InNamespace("ns")),
+		c.Status().Update(ctx, p), c.Status().Patch(ctx, p, nothing), c.Apply(ctx, applycorev1.Pod("y", "ns"), client.FieldOwner("m")),
+		c.Status().Apply(ctx, applycorev1.Pod("y", "ns"), client.FieldOwner("m")),
+		c.Delete(ctx, p), c.DeleteAllOf(ctx, p, client.InNamespace("ns")),
 	))
 	assert.Equal(t, "[create Pod ns/dry (dry run) create Pod ns/x get Pod ns/x list Pod ns/]", fmt.Sprint(c.Requests()[:4]))
 	assert.Equal(t, "[create Pod ns/x update Pod ns/x patch Pod ns/x update Pod ns/x status patch Pod ns/x status "+
