@@ -1,0 +1,88 @@
+package clientset
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/object"
+)
+
+// fromInformer is the continue token by which controller-runtime's cache marks its lists, and ensure knows them.
+const fromInformer = "continue-not-supported"
+
+func (c *adapter) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+	k, err := c.kindOf(obj)
+	if err != nil {
+		return err
+	}
+	options := (&client.GetOptions{}).ApplyOptions(opts)
+	if caches := c.cachesFor(k, obj); caches != nil {
+		if cached := caches.get(k, key); cached != nil {
+			return convert(c.handOut(cached, options.UnsafeDisableDeepCopy), obj, k.gvk)
+		}
+		// Sync asks once for a namespace that cannot exist. NotFound would tell it that the informers see all namespaces,
+		// which a factory does not reveal. On this error it makes one live list, to find the members that they lack.
+		if key.Namespace != "" && len(validation.IsDNS1123Label(key.Namespace)) > 0 {
+			return errs.Errorf(errs.ErrInvalid, "%s: its namespace is invalid: correct it", object.Name(k.gvk.Kind, key))
+		}
+	}
+	live, err := c.resource(k, key.Namespace).Get(ctx, key.Name, *options.AsGetOptions())
+	if err != nil {
+		return err
+	}
+	return convert(live, obj, k.gvk)
+}
+
+func (c *adapter) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
+	k, err := c.kindOf(list)
+	if err != nil {
+		return err
+	}
+	options := (&client.ListOptions{}).ApplyOptions(opts)
+	request := options.AsListOptions()
+	needsServer := request.FieldSelector != "" || request.Limit > 0 || request.Continue != ""
+	if caches := c.cachesFor(k, list); caches != nil && !needsServer {
+		objects, err := caches.list(k, options)
+		if err != nil {
+			return err
+		}
+		for i, cached := range objects {
+			objects[i] = c.handOut(cached, options.UnsafeDisableDeepCopy)
+		}
+		list.SetContinue(fromInformer)
+		return c.setItems(list, k.gvk, objects)
+	}
+
+	page, err := c.resource(k, options.Namespace).List(ctx, *request)
+	if err != nil {
+		return err
+	}
+	position, err := meta.ListAccessor(page)
+	if err != nil {
+		return err
+	}
+	objects, err := itemsOf(page)
+	if err != nil {
+		return err
+	}
+	list.SetResourceVersion(position.GetResourceVersion())
+	list.SetContinue(position.GetContinue())
+	list.SetRemainingItemCount(position.GetRemainingItemCount())
+	return c.setItems(list, k.gvk, objects)
+}
+
+// handOut returns an informer's object as the caller may have it: a copy, unless it has promised to change nothing.
+func (c *adapter) handOut(cached client.Object, mayShare *bool) client.Object {
+	switch {
+	case c.fake:
+		return withFakeVersion(cached)
+	case ptr.Deref(mayShare, false):
+		return cached
+	}
+	return object.Copy(cached)
+}
