@@ -47,7 +47,7 @@ func (w *world) metadata(obj client.Object) *metav1.PartialObjectMetadata {
 	require.NoError(w, err)
 	live := &metav1.PartialObjectMetadata{}
 	live.SetGroupVersionKind(gvk)
-	require.NoError(w, server.admin.Get(w.ctx, client.ObjectKeyFromObject(obj), live))
+	require.NoError(w, w.admin().Get(w.ctx, client.ObjectKeyFromObject(obj), live))
 	return live
 }
 
@@ -57,7 +57,7 @@ func (w *world) labelAsTeam(obj client.Object) {
 	live := w.metadata(obj)
 	before := live.DeepCopy()
 	metav1.SetMetaDataLabel(&live.ObjectMeta, "team", "a")
-	require.NoError(w, server.admin.Patch(w.ctx, live, client.MergeFrom(before)))
+	require.NoError(w, w.admin().Patch(w.ctx, live, client.MergeFrom(before)))
 }
 
 func (w *world) loose(obj client.Object) *unstructured.Unstructured {

@@ -20,7 +20,11 @@ import (
 
 func TestEveryCallWorksOnTheFakeClient(t *testing.T) {
 	t.Parallel()
-	c := fake.NewClientBuilder().WithObjects(&corev1.Namespace{ObjectMeta: named("", "ns")}).Build()
+	tryEveryCall(t, fake.NewClientBuilder().WithObjects(&corev1.Namespace{ObjectMeta: named("", "ns")}).Build())
+}
+
+// tryEveryCall takes a fake that has the Namespace "ns".
+func tryEveryCall(t *testing.T, c client.Client) {
 	w, rbac := &world{T: t, ctx: t.Context()}, newEnsurer(c, mergeSelector())
 	for _, desired := range []client.Object{
 		account("ns", "x", "registry"), role("ns", "x", rule("get", "pods")), clusterRole("x"), binding("ns", "x", "view", user("a")),

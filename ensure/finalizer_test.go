@@ -55,7 +55,7 @@ func TestAStaleOwnerGetsItsFinalizerButStaysStale(t *testing.T) {
 	edit(w, stale, func(m *corev1.ConfigMap) { m.Finalizers = []string{"example.com/hold"} })
 	w.sync(w.rbac.For(stale).Add(clusterRole(w.ns)))
 	assert.Equal(t, []string{"example.com/hold", w.rbac.FinalizerName()}, stored(w, stale).Finalizers)
-	assert.True(t, apierrors.IsConflict(server.admin.Update(w.ctx, clone(stale))))
+	assert.True(t, apierrors.IsConflict(w.admin().Update(w.ctx, clone(stale))))
 
 	w.finalize(w.rbac, stale)
 	assert.Equal(t, []string{"example.com/hold"}, stored(w, stale).Finalizers)

@@ -18,6 +18,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -37,6 +39,8 @@ var server struct {
 	admin  client.WithWatch
 	cache  cache.Cache
 	serial atomic.Int64
+	// informers is started by the tests that run through a clientset.
+	informers informers.SharedInformerFactory
 }
 
 func TestMain(m *testing.M) {
@@ -66,6 +70,7 @@ func runWithServer(m *testing.M) (err error) {
 	}
 	go func() { _ = server.cache.Start(ctx) }()
 	server.cache.WaitForCacheSync(ctx)
+	server.informers = informers.NewSharedInformerFactory(kubernetes.NewForConfigOrDie(server.Config()), 0)
 	m.Run()
 	return nil
 }
@@ -77,8 +82,25 @@ type world struct {
 	ns  string
 	// client is an operator's: it reads from a real cache, and log has its requests.
 	client client.WithWatch
-	log    *requestlog.Log
+	log    requestLog
 	rbac   *ensure.Ensurer
+	// cache is what client reads from, or nil if it has none.
+	cache client.Reader
+	// adapter is set when the test runs through package clientset.
+	adapter *adapter
+}
+
+type requestLog interface {
+	Wrap(*rest.Config) *rest.Config
+	Take() requestlog.Requests
+}
+
+// admin returns an administrator's client, whose requests are not logged.
+func (w *world) admin() client.Client {
+	if w.adapter != nil && w.adapter.fakeAdmin != nil {
+		return w.adapter.fakeAdmin
+	}
+	return server.admin
 }
 
 func newWorld(t *testing.T) *world {
@@ -90,9 +112,10 @@ func newWorld(t *testing.T) *world {
 func newSerialWorld(t *testing.T) *world {
 	t.Helper()
 	controlplane.SkipIfShort(t)
-	w := &world{T: t, ctx: t.Context(), log: &requestlog.Log{}}
+	w := &world{T: t, ctx: t.Context(), log: &requestlog.Log{}, cache: server.cache}
+	w.chooseAdapter()
 	w.ns = w.namespace()
-	w.client = w.connect(server.Config(), server.cache)
+	w.client = w.connect(server.Config(), w.cache)
 	w.rbac = newEnsurer(w.client)
 	return w
 }
@@ -107,6 +130,9 @@ func managesRBAC() ensure.Option {
 
 // connect returns a client whose requests go to w.log. It has no cache if reader is nil.
 func (w *world) connect(config *rest.Config, reader client.Reader) client.WithWatch {
+	if w.adapter != nil {
+		return w.connectAdapter(config, reader != nil)
+	}
 	c, err := client.NewWithWatch(w.log.Wrap(config), client.Options{Mapper: server.admin.RESTMapper(), Cache: &client.CacheOptions{Reader: reader}})
 	require.NoError(w, err)
 	return c
@@ -152,6 +178,10 @@ func (w *world) terminate(ns string) {
 // of its kind, so it is enough to see a later write of each.
 func (w *world) settle() {
 	w.Helper()
+	if w.cache == nil {
+		w.log.Take()
+		return
+	}
 	name := "settle-" + w.ns
 	markers := []client.Object{
 		account("default", name), role("default", name), binding("default", name, "view"), clusterRole(name), clusterBinding(name, "view"),
@@ -161,7 +191,7 @@ func (w *world) settle() {
 		markers[i] = create(w, markers[i])
 	}
 	for _, marker := range markers {
-		w.awaitCache(server.cache, marker)
+		w.awaitCache(w.cache, marker)
 		w.delete(marker)
 	}
 	w.log.Take()
@@ -241,7 +271,7 @@ func (w *world) owner(ns, name string) *corev1.ConfigMap { return create(w, conf
 func create[T client.Object](w *world, obj T) T {
 	w.Helper()
 	obj = clone(obj)
-	require.NoError(w, server.admin.Create(w.ctx, obj))
+	require.NoError(w, w.admin().Create(w.ctx, obj))
 	return obj
 }
 
@@ -252,7 +282,7 @@ func stored[T any, P interface {
 }](w *world, obj P) P {
 	w.Helper()
 	live := P(new(T))
-	require.NoError(w, server.admin.Get(w.ctx, client.ObjectKeyFromObject(obj), live))
+	require.NoError(w, w.admin().Get(w.ctx, client.ObjectKeyFromObject(obj), live))
 	return live
 }
 
@@ -264,18 +294,18 @@ func edit[T any, P interface {
 	w.Helper()
 	live := stored(w, obj)
 	change(live)
-	require.NoError(w, server.admin.Update(w.ctx, live))
+	require.NoError(w, w.admin().Update(w.ctx, live))
 	return live
 }
 
 func (w *world) delete(obj client.Object) {
 	w.Helper()
-	require.NoError(w, server.admin.Delete(w.ctx, obj))
+	require.NoError(w, w.admin().Delete(w.ctx, obj))
 }
 
 func (w *world) exists(obj client.Object) bool {
 	w.Helper()
-	err := server.admin.Get(w.ctx, client.ObjectKeyFromObject(obj), clone(obj))
+	err := w.admin().Get(w.ctx, client.ObjectKeyFromObject(obj), clone(obj))
 	require.NoError(w, client.IgnoreNotFound(err))
 	return err == nil
 }

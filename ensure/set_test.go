@@ -57,8 +57,8 @@ func TestSyncCreatesInOrderRestsAndPrunesInReverse(t *testing.T) {
 	results := w.sync(granting(w.rbac.For(owner), a, b))
 	assert.Equal(t, "RoleBinding", results[0].Kind, "results are in the order of adding")
 	const finalizeCouldList = "list serviceaccounts, list roles, list rolebindings, list clusterroles, list clusterrolebindings, "
-	assert.Equal(t, finalizeCouldList+fmt.Sprintf("patch configmaps %s/owner, create roles %s/reader, create roles %s/reader, "+
-		"create rolebindings %[2]s/reader, create rolebindings %[3]s/reader", w.ns, a, b), w.log.Take().String())
+	w.assertReadsThenWrites(finalizeCouldList, fmt.Sprintf("patch configmaps %s/owner, create roles %s/reader, create roles %s/reader, "+
+		"create rolebindings %[2]s/reader, create rolebindings %[3]s/reader", w.ns, a, b))
 
 	w.settle()
 	w.sync(granting(w.rbac.For(owner), a, b))
