@@ -33,14 +33,14 @@ func Client(cs kubernetes.Interface, opts ...Option) client.Client {
 		}
 	}
 	c := &adapter{scheme: s.scheme(), mapper: s.mapper, dynamic: s.dynamic, err: err}
-	if isNil(cs) {
-		c.err = errs.Errorf(errs.ErrInvalid, "the clientset is nil: pass one to clientset.Client")
+	if isNil(cs) || isNil(cs.CoreV1()) {
+		c.err = errs.Errorf(errs.ErrInvalid, "the clientset is nil or empty: pass one from kubernetes.NewForConfig to clientset.Client")
 	}
 	if c.err == nil {
 		c.served, c.fake = servedBy(cs), isFake(cs)
 		c.caches, c.err = c.register(s.informed)
 	}
-	if isNil(c.mapper) {
+	if c.mapper == nil {
 		c.mapper = mapperOf(c.served)
 	}
 	return c
@@ -83,14 +83,15 @@ func (c *adapter) IsObjectNamespaced(obj runtime.Object) (bool, error) {
 
 // kindOf returns the kind of an object, or that of a list's items.
 func (c *adapter) kindOf(obj runtime.Object) (kind, error) {
+	if c.err != nil {
+		return kind{}, c.err
+	}
 	gvk, err := c.GroupVersionKindFor(obj)
-	if err := cmp.Or(c.err, err); err != nil {
+	if err != nil {
 		return kind{}, err
 	}
-	if _, isList := obj.(client.ObjectList); isList {
-		if _, isObject := obj.(client.Object); !isObject { // an Unstructured is both
-			gvk.Kind = strings.TrimSuffix(gvk.Kind, "List")
-		}
+	if _, isObject := obj.(client.Object); !isObject {
+		gvk.Kind = strings.TrimSuffix(gvk.Kind, "List")
 	}
 	if k, ok := c.served[gvk]; ok {
 		return k, nil
@@ -100,8 +101,9 @@ func (c *adapter) kindOf(obj runtime.Object) (kind, error) {
 
 // resource returns what makes the requests for k in a namespace, which a cluster-scoped kind ignores.
 func (c *adapter) resource(k kind, namespace string) resource {
-	if c.fake {
-		return fakeResource{k.in(namespace), k, &c.fakeWrites}
+	r := k.in(namespace)
+	if _, isReview := r.(reviewResource); c.fake && !isReview {
+		return fakeResource{fake: r, kind: k, writes: &c.fakeWrites}
 	}
-	return k.in(namespace)
+	return r
 }

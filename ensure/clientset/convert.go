@@ -31,9 +31,9 @@ func convert(from, into client.Object, gvk schema.GroupVersionKind) error {
 	if err != nil {
 		return err
 	}
-	if loose, ok := into.(*unstructured.Unstructured); ok {
-		loose.Object = content
-		loose.SetGroupVersionKind(gvk)
+	if u, ok := into.(*unstructured.Unstructured); ok {
+		u.Object = content
+		u.SetGroupVersionKind(gvk)
 		return nil
 	}
 	return runtime.DefaultUnstructuredConverter.FromUnstructured(content, into)
@@ -92,7 +92,7 @@ func asObject(item runtime.Object) (client.Object, error) {
 }
 
 // isNil also sees a nil pointer inside the interface, which only reflection can.
-func isNil[Interface any](value Interface) bool {
+func isNil(value any) bool {
 	v := reflect.ValueOf(value)
 	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
 }

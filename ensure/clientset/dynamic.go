@@ -17,7 +17,7 @@ import (
 func (c *adapter) dynamicKind(gvk schema.GroupVersionKind) (kind, error) {
 	if c.dynamic == nil {
 		// A NoMatch error would say that the cluster lacks the kind, and ensure would take the object for gone.
-		return kind{}, errs.Errorf(errors.ErrUnsupported, "the clientset does not serve %s: give clientset.Dynamic to clientset.Client", gvk.GroupKind())
+		return kind{}, errs.Errorf(errors.ErrUnsupported, "clientset.Client does not serve %s (%s) by itself: give it clientset.Dynamic", gvk.Kind, gvk.GroupVersion())
 	}
 	mapping, err := c.mapper.RESTMapping(gvk.GroupKind(), gvk.Version)
 	// client-go's discovery mapper keeps its first answer for ever, though the CRD may have been installed since.

@@ -28,11 +28,7 @@ import (
 
 // isFake knows client-go's fake by its nil REST client, so also inside a test's own wrapper, and without linking it.
 func isFake(cs kubernetes.Interface) bool {
-	core := cs.CoreV1()
-	if isNil(core) {
-		return false
-	}
-	restClient, ok := core.RESTClient().(*rest.RESTClient)
+	restClient, ok := cs.CoreV1().RESTClient().(*rest.RESTClient)
 	return ok && restClient == nil
 }
 
@@ -87,9 +83,6 @@ func (r fakeResource) List(ctx context.Context, opts metav1.ListOptions) (runtim
 }
 
 func (r fakeResource) Create(ctx context.Context, obj client.Object, opts metav1.CreateOptions) (client.Object, error) {
-	if _, isReview := r.fake.(reviewResource); isReview {
-		return r.review(ctx, obj, opts)
-	}
 	r.writes.Lock()
 	defer r.writes.Unlock()
 	if len(opts.DryRun) == 0 {
@@ -100,15 +93,6 @@ func (r fakeResource) Create(ctx context.Context, obj client.Object, opts metav1
 		return nil, apierrors.NewAlreadyExists(r.kind.resource, obj.GetName())
 	}
 	return obj, client.IgnoreNotFound(err)
-}
-
-// review leaves a review unanswered unless a reactor answers it. Without one the fake tries to store it.
-func (r fakeResource) review(ctx context.Context, obj client.Object, opts metav1.CreateOptions) (client.Object, error) {
-	answer, err := r.fake.Create(ctx, obj, opts)
-	if apierrors.IsAlreadyExists(err) {
-		return obj, nil
-	}
-	return answer, err
 }
 
 func (r fakeResource) Update(ctx context.Context, obj client.Object, opts metav1.UpdateOptions) (client.Object, error) {

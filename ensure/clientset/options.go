@@ -32,6 +32,9 @@ type informedKind struct {
 // A read never waits for an informer: it goes to the API server while one has not synced, or has stopped. So does a Get
 // of an object that the informers lack, since f may be limited to a namespace or by a selector. A typed List shows only
 // what they hold. Unstructured reads, and lists with a limit or a field selector, always go to the API server.
+//
+// With ensure.InNamespaces, the factories of a kind must cover all those namespaces, or Sync may not see what to prune.
+// A client for ensure.Reader must not have this option.
 func Informers(f informers.SharedInformerFactory, kinds ...client.Object) Option {
 	return func(s *settings) error {
 		if isNil(f) || len(kinds) == 0 {
