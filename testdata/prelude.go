@@ -13,6 +13,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	kubefake "k8s.io/client-go/kubernetes/fake"
+	"k8s.io/client-go/restmapper"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
@@ -21,6 +27,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/rbackit/rbackit/ensure"
+	"github.com/rbackit/rbackit/ensure/clientset"
 	"github.com/rbackit/rbackit/ensure/ensuretest"
 	"github.com/rbackit/rbackit/ensure/metrics"
 	"github.com/rbackit/rbackit/merge"
@@ -68,4 +75,12 @@ var (
 
 	_ = []any{errors.Is, testing.Short, labels.Parse, meta.SetStatusCondition, fake.NewClientBuilder, controllerutil.CreateOrUpdate, ctrlmetrics.Registry,
 		ensuretest.Record, metrics.Register, merge.Pod, ownership.Set}
+)
+
+// For an operator that is built on client-go.
+var (
+	cs            kubernetes.Interface
+	dynamicClient dynamic.Interface
+
+	_ = []any{memory.NewMemCacheClient, informers.NewSharedInformerFactory, kubefake.NewClientset, restmapper.NewDeferredDiscoveryRESTMapper, clientset.Client}
 )
