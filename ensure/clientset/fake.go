@@ -39,7 +39,7 @@ func withFakeVersion(obj client.Object) client.Object {
 	if isNil(obj) {
 		return nil
 	}
-	// These differ between the fake's reply to a write and what it has stored.
+	// Copies of one version may differ in these, as when an informer strips managedFields.
 	content := object.Copy(obj)
 	content.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
 	content.SetManagedFields(nil)
@@ -132,7 +132,6 @@ func (r fakeResource) Patch(ctx context.Context, name string, pt types.PatchType
 	if err := r.checkLock(live, after.GetUID(), after.GetResourceVersion()); err != nil || len(opts.DryRun) > 0 {
 		return after, err
 	}
-	after.SetResourceVersion(before.GetResourceVersion())
 	if data, err = client.MergeFrom(before).Data(after); err != nil {
 		return nil, err
 	}

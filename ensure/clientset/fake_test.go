@@ -2,8 +2,9 @@ package clientset_test
 
 import (
 	"errors"
-	"strconv"
+	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -19,9 +20,9 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/ensure/clientset"
 )
 
@@ -76,6 +77,10 @@ func TestTheFakeStoresNoMadeUpVersion(t *testing.T) {
 	var list corev1.ConfigMapList
 	require.NoError(t, c.List(ctx, &list))
 	assert.Equal(t, m.ResourceVersion, list.Items[0].ResourceVersion, "a write's reply and a list agree")
+
+	require.NoError(t, c.Delete(ctx, m, client.Preconditions{ResourceVersion: &m.ResourceVersion}))
+	actions := cs.Actions()
+	assert.Nil(t, actions[len(actions)-1].(clienttesting.DeleteAction).GetDeleteOptions().Preconditions)
 }
 
 func TestADryRunDoesNotReachTheFake(t *testing.T) {
@@ -90,38 +95,41 @@ func TestADryRunDoesNotReachTheFake(t *testing.T) {
 	assert.Empty(t, writes(cs))
 }
 
-func TestConcurrentWritersLoseNothingOnTheFake(t *testing.T) {
+func TestOneOfManyWritersOfAVersionWinsOnTheFake(t *testing.T) {
 	t.Parallel()
-	binding := &rbacv1.RoleBinding{ObjectMeta: named("ns", "x"), RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: "view"}}
-	c := clientset.Client(fake.NewClientset(binding))
-	var writers sync.WaitGroup
-	for i := range 4 {
-		writers.Go(func() {
-			desired := binding.DeepCopy()
-			desired.Subjects = []rbacv1.Subject{{Kind: "User", Name: strconv.Itoa(i)}}
-			assert.NoError(t, errorOf(newEnsurer(c).Ensure(t.Context(), desired)))
-		})
+	c, m := clientset.Client(fake.NewClientset(configMap("ns", "x"))), &corev1.ConfigMap{}
+	for round := range 20 {
+		require.NoError(t, c.Get(t.Context(), key("ns", "x"), m))
+		var writers sync.WaitGroup
+		var winners atomic.Int32
+		for i := range 8 {
+			writers.Go(func() {
+				next := m.DeepCopy()
+				next.Data = map[string]string{"writer": fmt.Sprint(round, i)}
+				if c.Patch(t.Context(), next, lockedPatch(m)) == nil {
+					winners.Add(1)
+				}
+			})
+		}
+		writers.Wait()
+		require.EqualValues(t, 1, winners.Load())
 	}
-	writers.Wait()
-	require.NoError(t, c.Get(t.Context(), key("ns", "x"), binding))
-	assert.Len(t, binding.Subjects, 4)
 }
 
-func TestInformersOfTheFakeGiveVersionsThatAWriteCanLock(t *testing.T) {
+func TestInformersOfTheFakeGiveTheVersionsThatItsWritesDo(t *testing.T) {
 	t.Parallel()
-	cs := fake.NewClientset(role("ns", "x"))
-	f := informers.NewSharedInformerFactory(fake.NewClientset(role("ns", "x")), 0) // so that its watch is not among cs's actions
-	rbac := newEnsurer(clientset.Client(cs, clientset.Informers(f, &rbacv1.Role{})))
+	cs, created := fake.NewClientset(), role("ns", "x")
+	created.Labels = map[string]string{"app": "x"}
+	f := informers.NewSharedInformerFactoryWithOptions(cs, 0, informers.WithTransform(cache.TransformStripManagedFields()))
+	c := clientset.Client(cs, clientset.Informers(f, &rbacv1.Role{}))
+	require.NoError(t, c.Create(t.Context(), created))
+	require.NotEmpty(t, created.ManagedFields)
 	start(t, f)
-	desired := role("ns", "x")
-	require.NoError(t, errorOf(rbac.Ensure(t.Context(), desired)))
-	assert.Empty(t, cs.Actions())
 
-	desired.Labels = map[string]string{"app": "x"}
-	result, err := rbac.Ensure(t.Context(), desired)
-	require.NoError(t, err)
-	assert.Equal(t, ensure.Patched, result.Operation)
-	assert.Zero(t, result.Stats.Conflicts)
+	cached := &rbacv1.Role{}
+	require.NoError(t, c.Get(t.Context(), key("ns", "x"), cached))
+	assert.Empty(t, cached.ManagedFields, "it is the informer's")
+	assert.Equal(t, created.ResourceVersion, cached.ResourceVersion)
 }
 
 func TestReactorsStillDecide(t *testing.T) {
@@ -145,7 +153,7 @@ func TestOnlyAReactorAllowsAReviewOnTheFake(t *testing.T) {
 	for _, cs := range []*fake.Clientset{fake.NewClientset(), fake.NewSimpleClientset()} { //nolint:staticcheck // most tests still use it
 		allowed := func() bool {
 			review := &authorizationv1.SubjectAccessReview{}
-			return clientset.Client(cs).Create(t.Context(), review) == nil && review.Status.Allowed
+			return clientset.Client(cs).Create(t.Context(), review, client.DryRunAll) == nil && review.Status.Allowed
 		}
 		assert.False(t, allowed())
 		cs.PrependReactor("create", "subjectaccessreviews", func(clienttesting.Action) (bool, runtime.Object, error) {
