@@ -6,6 +6,7 @@
 //     enqueues those owners.
 //   - [github.com/rbackit/rbackit/merge] has the pure functions that say what an object should look like.
 //   - [github.com/rbackit/rbackit/retry] says when to try again.
+//   - [github.com/rbackit/rbackit/ensure/clientset] lets ensure work through a client-go clientset.
 //   - [github.com/rbackit/rbackit/ensure/metrics] exports results to Prometheus.
 //   - [github.com/rbackit/rbackit/ensure/ensuretest] helps to test a reconciler.
 package rbackit

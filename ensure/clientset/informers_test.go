@@ -170,7 +170,12 @@ func TestInNamespacesRestsOnAFactoryForEachNamespace(t *testing.T) {
 	c := w.informed(w.factory(informers.WithNamespace(w.ns)), w.factory(informers.WithNamespace(other)))
 	rbac := newEnsurer(c, ensure.InNamespaces(w.ns, other))
 
-	assert.Equal(t, ops{ensure.Unchanged, ensure.Unchanged}, operations(t)(rbac.For(owner).Add(role(w.ns, "x")).Add(role(other, "x")).Sync(w.ctx)))
+	both := rbac.For(owner).Add(role(w.ns, "x")).Add(role(other, "x"))
+	assert.Equal(t, ops{ensure.Unchanged, ensure.Unchanged}, operations(t)(both.Sync(w.ctx)))
+	for _, request := range w.log.Take() {
+		assert.NotEmpty(t, request.Namespace, request.String())
+	}
+	assert.Equal(t, ops{ensure.Unchanged, ensure.Unchanged}, operations(t)(both.Sync(w.ctx)))
 	assert.Empty(t, w.requests())
 	assert.Equal(t, ops{ensure.Unchanged, ensure.Deleted}, operations(t)(rbac.For(owner).Add(role(w.ns, "x")).Sync(w.ctx)))
 	assert.Equal(t, "delete roles "+other+"/x", w.requests())
@@ -179,6 +184,14 @@ func TestInNamespacesRestsOnAFactoryForEachNamespace(t *testing.T) {
 	for _, request := range w.log.Take() {
 		assert.NotEmpty(t, request.Namespace, request.String())
 	}
+}
+
+func TestInNamespacesPrunesWhereNoFactoryLooks(t *testing.T) {
+	w := newWorld(t)
+	other := w.namespace()
+	owner := w.leftBehind(w.ns, other)
+	rbac := newEnsurer(w.informed(w.factory(informers.WithNamespace(w.ns))), ensure.InNamespaces(w.ns, other))
+	assert.Equal(t, ops{ensure.Unchanged, ensure.Deleted}, operations(t)(rbac.For(owner).Add(role(w.ns, "x")).Sync(w.ctx)))
 }
 
 type refusingIndexer struct{}

@@ -33,7 +33,6 @@ type informedKind struct {
 // of an object that the informers lack, since f may be limited to a namespace or by a selector. A typed List shows only
 // what they hold. Unstructured reads, and lists with a limit or a field selector, always go to the API server.
 //
-// With ensure.InNamespaces, the factories of a kind must cover all those namespaces, or Sync may not see what to prune.
 // A client for ensure.Reader must not have this option.
 func Informers(f informers.SharedInformerFactory, kinds ...client.Object) Option {
 	return func(s *settings) error {
