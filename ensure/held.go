@@ -91,15 +91,13 @@ func anyObject(client.Object) bool { return true }
 
 func (cl *cleanup) list(ctx context.Context, m managedKind, live bool, liveMatch, cachedMatch client.ListOption, counts func(client.Object) bool) {
 	if !live {
-		objects, fromInformer, err := cl.core.client.ListCached(ctx, m.kind, cachedMatch)
+		objects, source, err := cl.core.client.ListCached(ctx, m.kind, cachedMatch)
 		for _, obj := range objects {
 			if counts(obj) {
 				cl.addHeld(m, client.ObjectKeyFromObject(obj), obj, false)
 			}
 		}
-		if fromInformer {
-			cl.core.unlisted.probe(ctx, cl.core.client, m.kind)
-		}
+		cl.core.unlisted.probe(ctx, cl.core.client, m.kind, source)
 		if !errors.Is(err, kube.ErrNotCached) {
 			cl.noteListError(m.kind, err)
 			return

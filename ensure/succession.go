@@ -68,7 +68,7 @@ func formerManagers(h *plan.Holder, s *settings) (managers []string) {
 
 // takeOverKept moves the kept members that a former owner has. It leaves those of a former manager or scope, which are in
 // no danger, and which another Set may be about to take.
-func (r *syncRun) takeOverKept(ctx context.Context) (failures []error) {
+func (r *syncRun) takeOverKept(ctx context.Context) (results []Result) {
 	h := *r.cleanup.holder
 	h.Formers = slices.DeleteFunc(slices.Clone(h.Formers), h.HasOwnerOf)
 	if len(h.Formers) == 0 {
@@ -82,10 +82,10 @@ func (r *syncRun) takeOverKept(ctx context.Context) (failures []error) {
 		c.holder = &h
 		if result := r.takeOver(ctx, &c); result.Operation != Unchanged {
 			c.report(ctx, &result, start)
-			m.result, failures = result, append(failures, result.failure())
+			m.result, results = result, append(results, result)
 		}
 	}
-	return failures
+	return results
 }
 
 func (r *syncRun) takeOver(ctx context.Context, c *call) Result {

@@ -17,8 +17,8 @@ import (
 )
 
 // Sync ensures the Set's members, and releases what this manager, owner and scope hold and no longer want. It returns a
-// Result for each added member, in the order of adding, and then one for each release. If the owner is being deleted,
-// Sync is [Ensurer.Finalize], whatever was added.
+// Result for each added member, in the order of adding; then one for each kept member that it takes over from a former
+// owner; and then one for each release. If the owner is being deleted, Sync is [Ensurer.Finalize], whatever was added.
 //
 // A member that cannot be identified (nil, unnamed, of a kind outside [Manages]) fails the Sync before any write. Any
 // other failure is that member's alone: it is Failed and not pruned, and the errors are joined. A binding that fails
@@ -79,17 +79,18 @@ func (r *syncRun) sync(ctx context.Context) ([]Result, error) {
 	if err := r.cleanup.guard.checkListed(ctx, r.cleanup.held); err != nil {
 		return r.failAll(ctx, err)
 	}
-	failures := r.takeOverKept(ctx)
+	takenOver := r.takeOverKept(ctx)
 	for stage := kinds.Containers; stage <= kinds.Rest; stage++ {
 		r.ensureStage(ctx, stage)
 	}
+	var finalizerErr error
 	if !r.cleanup.guard.isStale() {
-		failures = append(failures, r.finalizer.settle(ctx, r.members, r.cleanup.held))
+		finalizerErr = r.finalizer.settle(ctx, r.members, r.cleanup.held)
 	}
 	r.cleanup.noteMembers(ctx, r.members)
 	r.cleanup.release(ctx)
-	results := append(r.memberResults(ctx), r.cleanup.results...)
-	return results, joinFailures(results, append(r.cleanup.errs, failures...))
+	results := append(append(r.memberResults(ctx), takenOver...), r.cleanup.results...)
+	return results, joinFailures(results, append(r.cleanup.errs, finalizerErr))
 }
 
 // failAll ends a Sync that may write nothing.

@@ -19,8 +19,8 @@ import (
 )
 
 // unlisted remembers the members that the cache does not list, since they are outside its namespaces or its label filter.
-// Without it, Sync would never prune them. They are learnt from each Sync and, for those of an earlier process, from one
-// live list of each kind whose cache turns out to be partial.
+// Without it, Sync would never prune them. They are learnt from each Sync and, for those of an earlier process, from a
+// live list of each kind whose cache may be partial.
 type unlisted struct {
 	mu     sync.Mutex // for changes to bySet, and for states
 	bySet  expiring.Map[writer.Tag, sets.Set[kinds.Key]]
@@ -31,9 +31,13 @@ type cacheState struct {
 	probe   sync.Once
 	partial atomic.Bool
 
-	mu      sync.Mutex // held during the live list
-	scanned bool
+	mu        sync.Mutex // held during the live list
+	scannedAt time.Time
 }
+
+// unlistedLifetime is how long a Set is remembered after a Sync or a live list. Informers may never resync, so the list is
+// made again when what it found expires.
+const unlistedLifetime = 24 * time.Hour
 
 func (u *unlisted) stateOf(k *kinds.Kind) *cacheState {
 	u.mu.Lock()
@@ -47,11 +51,14 @@ func (u *unlisted) stateOf(k *kinds.Kind) *cacheState {
 	return u.states[k.ID]
 }
 
-// probe finds out, once, whether the cache of k is limited to some namespaces.
-func (u *unlisted) probe(ctx context.Context, c *kube.Client, k *kinds.Kind) {
+// probe finds out, once, whether the cache that has listed k may lack objects.
+func (u *unlisted) probe(ctx context.Context, c *kube.Client, k *kinds.Kind, source kube.Source) {
+	if source != kube.ManagersCache && source != kube.Informers {
+		return
+	}
 	state := u.stateOf(k)
 	state.probe.Do(func() {
-		if c.LacksNamespaces(ctx, k) {
+		if source == kube.Informers || c.LacksNamespaces(ctx, k) {
 			state.partial.Store(true)
 		}
 	})
@@ -59,7 +66,6 @@ func (u *unlisted) probe(ctx context.Context, c *kube.Client, k *kinds.Kind) {
 
 // update replaces the keys of a Set by a changed copy, so that readers need no lock.
 func (u *unlisted) update(tag writer.Tag, add, remove []kinds.Key) {
-	const lifetime = 24 * time.Hour // each Sync starts it again, and a manager resyncs every ten hours
 	if len(add) == 0 && !u.bySet.Has(tag) {
 		return
 	}
@@ -67,13 +73,13 @@ func (u *unlisted) update(tag writer.Tag, add, remove []kinds.Key) {
 	defer u.mu.Unlock()
 	known, _ := u.bySet.Get(tag)
 	if keys := known.Union(sets.New(add...)).Delete(remove...); len(keys) > 0 {
-		u.bySet.Set(tag, keys, lifetime)
+		u.bySet.Set(tag, keys, unlistedLifetime)
 	} else {
 		u.bySet.Delete(tag)
 	}
 }
 
-// scan lists the claimed objects of a kind whose cache is partial, unless that has been done.
+// scan lists the claimed objects of a kind whose cache is partial, unless that has been done lately.
 func (u *unlisted) scan(ctx context.Context, c *kube.Client, m managedKind) error {
 	state := u.stateOf(m.kind)
 	if !state.partial.Load() || m.opts.reads.IsUncached(m.kind) {
@@ -81,7 +87,8 @@ func (u *unlisted) scan(ctx context.Context, c *kube.Client, m managedKind) erro
 	}
 	state.mu.Lock()
 	defer state.mu.Unlock()
-	if state.scanned {
+	now := time.Now()
+	if now.Sub(state.scannedAt) < unlistedLifetime {
 		return nil
 	}
 	found := map[writer.Tag][]kinds.Key{}
@@ -94,14 +101,14 @@ func (u *unlisted) scan(ctx context.Context, c *kube.Client, m managedKind) erro
 			}
 		}
 	})
-	// An operator whose cache is limited to some namespaces may have no permission beyond them.
-	if err != nil && !apierrors.IsForbidden(err) {
-		return err
-	}
 	for tag, keys := range found {
 		u.update(tag, keys, nil)
 	}
-	state.scanned = true
+	// An operator whose cache is limited to some namespaces may have no permission beyond them, unless it has named them.
+	if err != nil && (c.IsLimited() || !apierrors.IsForbidden(err)) {
+		return err
+	}
+	state.scannedAt = now
 	return nil
 }
 

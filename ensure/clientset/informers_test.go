@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -192,6 +193,53 @@ func TestInNamespacesPrunesWhereNoFactoryLooks(t *testing.T) {
 	owner := w.leftBehind(w.ns, other)
 	rbac := newEnsurer(w.informed(w.factory(informers.WithNamespace(w.ns))), ensure.InNamespaces(w.ns, other))
 	assert.Equal(t, ops{ensure.Unchanged, ensure.Deleted}, operations(t)(rbac.For(owner).Add(role(w.ns, "x")).Sync(w.ctx)))
+}
+
+func TestAClusterScopedMemberThatTheSelectorHidesIsPruned(t *testing.T) {
+	w := newWorld(t)
+	owner, kind := create(w, configMap(w.ns, "owner")), &rbacv1.ClusterRole{}
+	operations(t)(newEnsurer(w.admin, ensure.Manages(kind)).For(owner).Add(&rbacv1.ClusterRole{ObjectMeta: named("", w.ns)}).Sync(w.ctx))
+	f := w.factory(informers.WithTweakListOptions(func(o *metav1.ListOptions) { o.LabelSelector = "app=other" }))
+	rbac := newEnsurer(clientset.Client(w.cs, clientset.Informers(f, kind)), ensure.Manages(kind))
+	start(t, f)
+	assert.Equal(t, ops{ensure.Deleted}, operations(t)(rbac.For(owner).Sync(w.ctx)))
+}
+
+func TestANamedNamespaceThatMayNotBeListedFailsEachSyncUntilItMay(t *testing.T) {
+	w := newWorld(t)
+	far, operator := w.namespace(), w.ns+"-operator"
+	owner, cs := w.leftBehind(far), kubernetes.NewForConfigOrDie(server.ConfigAs(operator))
+	permit := func(ns string) {
+		create(w, &rbacv1.RoleBinding{
+			ObjectMeta: named(ns, "operator"), RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
+			Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: operator}},
+		})
+		eventually(t, "the permission holds", func() bool { return errorOf(cs.RbacV1().Roles(ns).List(w.ctx, metav1.ListOptions{})) == nil })
+	}
+	permit(w.ns)
+	f := w.factory(informers.WithNamespace(w.ns))
+	rbac := newEnsurer(clientset.Client(cs, clientset.Informers(f, &rbacv1.Role{})), ensure.InNamespaces(w.ns, far))
+	start(t, f)
+
+	assert.True(t, apierrors.IsForbidden(errorOf(rbac.For(owner).Sync(w.ctx))))
+	permit(far)
+	assert.Equal(t, ops{ensure.Deleted}, operations(t)(rbac.For(owner).Sync(w.ctx)))
+}
+
+func TestAMemberOutsideTheFactoryIsPrunedHoweverLongNothingHappened(t *testing.T) {
+	t.Parallel()
+	for _, idle := range []time.Duration{time.Hour, 24 * time.Hour, 1000 * time.Hour} {
+		synctest.Test(t, func(t *testing.T) {
+			owner := configMap("home", "owner")
+			cs := fake.NewClientset(owner)
+			f := informers.NewSharedInformerFactoryWithOptions(cs, 0, informers.WithNamespace("home"))
+			rbac := newEnsurer(clientset.Client(cs, clientset.Informers(f, &rbacv1.Role{})))
+			start(t, f)
+			operations(t)(rbac.For(owner).Add(role("far", "x")).Sync(t.Context()))
+			<-time.After(idle) // on the bubble's clock
+			assert.Equal(t, ops{ensure.Deleted}, operations(t)(rbac.For(owner).Sync(t.Context())), idle)
+		})
+	}
 }
 
 type refusingIndexer struct{}

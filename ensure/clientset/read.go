@@ -4,16 +4,12 @@ import (
 	"context"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/kube"
 	"github.com/rbackit/rbackit/internal/object"
 )
-
-// fromInformer is the continue token by which controller-runtime's cache marks its lists, and ensure knows them.
-const fromInformer = "continue-not-supported"
 
 func (c *adapter) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
 	k, err := c.kindOf(obj)
@@ -24,11 +20,6 @@ func (c *adapter) Get(ctx context.Context, key client.ObjectKey, obj client.Obje
 	if caches := c.cachesFor(k, obj); caches != nil {
 		if cached := caches.get(k, key); cached != nil {
 			return convert(c.handOut(cached, options.UnsafeDisableDeepCopy), obj, k.gvk)
-		}
-		// Sync asks once for a namespace that cannot exist. NotFound would tell it that the informers see all namespaces,
-		// which a factory does not reveal. On this error it makes one live list, to find the members that they lack.
-		if key.Namespace != "" && len(validation.IsDNS1123Label(key.Namespace)) > 0 {
-			return errs.Errorf(errs.ErrInvalid, "%s: its namespace is invalid: correct it", object.Name(k.gvk.Kind, key))
 		}
 	}
 	live, err := c.resource(k, key.Namespace).Get(ctx, key.Name, *options.AsGetOptions())
@@ -54,7 +45,7 @@ func (c *adapter) List(ctx context.Context, list client.ObjectList, opts ...clie
 		for i, cached := range objects {
 			objects[i] = c.handOut(cached, options.UnsafeDisableDeepCopy)
 		}
-		list.SetContinue(fromInformer)
+		list.SetContinue(string(kube.Informers))
 		return c.setItems(list, k.gvk, objects)
 	}
 

@@ -20,17 +20,13 @@ var ErrNotCached = errors.New("not cached")
 func isCacheMiss(err error) bool { return errs.StatusOf(err).Code == 0 && !errs.IsTransient(err) }
 
 // LacksNamespaces reports whether the cache of kind k is limited to some namespaces. It must only be asked of a client
-// that reads k from a cache, where it costs no request. With limited lists it is false if each of those would tell.
+// that reads k from a cache, where it costs no request. With limited lists it is false, since each of those tells.
 func (c *Client) LacksNamespaces(ctx context.Context, k *kinds.Kind) bool {
-	if !k.Namespaced {
+	if !k.Namespaced || c.IsLimited() {
 		return false
 	}
-	const nowhere = "no.such.namespace"
-	if _, err := c.GetCached(ctx, k, client.ObjectKey{Namespace: nowhere, Name: "probe"}); !errors.Is(err, ErrNotCached) {
-		return false
-	}
-	// A manager's cache refuses to list a namespace that it lacks, whereas client-go's informers show it as empty.
-	return !c.IsLimited() || c.client.List(ctx, c.newList(k, k.Form), client.InNamespace(nowhere), skipReadYourWrites{}) == nil
+	_, err := c.GetCached(ctx, k, client.ObjectKey{Namespace: "no.such.namespace", Name: "probe"})
+	return errors.Is(err, ErrNotCached)
 }
 
 // GetCached reads through the client, and so from its cache if it has one. It returns nil if there is no such object.

@@ -34,14 +34,24 @@ func (c *Client) namespacesFor(k *kinds.Kind, match client.ListOption) []string 
 	return c.namespaces
 }
 
-// ListCached returns the matching objects, which may share memory with the cache. fromInformer is true if the answer
-// certainly came from one. If it fails in one namespace, it still returns what the others have.
-func (c *Client) ListCached(ctx context.Context, k *kinds.Kind, match client.ListOption) (objects []client.Object, fromInformer bool, err error) {
+// Source is the continue token by which a cache marks its lists. Any other value says nothing.
+type Source string
+
+const (
+	// ManagersCache is controller-runtime's, which refuses to answer for a namespace that it lacks.
+	ManagersCache Source = "continue-not-supported"
+	// Informers are client-go's, which do not reveal what they leave out.
+	Informers Source = "continue-not-supported-by-informers"
+)
+
+// ListCached returns the matching objects, which may share memory with the cache. If it fails in one namespace, it still
+// returns what the others have.
+func (c *Client) ListCached(ctx context.Context, k *kinds.Kind, match client.ListOption) (objects []client.Object, source Source, err error) {
 	for _, namespace := range c.namespacesFor(k, match) {
 		list := c.newList(k, k.Form)
 		listErr := ignoreNotServed(k, c.client.List(ctx, list, match, client.InNamespace(namespace), client.UnsafeDisableDeepCopy, skipReadYourWrites{}))
 		if listErr != nil && isCacheMiss(listErr) {
-			return nil, false, ErrNotCached
+			return nil, "", ErrNotCached
 		}
 		if listErr == nil {
 			listErr = eachItem(list, func(obj client.Object) error {
@@ -49,9 +59,9 @@ func (c *Client) ListCached(ctx context.Context, k *kinds.Kind, match client.Lis
 				return nil
 			})
 		}
-		fromInformer, err = list.GetContinue() == "continue-not-supported", cmp.Or(err, listErr)
+		source, err = Source(list.GetContinue()), cmp.Or(err, listErr)
 	}
-	return objects, fromInformer, err
+	return objects, source, err
 }
 
 // Detail is how much of each object a live list needs.

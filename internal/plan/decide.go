@@ -19,7 +19,7 @@ func Decide(request Request, live client.Object) (d Decision) {
 			d = Decision{Err: describePanic(fmt.Sprint(cause))}
 		}
 	}()
-	if inherited := request.About().inherit(live); inherited != nil {
+	if inherited := succeed(request, live); inherited != nil {
 		return planInherited(request, inherited)
 	}
 	return request.Plan(live)

@@ -59,9 +59,6 @@ func (r *Metadata) Plan(live client.Object) Decision {
 		}
 	}
 	changed = prune.afterMerge(&f, &desired) || changed
-	if t.hasFormerReference(live) {
-		changed = t.setReferences(&f, &c, r.Ownership.Anchor) || changed
-	}
 	changed = t.setClaim(&f, &c, changed) || changed
 	if !changed {
 		return Decision{}

@@ -18,7 +18,7 @@ import (
 // records are first rewritten as its own, in memory, and the Request plans on that. So a takeover is one write, and
 // every rule about what is one's own holds for it.
 
-// planInherited plans on an object that inherit has returned.
+// planInherited plans on an object that succeed has returned.
 func planInherited(request Request, inherited client.Object) Decision {
 	d := request.Plan(inherited)
 	var stores bool
@@ -120,10 +120,6 @@ func (t *Target) refersToFormer(ref metav1.OwnerReference) bool {
 	return slices.ContainsFunc(t.Holder.Formers, func(former *Holder) bool {
 		return !former.HasOwnerOf(t.Holder) && former.isReferredToBy(ref, t.Key.Namespace)
 	})
-}
-
-func (t *Target) hasFormerReference(obj client.Object) bool {
-	return t.Holder != nil && slices.ContainsFunc(obj.GetOwnerReferences(), t.refersToFormer)
 }
 
 // dropFormerReferences keeps the garbage collector from deleting the object when a former owner goes.

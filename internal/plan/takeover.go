@@ -1,16 +1,16 @@
 package plan
 
 import (
-	"errors"
+	"cmp"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/claim"
 )
 
-// Takeover moves an object that a Set keeps from a former owner to the caller's, and leaves its content as it is. Left with
-// the former owner, it would be deleted with that.
+// Takeover moves an object that a Set keeps from a former owner to the caller's, and leaves its content as it is.
 type Takeover struct {
 	Target    Target
 	Ownership Ownership
@@ -25,29 +25,71 @@ func (*Takeover) Validate() error { return nil }
 // Detach implements Request.
 func (r *Takeover) Detach() Request { return r }
 
-// Plan implements Request. Decide has moved a former's claim already, so what is left is its ownerReference.
-func (r *Takeover) Plan(live client.Object) Decision {
-	t := &r.Target
-	if live == nil || !t.hasFormerReference(live) {
-		return Decision{}
+// Plan implements Request. It wants nothing but what Decide does for a successor.
+func (*Takeover) Plan(client.Object) Decision { return Decision{} }
+
+// succeed returns live as the successor of its former holders sees it, or nil if that is no different.
+func succeed(request Request, live client.Object) client.Object {
+	t := request.About()
+	inherited := t.inherit(live)
+	// These set no ownerReferences by themselves, so the object would be deleted with the former owner, or with its anchor.
+	switch r := request.(type) {
+	case *Takeover:
+		return cmp.Or(t.retie(live, inherited, r.Ownership, true), inherited)
+	case *Metadata:
+		return cmp.Or(t.retie(live, inherited, r.Ownership, false), inherited)
 	}
-	check := t.checkMetadataOwnership
-	if t.ownClaim(live) == nil {
-		if controller := metav1.GetControllerOfNoCopy(live); controller == nil || !t.refersToFormer(*controller) {
-			return Decision{}
+	return inherited
+}
+
+// retie returns an object of a former owner's with the references and the claim that o calls for, and nil for any other.
+// One that has no claim gets one only if it is wanted whole: to drop a label must not come to delete it.
+func (t *Target) retie(live, inherited client.Object, o Ownership, wantsWhole bool) client.Object {
+	if live == nil || t.Holder == nil || len(t.Holder.Formers) == 0 {
+		return nil
+	}
+	obj := cmp.Or(inherited, live)
+	own, controller := t.ownClaim(obj), metav1.GetControllerOfNoCopy(obj)
+	var c desiredClaim
+	switch {
+	case own != nil && own.Mode != claim.Contributor:
+		if !t.changedOwner(live, obj) || own.Scope != "" && own.Scope != t.scopeOver(own) {
+			return nil
 		}
-		check = t.checkOwnership
+		o.Retain = own.Retain || o.Retain && own.Mode == claim.Exclusive
+		c = t.nextClaim(own, own.Mode, o)
+	case controller == nil || !t.refersToFormer(*controller):
+		return nil
+	case own == nil && wantsWhole:
+		o.Foreign = Refuse
+		var err error
+		if c, err = t.checkOwnership(obj, o); err != nil {
+			return nil // it is not this Set's, and keeping it does not make it so
+		}
+	default:
+		return t.withOwnerAsController(obj)
 	}
-	o := r.Ownership
-	o.Foreign = Refuse
-	c, err := check(live, o)
-	if errors.Is(err, errs.ErrNotOwned) {
-		return Decision{} // it is not this Set's, and keeping it does not make it so
+	f := t.Kind.Read(obj)
+	t.setReferences(&f, &c, o.Anchor)
+	t.setClaim(&f, &c, true)
+	return t.Kind.With(obj, f)
+}
+
+// changedOwner reports whether the claim of a former owner on before is gone from after.
+func (t *Target) changedOwner(before, after client.Object) bool {
+	return slices.ContainsFunc(t.Holder.Formers, func(former *Holder) bool {
+		return !former.HasOwnerOf(t.Holder) && former.MayHold(before) && !former.MayHold(after)
+	})
+}
+
+// withOwnerAsController puts the owner in the place of a former one. It returns nil for an object that somebody holds.
+func (t *Target) withOwnerAsController(obj client.Object) client.Object {
+	if claims := t.existingClaims(obj); claims.blockingClaim() != "" || !t.trustsHolder(obj) {
+		return nil
 	}
-	if err != nil {
-		return Decision{Err: err}
+	f := t.Kind.Read(obj)
+	if !t.setReferences(&f, &desiredClaim{mode: claim.Exclusive}, nil) {
+		return nil
 	}
-	f := t.Kind.Read(live)
-	changed := t.setReferences(&f, &c, o.Anchor)
-	return t.write(live, &f, t.setClaim(&f, &c, changed) || changed)
+	return t.Kind.With(obj, f)
 }
