@@ -51,7 +51,7 @@ func (s *Set) prepare(h *plan.Holder, managed managedKinds) ([]*member, map[kind
 			failures = append(failures, fmt.Errorf("member %d of the Set of %s: %w", i+1, h.Owner, c.failed(err).Err))
 			continue
 		}
-		if misplaced := c.opts.given & (ownedBy | dryRun | succeeds | adoptControlled | inNamespaces); misplaced != 0 {
+		if misplaced := c.opts.given & (ownedBy | dryRun | succeeds | adoptControlled | inNamespaces | concurrency); misplaced != 0 {
 			c.opts, m.err = s.opts, misplaced.misplaced()
 		}
 		m.err = cmp.Or(m.err, co.checkNamespace(c))

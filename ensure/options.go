@@ -140,6 +140,22 @@ func Retry(policy retry.Policy) Option {
 	return func(s *settings) { s.retry = &policy }
 }
 
+// Concurrency lets [Set.Sync], [Ensurer.Finalize] and the [Collector] make up to n calls of one stage at once. It is for
+// [New], [Ensurer.With] and [Ensurer.For]. The default is 1: with more, the client and the functions given to [MergeWith],
+// [Trust] and [Retry] must be safe for concurrent use, and members of one stage are written in no particular order.
+//
+// Results keep their order, and observers still run on the caller's goroutine. A Sync that finds nothing to do in the
+// cache starts no goroutine. The client's rate limit applies as ever.
+func Concurrency(n int) Option {
+	return func(s *settings) {
+		s.set(concurrency)
+		s.concurrency = n
+		if n < 1 {
+			s.refuse("%s was given %d: pass 1 or more", concurrency, n)
+		}
+	}
+}
+
 // Observe calls observer with every Result, on the caller's goroutine, before the call returns. Observers add up.
 func Observe(observer func(context.Context, Result)) Option {
 	return func(s *settings) {

@@ -82,6 +82,7 @@ func everyOption() []placedOption {
 		{"Reader", toNew, func(*meeting) ensure.Option { return ensure.Reader(server.admin) }},
 		{"Uncached", toNew, func(m *meeting) ensure.Option { return ensure.Uncached(m.member("", "")) }},
 		{"Retry", toNew, fixed(ensure.Retry(retry.Policy{Attempts: 1}))},
+		{"Concurrency", toNew, fixed(ensure.Concurrency(4))},
 		{"Observe", toNew, fixed(ensure.Observe(func(context.Context, ensure.Result) {}))},
 		{"Events", toNew, func(*meeting) ensure.Option { return ensure.Events(&transcript{}) }},
 	}

@@ -46,6 +46,7 @@ const (
 	retain
 	succeeds
 	adoptControlled
+	concurrency
 	// reaching stands for Trust and Reader, which apply everywhere, and change what a clean-up can reach.
 	reaching
 )
@@ -76,6 +77,7 @@ func (f flag) describe() (name, where string) {
 		{"Retain", "ensuring a whole object with an owner, and not to a binding, whose grant must not outlive its reason"},
 		{"Succeeds", "New, With and For"},
 		{"AdoptControlled", "For"},
+		{"Concurrency", "New, With and For"},
 	}[bits.TrailingZeros32(uint32(f))]
 	return "ensure." + option[0], option[1]
 }
@@ -104,6 +106,8 @@ type settings struct {
 	retry     *retry.Policy
 	observers []func(context.Context, Result)
 	recorder  events.EventRecorder
+	// concurrency is zero unless it was given.
+	concurrency int
 
 	withoutLabels, withoutAnnotations []string
 	mergers                           []merger
