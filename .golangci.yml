@@ -57,6 +57,7 @@ linters:
             - github.com/rbackit/rbackit/internal/errs
             - github.com/rbackit/rbackit/internal/object
             - github.com/rbackit/rbackit/retry
+            - github.com/rbackit/rbackit/internal/applied
           deny:
             - pkg: github.com/rbackit/rbackit
               desc: imports point down the layers in CONTRIBUTING.md
@@ -85,6 +86,17 @@ linters:
             - github.com/rbackit/rbackit/internal/object
             - github.com/rbackit/rbackit/ownership
             - github.com/rbackit/rbackit/merge
+            - github.com/rbackit/rbackit/internal/applied
+          deny:
+            - pkg: github.com/rbackit/rbackit
+              desc: imports point down the layers in CONTRIBUTING.md
+        applied:
+          files: ["**/internal/applied/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/rbackit/rbackit/internal/fields
+            - github.com/rbackit/rbackit/internal/claim
+            - github.com/rbackit/rbackit/internal/record
           deny:
             - pkg: github.com/rbackit/rbackit
               desc: imports point down the layers in CONTRIBUTING.md

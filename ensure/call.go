@@ -130,7 +130,7 @@ func (co *core) write(ctx context.Context, c *call, request plan.Request) writer
 		return co.writer.Do(ctx, job)
 	}
 	switch request.(type) {
-	case *plan.Ensure, *plan.Metadata, *plan.Takeover:
+	case *plan.Ensure, *plan.Apply, *plan.Metadata, *plan.Takeover:
 		job.Tag = tagOf(c.holder)
 	case *plan.Release:
 		job.Tag, job.Untag = tagOf(c.holder), true

@@ -14,9 +14,9 @@ import (
 // Ensure creates desired, or merges it into the stored object. It never changes desired.
 //
 // desired is a ServiceAccount, Role, RoleBinding, ClusterRole, ClusterRoleBinding, ConfigMap or Secret, typed or
-// Unstructured; other kinds need [MergeWith] or [MetadataOnly]. The typed methods say how each kind is merged. Labels
-// and annotations are set key by key, and rbackit's own keys are ignored. Owner references and finalizers are set on
-// creation only.
+// Unstructured; other kinds need [ServerSideApply], [MergeWith] or [MetadataOnly]. The typed methods say how each kind
+// is merged. Labels and annotations are set key by key, and rbackit's own keys are ignored. Owner references and
+// finalizers are set on creation only.
 //
 // A copy of a live object, known by its UID or resourceVersion, will do, also for another namespace: its server-set
 // metadata, owner references, finalizers and kubectl's last-applied annotation are ignored.

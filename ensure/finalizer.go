@@ -65,6 +65,9 @@ func asksToLinger(c *call) bool {
 	if request, ok := c.request.(*plan.Ensure); ok && request.Ownership.Retain {
 		return true
 	}
+	if request, ok := c.request.(*plan.Apply); ok && request.Ownership.Retain {
+		return true
+	}
 	if c.desired == nil || object.IsLiveCopy(c.desired) {
 		return false
 	}

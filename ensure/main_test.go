@@ -39,6 +39,8 @@ var server struct {
 	admin  client.WithWatch
 	cache  cache.Cache
 	serial atomic.Int64
+	// anyKindCache knows the custom resource too.
+	anyKindCache cache.Cache
 	// informers is started by the tests that run through a clientset.
 	informers informers.SharedInformerFactory
 }
@@ -58,7 +60,7 @@ func TestMain(m *testing.M) {
 func runWithServer(m *testing.M) (err error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	if server.ControlPlane, err = controlplane.Start(ctx, controlplane.Options{}); err != nil {
+	if server.ControlPlane, err = controlplane.Start(ctx, controlplane.Options{CRDPaths: []string{"testdata/gadget.yaml"}}); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, server.Stop()) }()
@@ -70,6 +72,9 @@ func runWithServer(m *testing.M) (err error) {
 	}
 	go func() { _ = server.cache.Start(ctx) }()
 	server.cache.WaitForCacheSync(ctx)
+	if server.anyKindCache, err = startAnyKindCache(ctx); err != nil {
+		return err
+	}
 	server.informers = informers.NewSharedInformerFactory(kubernetes.NewForConfigOrDie(server.Config()), 0)
 	m.Run()
 	return nil

@@ -75,6 +75,9 @@ func InitialData(keys ...string) Option {
 //
 // Cancelling the context does not stop it half way. If the create fails it tries to put the old object back, and the
 // error says how that went.
+//
+// With [ServerSideApply] it is ignored as a default, and nothing of others' carries over. It acts when validation refuses
+// the change of a field. It is [ErrInvalid] for a Namespace, a CRD, a PersistentVolume or a PersistentVolumeClaim.
 func Recreate() Option { return func(s *settings) { s.set(recreate) } }
 
 // UpdateOnly skips an object that does not exist.
@@ -92,6 +95,7 @@ func DryRun() Option { return func(s *settings) { s.set(dryRun) } }
 // desired. For an existing one, labels and annotations are merged as usual, and then merge brings the rest of live to
 // what desired wants. Both are copies, without rbackit's own labels and annotations; those, and the ownerReferences
 // that go with claims, are kept whatever it does. It should leave the server's defaults in place, or every call sends a patch.
+// [ServerSideApply] needs no such care, but leaves what others add.
 func MergeWith[T client.Object](merge func(live, desired T) error) Option {
 	return func(s *settings) {
 		s.set(mergeWith)
@@ -105,6 +109,26 @@ func MergeWith[T client.Object](merge func(live, desired T) error) Option {
 			},
 			merge: func(live, desired client.Object) error { return merge(live.(T), desired.(T)) },
 		})
+	}
+}
+
+// ServerSideApply lets Ensure write any kind that it has no rules for, such as a Deployment, by a forced server-side apply.
+// Desired holds only what you have an opinion on. A field that leaves it is removed, a change to one is undone, and what
+// the server and others add stays; so does replicas, unless desired sets it. An object at rest costs no request.
+//
+// formerManagers are the field managers that wrote the object before, such as "manager" for an operator that called
+// CreateOrUpdate. Their fields become this manager's before its first apply, so that they can be removed. They add up,
+// and the Ensurer's own name and those given to [Succeeds] are always among them.
+//
+// As a default it leaves out the kinds with built-in rules, and the types that have a [MergeWith] function. It is
+// [ErrInvalid] with [Shared] or [Contribute]. docs/applying.md has the details.
+func ServerSideApply(formerManagers ...string) Option {
+	return func(s *settings) {
+		s.set(serverSideApply)
+		if slices.Contains(formerManagers, "") {
+			s.refuse("%s was given an empty name: pass those that kubectl get --show-managed-fields shows", serverSideApply)
+		}
+		s.formerFieldManagers = slices.Concat(s.formerFieldManagers, formerManagers)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -55,6 +56,7 @@ func everyOption() []placedOption {
 		{"Retain", toAdd, fixed(ensure.Retain())},
 		{"Succeeds", toFor, fixed(succeedsManager())},
 		{"AdoptControlled", toFor, func(m *meeting) ensure.Option { return ensure.AdoptControlled(m.member("", "")) }},
+		{"ServerSideApply", toAdd, fixed(ensure.ServerSideApply())},
 
 		{"PruneStale", toAdd, fixed(ensure.PruneStale())},
 		{"Exact", toAdd, fixed(ensure.Exact())},
@@ -92,14 +94,21 @@ func everyOption() []placedOption {
 func refusedPairs() strs {
 	const onlyData, notRecreated = "applies only to ensuring a whole ConfigMap or Secret", "without InitialData or Retain"
 	return strs{
-		"InitialData, AdditiveRules":     onlyData,
-		"InitialData, MergeWith":         onlyData,
-		"InitialData, MetadataOnly":      onlyData,
-		"InitialData, Recreate":          notRecreated,
-		"Retain, Recreate":               notRecreated,
-		"Retain, MetadataOnly":           "applies only to ensuring a whole object",
-		"Retain, Shared":                 "holds alone",
-		"Retain, WhenForeign Contribute": "holds alone",
+		"InitialData, AdditiveRules":              onlyData,
+		"InitialData, MergeWith":                  onlyData,
+		"InitialData, MetadataOnly":               onlyData,
+		"InitialData, Recreate":                   notRecreated,
+		"InitialData, ServerSideApply":            onlyData,
+		"ServerSideApply, InitialData":            onlyData,
+		"ServerSideApply, Exact":                  "Exact applies only",
+		"ServerSideApply, AdditiveRules":          "AdditiveRules applies only",
+		"ServerSideApply, MetadataOnly":           "ServerSideApply applies only",
+		"ServerSideApply, Shared":                 "excludes ensure.Shared",
+		"ServerSideApply, WhenForeign Contribute": "excludes ensure.Shared",
+		"Retain, Recreate":                        notRecreated,
+		"Retain, MetadataOnly":                    "applies only to ensuring a whole object",
+		"Retain, Shared":                          "holds alone",
+		"Retain, WhenForeign Contribute":          "holds alone",
 	}
 }
 
@@ -142,6 +151,14 @@ func effects() map[string]func(m *meeting, earlier *ensure.Ensurer) (check func(
 			m.sync(former.For(m.owner).Add(m.member("x", "1")).Add(m.member("unwanted", "")))
 			return takesOver(m)
 		},
+		"ServerSideApply": func(m *meeting, earlier *ensure.Ensurer) func() {
+			m.sync(earlier.For(m.owner).Add(m.member("x", "1")).Add(m.member("unwanted", "")))
+			check := takesOver(m)
+			return func() {
+				check()
+				assert.Equal(m, "2", m.metadata(m.member("x", "")).Labels["password"])
+			}
+		},
 		"AdoptControlled": func(m *meeting, _ *ensure.Ensurer) func() {
 			create(m.world, controlledBy(m.member("x", "1"), m.owner))
 			create(m.world, controlledBy(m.member("unwanted", ""), m.owner))
@@ -151,17 +168,19 @@ func effects() map[string]func(m *meeting, earlier *ensure.Ensurer) (check func(
 }
 
 func (m *meeting) handlesMembers() []ensure.Option {
-	return []ensure.Option{ensure.Manages(m.member("", "")), ensure.MergeWith(func(_, _ *corev1.LimitRange) error { return nil })}
+	return []ensure.Option{ensure.Manages(m.member("", "")), ensure.ServerSideApply(), ensure.MergeWith(func(_, _ *corev1.LimitRange) error { return nil })}
 }
 
-func newMeeting(t *testing.T, other string) *meeting {
+func newMeeting(t *testing.T, first, second string) *meeting {
 	w := newWorld(t)
 	return &meeting{world: w, owner: w.owner(w.ns, "owner"), member: func(name, password string) client.Object {
-		switch other {
-		case "AdditiveRules":
+		switch {
+		case second == "MergeWith":
+			return labelled(&corev1.LimitRange{ObjectMeta: named(w.ns, name)}, strs{"password": password})
+		case first == "ServerSideApply" || second == "ServerSideApply":
+			return labelled(&policyv1.PodDisruptionBudget{ObjectMeta: named(w.ns, name)}, strs{"password": password})
+		case second == "AdditiveRules":
 			return role(w.ns, name)
-		case "MergeWith":
-			return &corev1.LimitRange{ObjectMeta: named(w.ns, name)}
 		}
 		return secret(w.ns, name, strs{"password": password})
 	}}
@@ -177,7 +196,7 @@ func TestEachPairOfOptionsHasItsEffectOrIsRefusedWithTheReason(t *testing.T) {
 			}
 			pair := first.name + ", " + second.name
 			t.Run(pair, func(t *testing.T) {
-				m := newMeeting(t, second.name)
+				m := newMeeting(t, first.name, second.name)
 				check := prepare(m, ensure.New(m.uncached(), manager, m.handlesMembers()...))
 				opts := map[layer][]ensure.Option{toNew: m.handlesMembers()}
 				for _, option := range []placedOption{first, second} {

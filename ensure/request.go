@@ -1,6 +1,8 @@
 package ensure
 
 import (
+	"slices"
+
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -14,7 +16,7 @@ import (
 
 // This file turns the options of an identified call into a plan.Request. Nothing below package ensure knows an option.
 
-// ensureRequest returns a plan.Ensure or, with MetadataOnly, a plan.Metadata.
+// ensureRequest returns a plan.Ensure, a plan.Apply or, with MetadataOnly, a plan.Metadata.
 func (co *core) ensureRequest(c *call, obj client.Object) (plan.Request, error) {
 	desired, err := c.kind.Normalise(obj)
 	if err != nil {
@@ -43,8 +45,10 @@ func (co *core) ensureRequest(c *call, obj client.Object) (plan.Request, error) 
 		return &plan.Metadata{Target: co.target(c), Desired: desired, Ownership: owning, Prune: prune}, nil
 	case c.kind.Form == kinds.BuiltIn:
 		merge = nil
+	case merge == nil && active.has(serverSideApply):
+		return co.applyRequest(c, active, owning, prune)
 	case merge == nil:
-		return nil, errs.Errorf(ErrInvalid, "there are no rules to merge a %T of this kind: use %s or EnsureMetadata", desired, mergeWith)
+		return nil, errs.Errorf(ErrInvalid, "there are no rules to merge a %T of this kind: use %s, %s or EnsureMetadata", desired, serverSideApply, mergeWith)
 	}
 	// It is blank, and is filled in place: a literal would be built on the stack and copied, on every call at rest.
 	request := co.requests.Get().(*plan.Ensure)
@@ -53,6 +57,27 @@ func (co *core) ensureRequest(c *call, obj client.Object) (plan.Request, error) 
 	request.AdditiveRules, request.Recreate, request.UpdateOnly = active.has(additiveRules), active.has(recreate), active.has(updateOnly)
 	if active.has(initialData) {
 		request.InitialData = c.opts.initialData
+	}
+	return request, nil
+}
+
+func (co *core) applyRequest(c *call, active flag, owning plan.Ownership, prune plan.Prune) (plan.Request, error) {
+	if owning.Shared || c.holder != nil && c.opts.foreign == Contribute {
+		return nil, errs.Errorf(ErrInvalid, "%s removes what another owner has applied, so it excludes %s and Contribute: use %s or EnsureMetadata for this object",
+			serverSideApply, shared, mergeWith)
+	}
+	if active.has(recreate) && c.kind.HoldsOthers() {
+		return nil, errs.Errorf(ErrInvalid, "%s would delete all that a %s holds: drop the option, and replace the object by hand", recreate, c.kind.GVK.Kind)
+	}
+	request := &plan.Apply{
+		Target: co.target(c), Desired: c.desired, Ownership: owning, Prune: prune,
+		Manager: co.manager, FormerManagers: c.opts.formerFieldManagers,
+		Recreate: active.has(recreate), UpdateOnly: active.has(updateOnly),
+	}
+	for _, former := range c.opts.formers {
+		if former.Manager != "" {
+			request.FormerManagers = append(slices.Clip(request.FormerManagers), former.Manager)
+		}
 	}
 	return request, nil
 }
@@ -151,7 +176,10 @@ func ensureOptions(c *call, hasMergeFunc bool) flag {
 	case c.kind.Body == kinds.Rules:
 		applicable |= additiveRules
 	case c.kind.Body == kinds.UnknownBody && hasMergeFunc:
-		applicable |= mergeWith
+		applicable |= mergeWith | serverSideApply
+	case c.kind.Body == kinds.UnknownBody && c.opts.flags.has(serverSideApply):
+		// A default that was meant for bindings must not come to delete a StatefulSet.
+		applicable |= serverSideApply | c.opts.given&recreate
 	}
 	if c.holder != nil {
 		applicable |= retain

@@ -47,6 +47,7 @@ const (
 	succeeds
 	adoptControlled
 	concurrency
+	serverSideApply
 	// reaching stands for Trust and Reader, which apply everywhere, and change what a clean-up can reach.
 	reaching
 )
@@ -60,7 +61,7 @@ func (f flag) describe() (name, where string) {
 		{"AdditiveRules", "ensuring a whole role"},
 		{"WithoutLabels", ensuring},
 		{"WithoutAnnotations", ensuring},
-		{"Recreate", "ensuring a whole binding, ConfigMap or Secret, without InitialData or Retain"},
+		{"Recreate", "ensuring a whole binding, ConfigMap or Secret, or with ServerSideApply, and without InitialData or Retain"},
 		{"UpdateOnly", ensuring},
 		{"MetadataOnly", ensuring},
 		{"DryRun", "a single call or a whole Set"},
@@ -78,6 +79,7 @@ func (f flag) describe() (name, where string) {
 		{"Succeeds", "New, With and For"},
 		{"AdoptControlled", "For"},
 		{"Concurrency", "New, With and For"},
+		{"ServerSideApply", "ensuring a whole object of a kind without built-in rules, since those have lists that an apply would replace whole"},
 	}[bits.TrailingZeros32(uint32(f))]
 	return "ensure." + option[0], option[1]
 }
@@ -111,7 +113,7 @@ type settings struct {
 
 	withoutLabels, withoutAnnotations []string
 	mergers                           []merger
-	initialData                       []string
+	initialData, formerFieldManagers  []string
 
 	owner, anchor client.Object
 	foreign       ForeignPolicy
@@ -196,7 +198,8 @@ func (s *settings) mergeFuncFor(desired client.Object) plan.MergeFunc {
 func (s *settings) wantTheSame(other *settings) bool {
 	const withoutEffect = pruneStale | whenForeign | reaching // a member always prunes, and the policy is compared by value
 	sameKeys := slices.Equal(s.withoutLabels, other.withoutLabels) && slices.Equal(s.withoutAnnotations, other.withoutAnnotations) &&
-		slices.Equal(s.initialData, other.initialData)
+		slices.Equal(s.initialData, other.initialData) && slices.Equal(s.formerFieldManagers, other.formerFieldManagers)
 	sameOwnership := s.foreign == other.foreign && equality.Semantic.DeepEqual(s.anchor, other.anchor)
-	return s.flags&^withoutEffect == other.flags&^withoutEffect && sameKeys && sameOwnership
+	sameRecreate := !s.flags.has(serverSideApply) || s.given.has(recreate) == other.given.has(recreate) // an apply ignores the default
+	return s.flags&^withoutEffect == other.flags&^withoutEffect && sameRecreate && sameKeys && sameOwnership
 }

@@ -18,6 +18,8 @@ import (
 const (
 	// Prefix and an ID make the key of both a claim's annotation and its label.
 	Prefix = "owner.rbackit/"
+	// AppliedPrefix and an ID make the key of the annotation that says which body was last applied.
+	AppliedPrefix = "applied.rbackit/"
 	// OwnedLabel is "true" on every object that has a claim.
 	OwnedLabel = "rbackit/owned"
 	// RetainedAnnotation is "true" on an object that its owner has let go of without deleting it.
@@ -146,7 +148,10 @@ func Stamp(labels, annotations map[string]string, key, text, scopeHash string) (
 	return labels, annotations, true
 }
 
-// Unstamp returns labels and annotations without the claim under key. It writes into neither.
+// AppliedKey returns the key of the applied body's hash that goes with the claim under key.
+func AppliedKey(key string) string { return AppliedPrefix + strings.TrimPrefix(key, Prefix) }
+
+// Unstamp returns labels and annotations without the claim under key, and its hash. It writes into neither.
 func Unstamp(labels, annotations map[string]string, key string) (_, _ map[string]string, changed bool) {
 	_, labelled := labels[key]
 	if _, annotated := annotations[key]; !labelled && !annotated {
@@ -155,6 +160,7 @@ func Unstamp(labels, annotations map[string]string, key string) (_, _ map[string
 	labels, annotations = maps.Clone(labels), maps.Clone(annotations)
 	delete(labels, key)
 	delete(annotations, key)
+	delete(annotations, AppliedKey(key))
 	if !Any(annotations) {
 		delete(labels, OwnedLabel)
 	}

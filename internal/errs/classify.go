@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,6 +31,8 @@ var (
 	// tooLargeForEtcd is etcd's refusal, which the server passes on as a plain 500.
 	tooLargeForEtcd = regexp.MustCompile(`^(?:Internal error occurred: )?` +
 		`(?:etcdserver: request is too large|rpc error: code = ResourceExhausted desc = .*message larger than max)`)
+	// misfit is the refusal of an applied body that does not fit the kind's schema, which is a plain 500 too.
+	misfit     = regexp.MustCompile(`^(?:Internal error occurred: )?failed to (?:create typed (?:patch|live) object|convert new object|prune fields|merge config)`)
 	escalates  = regexp.MustCompile(forbidden + `user ` + quoted + ` \(groups=.*\) is attempting to grant RBAC permissions`)
 	aggregates = regexp.MustCompile(forbidden + `must have cluster-admin privileges to use the aggregationRule`)
 
@@ -69,7 +72,7 @@ func IsTransient(err error) bool {
 	case status.Code == 0:
 		return isInterruption(err)
 	case status.Code >= http.StatusInternalServerError:
-		return !isTooLarge(err)
+		return !isTooLarge(err) && !isMisfit(err)
 	case status.Code == http.StatusForbidden:
 		return notReady.MatchString(status.Message)
 	default:
@@ -105,6 +108,24 @@ func isTooLarge(err error) bool {
 		})
 	}
 	return apierrors.IsRequestEntityTooLargeError(err)
+}
+
+func isMisfit(err error) bool {
+	status := StatusOf(err)
+	return status.Code == http.StatusInternalServerError && misfit.MatchString(status.Message)
+}
+
+// RefusesChange reports whether validation has refused an update, for the sake of fields that a new object might have.
+// An immutable field is not told from any other, and a stored status that has become invalid is no reason to delete.
+func RefusesChange(err error) bool {
+	status := StatusOf(err)
+	if !apierrors.IsInvalid(err) || IsDenial(err) || status.Details == nil || len(status.Details.Causes) == 0 {
+		return false
+	}
+	return !hasCause(status, func(cause metav1.StatusCause) bool {
+		top, _, _ := strings.Cut(cause.Field, ".")
+		return top == "" || top == "<nil>" || top == "status"
+	})
 }
 
 func isImmutableField(cause metav1.StatusCause) bool {

@@ -44,7 +44,7 @@ func (r Resource) Explain(err error) error {
 		return Errorf(nil, "%w: %s", err, r.remedyForForbidden(status.Message))
 	case apierrors.IsInvalid(err) && hasCause(status, isImmutableField):
 		return Errorf(ErrImmutable, "%w: delete the object, so that it can be made anew", err)
-	case apierrors.IsInvalid(err) || apierrors.IsBadRequest(err):
+	case apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || isMisfit(err):
 		return Errorf(ErrInvalid, "%w: correct the desired object", err)
 	case IsRace(err):
 		return Errorf(nil, "%w: another writer keeps changing it, so try again later, or allow more attempts with ensure.Retry", err)
@@ -52,6 +52,17 @@ func (r Resource) Explain(err error) error {
 		return Errorf(nil, "%w: try again", err)
 	}
 	return err
+}
+
+// ExplainApply adds the ways out to the refusal of an apply to an existing object. Other errors are left to Explain.
+func ExplainApply(err error) error {
+	switch {
+	case !RefusesChange(err) || isTooLarge(err):
+		return err
+	case hasCause(StatusOf(err), isImmutableField):
+		return Errorf(ErrImmutable, "%w: keep what is stored, or delete the object, as ensure.Recreate does", err)
+	}
+	return Errorf(ErrInvalid, "%w: correct the desired object, or patch out by hand a default or another's field that stands in its way", err)
 }
 
 func (r Resource) remedyForForbidden(message string) string {

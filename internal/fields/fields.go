@@ -46,7 +46,8 @@ type Fields struct {
 
 // Reserved reports whether a label or annotation key is rbackit's own.
 func Reserved(key string) bool {
-	return key == claim.OwnedLabel || key == claim.RetainedAnnotation || strings.HasPrefix(key, claim.Prefix) || strings.HasPrefix(key, record.Prefix)
+	return key == claim.OwnedLabel || key == claim.RetainedAnnotation ||
+		strings.HasPrefix(key, claim.Prefix) || strings.HasPrefix(key, record.Prefix) || strings.HasPrefix(key, claim.AppliedPrefix)
 }
 
 // Revoke takes away all that f grants.

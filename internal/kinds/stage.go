@@ -28,5 +28,11 @@ func (k *Kind) Stage() Stage {
 	return Rest
 }
 
+// HoldsOthers reports whether deleting an object of kind k deletes other objects, or stored data.
+func (k *Kind) HoldsOthers() bool {
+	isVolume := k.GVK.Group == "" && (k.GVK.Kind == "PersistentVolume" || k.GVK.Kind == "PersistentVolumeClaim")
+	return isVolume || k.Stage() == Containers
+}
+
 // IsNamespace reports whether k is Namespace.
 func (k *Kind) IsNamespace() bool { return k.GVK.Group == "" && k.GVK.Kind == "Namespace" }

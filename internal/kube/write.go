@@ -27,13 +27,17 @@ type WriteOptions struct {
 func (c *Client) Create(ctx context.Context, obj client.Object, opts WriteOptions, replaces ...client.Object) (client.Object, error) {
 	reply := object.Copy(obj)
 	err := c.client.Create(ctx, reply, c.writeOption(opts))
-	if meta.IsNoMatchError(err) {
-		return nil, errs.Errorf(errs.ErrMissing, "the cluster does not serve its kind (%w): install the CRD", err)
-	}
 	if err != nil {
-		return nil, redact(err, append(replaces, obj)...)
+		return nil, explainNoMatch(redact(err, append(replaces, obj)...))
 	}
 	return reply, nil
+}
+
+func explainNoMatch(err error) error {
+	if meta.IsNoMatchError(err) {
+		return errs.Errorf(errs.ErrMissing, "the cluster does not serve its kind (%w): install the CRD", err)
+	}
+	return err
 }
 
 // Patch turns one version of an object into the next. The server refuses it for any other version.

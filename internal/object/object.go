@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -27,6 +28,20 @@ func IsNil(obj client.Object) bool {
 // Copy returns a deep copy of obj.
 func Copy(obj client.Object) client.Object {
 	return obj.DeepCopyObject().(client.Object)
+}
+
+// CopyForCreate returns a deep copy of obj without the metadata that the server sets.
+func CopyForCreate(obj client.Object) client.Object {
+	obj = Copy(obj)
+	obj.SetGenerateName("")
+	obj.SetUID("")
+	obj.SetResourceVersion("")
+	obj.SetGeneration(0)
+	obj.SetCreationTimestamp(metav1.Time{})
+	obj.SetDeletionTimestamp(nil)
+	obj.SetDeletionGracePeriodSeconds(nil)
+	obj.SetManagedFields(nil)
+	return obj
 }
 
 // IsLiveCopy reports whether obj was read from a cluster, rather than built by hand.

@@ -50,8 +50,8 @@ func (t *Target) checkHoldersEntries(live client.Object, after *fields.Fields) e
 			continue
 		}
 		entries, _ := record.Decode(t.Key, before.Annotations[record.Prefix+strings.TrimPrefix(key, claim.Prefix)])
-		listed := sets.New(entries...)
-		if i := slices.IndexFunc(changes, func(c fields.Change) bool { return listed.Has(c.Entry) }); i >= 0 {
+		listed, sent := sets.New(entries...), appliedBy(live, key, &holder)
+		if i := slices.IndexFunc(changes, func(c fields.Change) bool { return listed.Has(c.Entry) || sent.HasKey(c.Entry) }); i >= 0 {
 			return errs.Errorf(errs.ErrNotOwned, "its %s belongs to %s, and a contribution cannot change it: want what is there, or leave it out",
 				describe(changes[i]), describeClaim(&holder))
 		}

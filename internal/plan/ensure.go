@@ -68,8 +68,7 @@ func (r *Ensure) Plan(live client.Object) Decision {
 		return Decision{Err: errs.Errorf(errs.ErrInvalid, "%w", err)}
 	}
 	if t.isOwner() && (r.Ownership.Foreign != Contribute || live == nil) {
-		return r.Ownership.refusal(errs.Errorf(errs.ErrInvalid, "it is its own owner, and would be deleted once it is not wanted: %w",
-			errs.Errorf(errs.ErrNotOwned, "leave it out, or use ensure.MetadataOnly")))
+		return r.Ownership.refusal(ownOwner())
 	}
 	if len(r.InitialData) > 0 && live != nil {
 		return r.planInitialData(live, &desired)
@@ -131,6 +130,11 @@ func (r *Ensure) planMerge(live client.Object, desired *fields.Fields) (d Decisi
 	return d
 }
 
+func ownOwner() error {
+	return errs.Errorf(errs.ErrInvalid, "it is its own owner, and would be deleted once it is not wanted: %w",
+		errs.Errorf(errs.ErrNotOwned, "leave it out, or use ensure.MetadataOnly"))
+}
+
 func terminating(live client.Object) Decision {
 	return Decision{Err: errs.Errorf(errs.ErrTerminating, "it is being deleted: wait for its finalizers %q to finish", live.GetFinalizers())}
 }
@@ -147,17 +151,9 @@ func (r *Ensure) desiredFields() fields.Fields {
 
 // desiredCopy returns a deep copy of the desired object, without what only the server or rbackit may set.
 func (r *Ensure) desiredCopy() client.Object {
-	obj := object.Copy(r.Target.Kind.With(r.Desired, r.desiredFields()))
+	obj := object.CopyForCreate(r.Target.Kind.With(r.Desired, r.desiredFields()))
 	hideReserved(obj)
 	obj.SetNamespace(r.Target.Key.Namespace)
-	obj.SetGenerateName("")
-	obj.SetUID("")
-	obj.SetResourceVersion("")
-	obj.SetGeneration(0)
-	obj.SetCreationTimestamp(metav1.Time{})
-	obj.SetDeletionTimestamp(nil)
-	obj.SetDeletionGracePeriodSeconds(nil)
-	obj.SetManagedFields(nil)
 	return obj
 }
 
@@ -241,9 +237,7 @@ func (r *Ensure) planUpdate(live client.Object, after, desired *fields.Fields, c
 func (r *Ensure) planRecreate(live client.Object, desired *fields.Fields, c *desiredClaim, immutable string) Decision {
 	t := &r.Target
 	if c.retain || wasRetained(live) || len(r.InitialData) > 0 {
-		return Decision{Err: errs.Errorf(errs.ErrImmutable,
-			"%s, and a crash in recreating it would lose what ensure.Retain or ensure.InitialData keeps: use another name, or delete the %s",
-			immutable, t.Kind.GVK.Kind)}
+		return Decision{Err: t.wouldLoseInRecreate(immutable)}
 	}
 	if !r.Recreate || c.mode == claim.Contributor {
 		return Decision{Err: errs.Errorf(errs.ErrImmutable, "%s: delete the %s or use ensure.Recreate", immutable, t.Kind.GVK.Kind)}
@@ -251,13 +245,8 @@ func (r *Ensure) planRecreate(live client.Object, desired *fields.Fields, c *des
 	if t.OwnerFinalized {
 		return Decision{Err: t.ownerFinalized()}
 	}
-	if finalizers := live.GetFinalizers(); len(finalizers) > 0 {
-		return Decision{Err: errs.Errorf(errs.ErrImmutable, "%s, and its finalizers %q keep it from being recreated: have them removed", immutable, finalizers)}
-	}
-	claims := t.existingClaims(live)
-	if other := claims.anyOtherClaim(); other != "" {
-		cause := errs.Errorf(errs.ErrNotOwned, "%s: have that released, or use another name", other)
-		return Decision{Err: errs.Errorf(errs.ErrImmutable, "%s, and it cannot be recreated: %w", immutable, cause)}
+	if err := t.checkRecreate(live, c, immutable); err != nil {
+		return Decision{Err: err}
 	}
 
 	f := t.Kind.Read(live)

@@ -33,7 +33,9 @@ func (r *Ensure) planMergeWith(live client.Object, d Decision, c *desiredClaim) 
 	case c.mode == claim.Contributor:
 		return Decision{Err: cannotContribute(changed[0])}
 	}
-	if f := r.Target.Kind.Read(merged); r.Target.setClaim(&f, c, true) {
+	f := r.Target.Kind.Read(merged)
+	wasApplied := f.DropKeys(nil, []string{r.Target.hashKey()}) // an apply after this must take the fields over again
+	if r.Target.setClaim(&f, c, true) || wasApplied {
 		merged = r.Target.Kind.With(merged, f)
 	}
 	return Decision{Op: Write, Next: merged, Custom: changed}

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/internal/applied"
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/kinds"
@@ -38,12 +39,16 @@ const (
 	Delete
 	// Recreate deletes it, and creates the next.
 	Recreate
+	// Send applies the next, to the stored object or to none.
+	Send
+	// HandOver gives it the managedFields of the next.
+	HandOver
 )
 
 // Decision is a Request's answer to one state of its object.
 type Decision struct {
 	Op Op
-	// Next is the object to store, for Write and Recreate.
+	// Next is the object to store, for Write and Recreate. With an Application it is what is sent, an Unstructured.
 	Next client.Object
 	// Custom lists the top-level fields of Next that a MergeWith function changed.
 	Custom []string
@@ -58,6 +63,10 @@ type Decision struct {
 	NeedsLive bool
 	// Inherited is the object that the Request has built on, if that has a former holder's claim or record as its own.
 	Inherited client.Object
+
+	// Application is set if Next is to be applied, and Known if an Apply has found that the object has its body.
+	Application *Application
+	Known       *applied.State
 }
 
 // Target is the object that a Request is about, and who asks.

@@ -112,7 +112,11 @@ func (t *Target) revise(live client.Object, f *fields.Fields, revision record.Re
 		records.Distrusted = t.existingClaims(live).distrusted
 	}
 	text, stale := records.Revise(revision)
-	dropped := len(stale) > 0 && f.Drop(func(entry record.Entry) bool { return stale.Has(entry) && removable(entry) })
+	dropped := false
+	if len(stale) > 0 {
+		sent := t.appliedByHolder(live)
+		dropped = f.Drop(func(entry record.Entry) bool { return stale.Has(entry) && removable(entry) && !sent.HasKey(entry) })
+	}
 	f.Annotations, changed = records.Store(f.Annotations, text)
 	return changed || dropped
 }

@@ -23,13 +23,13 @@ func planInherited(request Request, inherited client.Object) Decision {
 	d := request.Plan(inherited)
 	var stores bool
 	switch request.(type) {
-	case *Ensure, *Metadata, *Takeover:
+	case *Ensure, *Apply, *Metadata, *Takeover:
 		stores = d.Err == nil
 	case *Release:
 		stores = d.Skip // the former's claim has joined one in another scope, whose Set will prune its entries
 	}
 	if d.Op == None && stores {
-		d = Decision{Op: Write, Next: inherited, Opaque: d.Opaque, MayBackOff: d.MayBackOff}
+		d = Decision{Op: Write, Next: inherited, Opaque: d.Opaque, MayBackOff: d.MayBackOff, Known: d.Known}
 	}
 	d.Inherited = inherited
 	return d

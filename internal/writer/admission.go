@@ -29,6 +29,8 @@ func (w *worker) rehearse(ctx context.Context, b *batch) error {
 	switch {
 	case b.patch != nil:
 		reply, err = w.client.Patch(ctx, b.patch, w.options(true))
+	case b.op == plan.Send:
+		reply, err = w.client.Apply(ctx, w.first.job.Kind, b.next, b.base, w.options(true))
 	case b.base == nil:
 		reply, err = w.client.Create(ctx, b.next, w.options(true))
 	default:
@@ -80,7 +82,7 @@ func (w *worker) accept(ctx context.Context, b *batch) error {
 	ctx, cancel := uncancellable(ctx)
 	defer cancel()
 	// A recreated ConfigMap or Secret carries others' data, which is not ours to delete.
-	isOurs := b.base == nil || b.op == plan.Recreate && w.first.job.Kind.IsBinding()
+	isOurs := b.base == nil || b.op == plan.Recreate && (w.first.job.Kind.IsBinding() || b.applies())
 	if isOurs && slices.ContainsFunc(b.entries, func(e *batchEntry) bool { return e.lostClaim }) {
 		return w.undoCreate(ctx, b, reply)
 	}

@@ -60,7 +60,7 @@ func (w *worker) attempt(ctx context.Context, jobs []*queuedJob) (b batch, err e
 
 // store sends a batch that leaves an object, and holds the reply against it.
 func (w *worker) store(ctx context.Context, b *batch) error {
-	onCache := w.source == fromCache
+	onCache := w.source == fromCache && !b.applies() // a body takes nothing for absent that a cache may have trimmed
 	if err := w.rehearse(ctx, b); err != nil {
 		return w.unmaskRace(ctx, err, b.base, onCache)
 	}
@@ -68,6 +68,8 @@ func (w *worker) store(ctx context.Context, b *batch) error {
 	switch {
 	case b.op == plan.Recreate:
 		err = w.recreate(ctx, b)
+	case b.op == plan.Send:
+		err = w.apply(ctx, b.next, b.base)
 	case b.base == nil:
 		err = w.create(ctx, b.next)
 	default:

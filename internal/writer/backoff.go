@@ -37,6 +37,9 @@ func (e *batchEntry) fingerprint() (fingerprint uint64, mayWait bool) {
 	if !e.stores() || !e.decision.MayBackOff || slices.ContainsFunc(e.diff(), fields.Change.Revokes) {
 		return 0, false
 	}
+	if a := e.decision.Application; a != nil {
+		return fingerprintOf(a), true
+	}
 	after := e.queued.job.Kind.Read(e.decision.Next)
 	return fields.Fingerprint(e.diff(), &after), true
 }

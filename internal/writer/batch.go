@@ -45,13 +45,16 @@ func (e *batchEntry) target() *plan.Target { return e.queued.job.Request.About()
 
 // stores reports whether the job has a part in the object that is sent.
 func (e *batchEntry) stores() bool {
-	return e.decision.Op == plan.Write || e.decision.Op == plan.Recreate
+	return e.decision.Op == plan.Write || e.decision.Op == plan.Recreate || e.decision.Op == plan.Send
 }
 
 // builtOn is before, with all that counts as the caller's under the caller's own claim and record.
 func (e *batchEntry) builtOn() client.Object { return cmp.Or(e.decision.Inherited, e.before) }
 
 func (e *batchEntry) diff() []fields.Change {
+	if a := e.decision.Application; a != nil {
+		return driftChanges(a)
+	}
 	if e.changes == nil {
 		e.changes = diff(e.queued.job.Kind, e.before, e.decision.Next)
 	}
@@ -81,6 +84,9 @@ func (w *worker) planBatch(jobs []*queuedJob) batch {
 			return b
 		}
 	}
+	if b.op == plan.HandOver {
+		b.patch = kube.ManagedFieldsPatch(jobs[0].job.Kind, base, b.next)
+	}
 	if b.op != plan.Write || base == nil {
 		return b
 	}
@@ -100,13 +106,19 @@ func (b *batch) needsLive() bool {
 	if b.op == plan.Delete {
 		return len(b.base.GetFinalizers()) > 0 // it lingers, so all that it grants must be seen and taken out
 	}
+	if b.op == plan.Send {
+		return b.entries[0].decision.NeedsLive
+	}
 	return b.patch != nil && (b.patch.NeedsLive || slices.ContainsFunc(b.entries, func(e *batchEntry) bool {
 		return e.stores() && (e.decision.NeedsLive || e.target().NeedsLive(e.builtOn(), e.decision.Next))
 	}))
 }
 
-// outcome is the Outcome of one job of a batch that the server has accepted, and that left stored.
-func (b *batch) outcome(entry *batchEntry, stored client.Object) Outcome {
+// applies reports whether the batch is one job that sends a body.
+func (b *batch) applies() bool { return b.entries[0].decision.Application != nil }
+
+// outcome is the Outcome of one job of a batch that the server has accepted with reply, and that left stored.
+func (b *batch) outcome(entry *batchEntry, stored, reply client.Object) Outcome {
 	d, job := entry.decision, &entry.queued.job
 	outcome := Outcome{Stored: stored, Absent: stored == nil, Err: d.Err, Skip: d.Skip, Conflicts: entry.queued.conflicts}
 	if b.op != plan.None {
@@ -119,7 +131,7 @@ func (b *batch) outcome(entry *batchEntry, stored client.Object) Outcome {
 	// that it was so already, or a MergeWith function has unset a field that the server defaults again.
 	storedNothing := b.undone || b.patch != nil && !job.DryRun && object.Version(stored) == object.Version(b.base)
 	switch {
-	case d.Op == plan.None || storedNothing:
+	case d.Op == plan.None || d.Op == plan.HandOver || storedNothing:
 		return outcome
 	case d.Op == plan.Delete:
 		outcome.Effect = Deleted
@@ -130,6 +142,12 @@ func (b *batch) outcome(entry *batchEntry, stored client.Object) Outcome {
 		outcome.Effect = Created
 	default:
 		outcome.Effect = Patched
+	}
+	if b.applies() {
+		if outcome.Changes = b.appliedChanges(entry, reply); len(outcome.Changes) == 0 && outcome.Effect == Patched {
+			outcome.Effect = Unchanged
+		}
+		return outcome
 	}
 	outcome.Changes = entry.storedChanges(b.base, stored)
 	for _, field := range d.Custom {

@@ -51,9 +51,9 @@ func (j *Job) retryPolicy() retry.Policy {
 	return *j.Retry
 }
 
-// canBatchWith reports whether two jobs on one object can share a write.
+// canBatchWith reports whether j can share the write of an earlier job on its object.
 func (j *Job) canBatchWith(other *Job) bool {
-	if !j.Kind.SameForm(other.Kind) {
+	if _, applies := j.Request.(*plan.Apply); applies || !j.Kind.SameForm(other.Kind) {
 		return false
 	}
 	a, b := j.retryPolicy(), other.retryPolicy()

@@ -20,6 +20,11 @@ import (
 func (w *worker) recreate(ctx context.Context, b *batch) error {
 	k, old := w.first.job.Kind, w.stored
 	former := k.With(k.Blank(w.key.Object), k.Read(old))
+	create := w.create
+	if b.applies() {
+		former = b.entries[0].decision.Application.Restored(old)
+		create = func(ctx context.Context, body client.Object) error { return w.apply(ctx, body, nil) }
+	}
 	err := w.checkCreate(ctx, b.next, old)
 	// Setting blockOwnerDeletion takes a permission on the owner that the reference's author had, and we may lack.
 	if unblocked, changed := withoutBlocking(k, b.next); changed && apierrors.IsForbidden(err) {
@@ -48,7 +53,7 @@ func (w *worker) recreate(ctx context.Context, b *batch) error {
 		return w.unmaskRace(ctx, deleteErr, old, false)
 	}
 	// If the delete had to be repeated, the first one may have landed, whatever the last was told. The create will tell.
-	_, err = retryTransient(ctx, func() error { return w.create(ctx, next) })
+	_, err = retryTransient(ctx, func() error { return create(ctx, next) })
 	if err == nil {
 		return nil
 	}

@@ -5,11 +5,13 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/internal/applied"
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/expiring"
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/kube"
 	"github.com/rbackit/rbackit/internal/object"
+	"github.com/rbackit/rbackit/internal/plan"
 	"github.com/rbackit/rbackit/internal/writer/ownwrites"
 )
 
@@ -19,6 +21,7 @@ type worker struct {
 	memory    *ownwrites.Memory
 	queues    *queues
 	histories *expiring.Map[kinds.Key, *history]
+	known     *expiring.Map[kinds.Key, *applied.State]
 	key       kinds.Key
 	dryRun    bool // it stores nothing, and stays out of the memory
 
@@ -35,7 +38,7 @@ type worker struct {
 }
 
 func (w *Writer) newWorker(key kinds.Key, dryRun bool) *worker {
-	return &worker{client: w.client, memory: w.memory, queues: &w.queues, histories: &w.histories, key: key, dryRun: dryRun}
+	return &worker{client: w.client, memory: w.memory, queues: &w.queues, histories: &w.histories, known: &w.known, key: key, dryRun: dryRun}
 }
 
 // source is where worker.stored came from, in rising order of authority.
@@ -60,6 +63,13 @@ func (w *worker) serve(jobs []*queuedJob) {
 	w.loadHistory()
 	defer w.saveHistory()
 	for len(jobs) > 0 {
+		if request, ok := jobs[0].job.Request.(*plan.Apply); ok {
+			outcome := w.serveApply(jobs[0], request)
+			w.awaited = w.queues.hasWaiting(w.key)
+			w.answer(jobs[0], outcome)
+			jobs = jobs[1:]
+			continue
+		}
 		n := 1
 		for n < len(jobs) && jobs[n].job.canBatchWith(&jobs[0].job) {
 			n++
@@ -82,28 +92,40 @@ func (w *worker) serveBatch(jobs []*queuedJob) (served int) {
 	switch {
 	case err == nil:
 		for _, entry := range b.entries {
-			outcome := b.outcome(entry, w.stored)
-			if outcome.Effect != Unchanged && !w.dryRun {
-				w.noteChange(entry)
-			}
-			w.answer(entry.queued, outcome)
+			w.answer(entry.queued, w.success(&b, entry))
 		}
 	case len(jobs) > 1 && !errs.IsRace(err):
 		// The server may have refused the write for the sake of one job, so let each find out alone.
 		for i := range jobs {
 			w.serveBatch(jobs[i : i+1])
 		}
-	case errors.Is(err, errWouldBeAltered):
-		entry := b.entries[0]
-		w.answer(entry.queued, Outcome{
-			Stored: w.stored, Absent: w.stored == nil, Err: entry.contestedError(false), Substitutes: entry.substitutes, Conflicts: entry.queued.conflicts,
-		})
 	default:
 		for _, queued := range jobs {
-			w.answer(queued, Outcome{Stored: w.stored, Absent: w.stored == nil && w.source == confirmed, Err: err, Conflicts: queued.conflicts})
+			w.answer(queued, w.failure(&b, queued, err))
 		}
 	}
 	return len(jobs)
+}
+
+// success is the Outcome of a job whose batch the server has accepted.
+func (w *worker) success(b *batch, entry *batchEntry) Outcome {
+	outcome := b.outcome(entry, w.stored, w.reply)
+	if outcome.Effect != Unchanged && !w.dryRun {
+		w.noteChange(entry)
+	}
+	if outcome.Effect == Deleted && !w.dryRun {
+		w.known.Delete(w.key)
+	}
+	return outcome
+}
+
+// failure is the Outcome of a job whose batch has ended in err.
+func (w *worker) failure(b *batch, queued *queuedJob, err error) Outcome {
+	if errors.Is(err, errWouldBeAltered) { // it is alone in its batch
+		entry := b.entries[0]
+		return Outcome{Stored: w.stored, Absent: w.stored == nil, Err: entry.contestedError(false), Substitutes: entry.substitutes, Conflicts: queued.conflicts}
+	}
+	return Outcome{Stored: w.stored, Absent: w.stored == nil && w.source == confirmed, Err: err, Conflicts: queued.conflicts}
 }
 
 // begin picks the state that a batch builds on: what the last write returned, or else what the first caller saw.

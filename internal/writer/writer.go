@@ -7,6 +7,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/internal/applied"
 	"github.com/rbackit/rbackit/internal/expiring"
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/kube"
@@ -22,6 +23,8 @@ type Writer struct {
 	// memory is a separate allocation: its timers keep it alive for minutes, and must not keep the client alive too.
 	memory    *ownwrites.Memory
 	histories expiring.Map[kinds.Key, *history]
+	// known holds the last version of each applied object that had its body.
+	known expiring.Map[kinds.Key, *applied.State]
 }
 
 // New returns a Writer that makes its requests through c.
@@ -32,9 +35,9 @@ func (w *Writer) Do(ctx context.Context, job *Job) Outcome {
 	cached, trusted, readErr := w.getCached(ctx, job)
 	var d plan.Decision
 	if trusted {
-		d = plan.Decide(job.Request, cached)
+		d = w.decide(job, cached)
 		// A filtered cache lacks objects that exist. Only a create can rely on its NotFound, since the server checks it.
-		trusted = cached != nil || d.Op == plan.Write
+		trusted = cached != nil || d.Op == plan.Write || d.Op == plan.Send
 	}
 	settled := trusted && d.Op == plan.None
 	if settled && d.Err == nil {
@@ -51,6 +54,20 @@ func (w *Writer) Do(ctx context.Context, job *Job) Outcome {
 		return Outcome{Stored: cached, Err: d.Err, Skip: d.Skip}
 	}
 	return w.submit(ctx, &queuedJob{job: *job, cached: cached, hasCached: trusted, outsideCache: outsideCache})
+}
+
+// decide plans job on the cache's copy, with what is known of an applied object.
+func (w *Writer) decide(job *Job, cached client.Object) plan.Decision {
+	request, applies := job.Request.(*plan.Apply)
+	if !applies {
+		return plan.Decide(job.Request, cached)
+	}
+	request.Progress.Known, _ = w.known.Get(job.key())
+	d := plan.Decide(request, cached)
+	if d.Known != nil && d.Known != request.Progress.Known {
+		w.known.Set(job.key(), d.Known, knownLifetime)
+	}
+	return d
 }
 
 // Get returns the object of a job that needs no Request, or nil if there is none: as listed or cached if that can be

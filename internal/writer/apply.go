@@ -1,0 +1,148 @@
+package writer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"hash/fnv"
+	"slices"
+	"strings"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/applied"
+	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/fields"
+	"github.com/rbackit/rbackit/internal/plan"
+)
+
+// knownLifetime is longer than a resync period. Forgetting costs a comparison or, in doubt, a request.
+const knownLifetime = 24 * time.Hour
+
+// serveApply takes a plan.Apply through its steps. It shares no write, since its body is all that its manager owns.
+func (w *worker) serveApply(queued *queuedJob, request *plan.Apply) Outcome {
+	// A hand-over, a refused apply, a recreate, a patch and the plan that finds nothing to do, with room for lost races.
+	const mostSteps = 10
+	jobs := []*queuedJob{queued}
+	w.begin(jobs)
+	progress := &request.Progress
+	progress.Known, _ = w.known.Get(w.key)
+	progress.DryRun = w.dryRun
+	var total Outcome
+	var refusal error
+	for range mostSteps {
+		b, err := w.attemptWithRetries(queued.ctx, jobs)
+		if err != nil && b.op == plan.Send && b.base != nil {
+			if request.Recreate && errs.RefusesChange(err) && w.source == confirmed {
+				progress.Refused, refusal = b.entries[0].decision.Application.StateOf(b.base), err
+				continue
+			}
+			err = errs.ExplainApply(err)
+		}
+		if err != nil {
+			return total.then(w.failure(&b, queued, err))
+		}
+		entry := b.entries[0]
+		step := w.success(&b, entry)
+		if refusal != nil && errors.Is(step.Err, errs.ErrImmutable) {
+			step.Err = errs.Errorf(nil, "%w (%w)", step.Err, refusal)
+		}
+		total = total.then(step)
+		if step.Err == nil {
+			w.noteProgress(progress, &entry.decision)
+		}
+		if step.Err != nil || b.op == plan.None || b.op == plan.Write || w.dryRun {
+			return total
+		}
+	}
+	return total.then(Outcome{Stored: w.stored, Err: queued.job.Kind.Conflict(w.key.Object, "it changed after each step")})
+}
+
+// noteProgress notes what a step has achieved, or found.
+func (w *worker) noteProgress(progress *plan.Progress, d *plan.Decision) {
+	switch {
+	case w.dryRun && d.Op != plan.None:
+		return
+	case d.Op == plan.HandOver:
+		progress.HandedOver = w.stored.GetResourceVersion()
+		return
+	case d.Application != nil:
+		progress.Known = d.Application.StateOf(w.stored)
+	default:
+		progress.Known = d.Known.At(w.stored)
+	}
+	w.known.Set(w.key, progress.Known, knownLifetime)
+}
+
+// then returns the Outcome of a job whose last step had the Outcome next, and whose earlier ones had o.
+func (o Outcome) then(next Outcome) Outcome {
+	if o.Effect != Unchanged && next.Effect != Recreated {
+		next.Effect = o.Effect
+	}
+	next.Changes = fields.Combine(o.Changes, next.Changes)
+	if len(next.Changes) > 1 {
+		next.Changes = slices.DeleteFunc(next.Changes, func(c fields.Change) bool { return c.Field == "metadata" })
+	}
+	next.BatchSize, next.BaseVersion = max(o.BatchSize, next.BatchSize), cmp.Or(o.BaseVersion, next.BaseVersion)
+	return next
+}
+
+func (w *worker) apply(ctx context.Context, body, base client.Object) error {
+	return w.send(base, func() (client.Object, error) {
+		return w.client.Apply(ctx, w.first.job.Kind, body, base, w.options(w.dryRun))
+	})
+}
+
+// appliedChanges returns what an apply has changed, by the server's reply: no plan can foresee defaults and removals.
+func (b *batch) appliedChanges(entry *batchEntry, reply client.Object) []fields.Change {
+	k, a := entry.queued.job.Kind, entry.decision.Application
+	var before fields.Fields
+	if b.base != nil {
+		before = k.Read(b.base)
+	}
+	var changes []fields.Change
+	var changed []string
+	if hasReply(reply) {
+		changes, changed = diff(k, b.base, reply), applied.ChangedFields(b.base, reply)
+	} else {
+		changed = a.Body.MissingFields(b.base)
+	}
+	if entry.queued.job.DryRun { // it ends after this step
+		changes = fields.Combine(changes, fields.Diff(&before, &fields.Fields{Metadata: a.Metadata}))
+	}
+	if b.base == nil {
+		return changes
+	}
+	for _, field := range changed {
+		changes = append(changes, fields.Change{Field: field, Action: fields.Updated})
+	}
+	if len(changes) == 0 && (a.IsNew(b.base) && (!hasReply(reply) || !a.IsNew(reply)) || b.op == plan.Recreate) {
+		return []fields.Change{{Field: "metadata", Action: fields.Updated}} // the hash alone
+	}
+	return changes
+}
+
+// hasReply is false for a dry run on the fake client, and for that of a recreate.
+func hasReply(reply client.Object) bool {
+	return reply.GetResourceVersion() != "" || reply.GetUID() != ""
+}
+
+// driftChanges names the cause of an apply, for the errors about one that keeps being undone.
+func driftChanges(a *plan.Application) []fields.Change {
+	if len(a.Drift) == 0 {
+		return []fields.Change{{Field: "applied fields", Action: fields.Updated}}
+	}
+	changes := make([]fields.Change, len(a.Drift))
+	for i, path := range a.Drift {
+		changes[i] = fields.Change{Field: "field", Key: path, Action: fields.Updated}
+	}
+	return changes
+}
+
+// fingerprintOf is equal for applies of one body that mend the same fields.
+func fingerprintOf(a *plan.Application) uint64 {
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(a.Body.Hash + strings.Join(a.Drift, "\n"))) // a hash takes all
+	return hash.Sum64()
+}
