@@ -50,20 +50,10 @@ func (r *Reconciler) addDeployments(ctx context.Context, set *ensure.Set, worklo
 			set.Keep(deployment)
 			continue
 		}
-		deployment.Spec.Template.Spec = withServerDefaults(pod)
-		set.Add(deployment, ensure.MergeWith(mergeDeployment))
+		deployment.Spec.Template.Spec = pod
+		set.Add(deployment, ensure.ServerSideApply())
 	}
 	return unread
-}
-
-// mergeDeployment takes over the pod's spec whole, so whatever was added to it or left the Workload goes. The strategy
-// and the template's annotations, such as that of kubectl rollout restart, are left to others.
-func mergeDeployment(live, desired *appsv1.Deployment) error {
-	if desired.Spec.Replicas != nil {
-		live.Spec.Replicas = desired.Spec.Replicas
-	}
-	live.Spec.Template.Spec = desired.Spec.Template.Spec
-	return nil
 }
 
 func deploymentOf(workload *v1alpha1.Workload, component v1alpha1.Component) *appsv1.Deployment {

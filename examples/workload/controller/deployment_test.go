@@ -9,7 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/examples/workload/api/v1alpha1"
+	"github.com/rbackit/rbackit/examples/workload/controller"
 )
 
 func TestExtrasRollTheirComponentAloneAndRemovingThemRollsItBack(t *testing.T) {
@@ -55,14 +57,36 @@ func TestDriftInAPodIsPutRight(t *testing.T) {
 	f.run()
 	web := get(f, f.deployment("web"))
 	for name, drift := range map[string]func(*corev1.PodSpec){
-		"a changed field":    func(p *corev1.PodSpec) { p.Containers[0].Image = "other:1" },
-		"a field left unset": func(p *corev1.PodSpec) { p.NodeName = "node-1" },
-		"an added entry":     func(p *corev1.PodSpec) { p.Containers[0].Env = []corev1.EnvVar{{Name: "DEBUG"}} },
-		"a removed entry":    func(p *corev1.PodSpec) { p.InitContainers = nil },
+		"a changed field": func(p *corev1.PodSpec) { p.Containers[0].Image = "other:1" },
+		"another account": func(p *corev1.PodSpec) { p.ServiceAccountName = "default" },
+		"a removed entry": func(p *corev1.PodSpec) { p.InitContainers = nil },
 	} {
 		edit(f, web, func(d *appsv1.Deployment) { drift(&d.Spec.Template.Spec) })
 		await(f, web, func(c *assert.CollectT, d *appsv1.Deployment) { assert.Equal(c, web.Spec, d.Spec, name) })
 	}
+}
+
+func TestUpgradingFromAReleaseThatMergedDeploymentsRollsNoPod(t *testing.T) {
+	f := newFixture(t)
+	mountSettings(&f.workload.Spec.Components[0], "/etc/settings")
+	f.run().stop()
+	// That release wrote a pod with all of the server's defaults spelt out.
+	web := get(f, f.deployment("web"))
+	f.delete(web)
+	released := ensure.New(admin, controller.Name, ensure.Manages(web), ensure.MergeWith(func(_, _ *appsv1.Deployment) error { return nil }))
+	_, err := released.For(f.workload).Add(web).Sync(t.Context())
+	require.NoError(t, err)
+	before := get(f, web)
+
+	f.start()
+	await(f, web, func(c *assert.CollectT, d *appsv1.Deployment) {
+		require.Len(c, d.Annotations, len(before.Annotations)+1, "it has been applied")
+		assert.Subset(c, d.Annotations, before.Annotations)
+		assert.Equal(c, before.UID, d.UID)
+		assert.Equal(c, before.Spec, d.Spec)
+	})
+	f.respec(func(s *v1alpha1.WorkloadSpec) { s.Components[0].InitCommand = nil })
+	assert.Empty(t, get(f, web).Spec.Template.Spec.InitContainers)
 }
 
 func TestScalingAndRestartingAreLeftToOthersUntilReplicasIsSet(t *testing.T) {

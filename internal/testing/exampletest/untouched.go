@@ -1,6 +1,7 @@
 package exampletest
 
 import (
+	"net/http"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -23,7 +24,8 @@ func AssertUntouched(t *testing.T, admin client.Client, sent requestlog.Requests
 		mapping, err := admin.RESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
 		require.NoError(t, err)
 		for _, r := range sent.Writes() {
-			if r.Verb != "create" && r.Resource == mapping.Resource.Resource && r.Namespace == key.Namespace && r.Name == key.Name {
+			creates := r.Verb == "create" || r.Status == http.StatusCreated // as an apply may
+			if !creates && r.Resource == mapping.Resource.Resource && r.Namespace == key.Namespace && r.Name == key.Name {
 				assert.Fail(t, "an object that should be left alone was written to", r.String())
 			}
 		}
