@@ -2,6 +2,7 @@ package ensure_test
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,15 +14,19 @@ import (
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/managedfields"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/rbackit/rbackit/ensure"
+	"github.com/rbackit/rbackit/ensure/clientset"
 	"github.com/rbackit/rbackit/ensure/ensuretest"
 	"github.com/rbackit/rbackit/internal/testing/webhook"
 )
@@ -229,6 +234,15 @@ func TestAGenerationThatNeverMovesHidesNoDrift(t *testing.T) {
 	w.ensure(ensure.Patched, desired)
 }
 
+func TestAGenerationThatCoversNoSpecHidesNoDriftBehindAStrippedCache(t *testing.T) {
+	w := newApplyWorld(t)
+	w.stripManagedFields()
+	desired := &schedulingv1.PriorityClass{ObjectMeta: named("", w.ns), Description: "ours"}
+	w.ensure(ensure.Created, desired)
+	w.patchAs("stranger", desired, `{"description":"theirs"}`)
+	assert.Equal(t, []string{"~description"}, changes(w.ensure(ensure.Patched, desired)))
+}
+
 func TestWhatAWebhookMakesOfAnApplyIsAccepted(t *testing.T) {
 	forEachCache(t, func(w *applyWorld, _ bool) {
 		webhook.Install(w, server.admin, w.ns, func(r webhook.Request) error {
@@ -415,6 +429,36 @@ func TestServerSideApplyAppliesOnlyWhereItCan(t *testing.T) {
 	w.ensure(ensure.Created, binding(w.ns, "x", "view"))
 	w.ensure(ensure.Created, service(w.ns, nil), mergeSelector(), apply, ensure.Shared())
 	assert.Equal(t, []string{"create", "create"}, w.writes())
+}
+
+func TestAnOperatorAppliesThroughAClientsetWithTheVerbsOfEnsure(t *testing.T) {
+	w := newApplyWorld(t)
+	config := w.log.Wrap(w.operator(ruleIn("apps", "get,create,patch", "deployments")))
+	c := clientset.Client(kubernetes.NewForConfigOrDie(config), clientset.Dynamic(dynamic.NewForConfigOrDie(config), server.admin.RESTMapper()))
+	rbac, desired := ensure.New(c, manager, ensure.ServerSideApply()), w.deployment()
+	w.expect(ensure.Created)(rbac.Ensure(w.ctx, desired))
+	w.expect(ensure.Unchanged)(rbac.Ensure(w.ctx, desired))
+	desired.Spec.Replicas = nil
+	w.expect(ensure.Patched)(rbac.Ensure(w.ctx, withImage(desired, "app:2")))
+	assert.Len(t, w.writes(), 3)
+	assert.EqualValues(t, 2, *stored(w.world, desired).Spec.Replicas)
+}
+
+// With another hash, an upgrade of rbackit or of the API's Go types would write to every applied object.
+func TestTheHashOfABodyIsStable(t *testing.T) {
+	w, owner := &world{T: t, ctx: t.Context()}, configMap("team-a", "nightly", nil)
+	desired := &appsv1.Deployment{ObjectMeta: named("team-a", "backup"), Spec: appsv1.DeploymentSpec{Template: corev1.PodTemplateSpec{
+		Spec: corev1.PodSpec{ServiceAccountName: "backup", Containers: []corev1.Container{{Name: "main"}}},
+	}}}
+	rbac := ensure.New(fake.NewClientBuilder().Build(), "backup-operator", ensure.ServerSideApply(), ensure.OwnedBy(owner))
+	annotations := w.expect(ensure.Created)(rbac.Ensure(w.ctx, labelled(desired, strs{"app": "backup"}))).Object().GetAnnotations()
+
+	hash := func(parts ...string) string {
+		return fmt.Sprintf("%.16x", sha256.Sum256([]byte(strings.Join(parts, "\x00")+"\x00")))
+	}
+	body := `{"metadata":{"labels":{"app":"backup"}},"spec":{"strategy":{},"template":{"metadata":{},` +
+		`"spec":{"containers":[{"name":"main","resources":{}}],"serviceAccount":"backup","serviceAccountName":"backup"}}}}`
+	assert.Equal(t, "1:"+hash("apps/v1", body), annotations[appliedPrefix+hash("backup-operator", "", "ConfigMap", "team-a", "nightly")])
 }
 
 func TestServerSideApplyWorksOnTheFakeClient(t *testing.T) {

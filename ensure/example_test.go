@@ -107,6 +107,21 @@ func ExampleInitialData() {
 	// unchanged first
 }
 
+func ExampleServerSideApply() {
+	rbac := ensure.New(fake.NewClientBuilder().Build(), "backup-operator", ensure.ServerSideApply())
+	for _, port := range []int32{80, 80, 8080} {
+		result, _ := rbac.Ensure(context.Background(), &corev1.Service{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "team-a", Name: "backup"},
+			Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: port}}},
+		})
+		fmt.Println(result)
+	}
+	// Output:
+	// Service team-a/backup created
+	// Service team-a/backup unchanged
+	// Service team-a/backup patched: ~spec
+}
+
 func ExampleSucceeds() {
 	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ops", Name: "nightly"}} // your custom resource
 	c, accounts := fake.NewClientBuilder().WithObjects(owner).Build(), ensure.Manages(&corev1.ServiceAccount{})

@@ -165,3 +165,27 @@ func TestARedactedValueIsInNoPartOfTheStatus(t *testing.T) {
 	assert.True(t, apierrors.IsForbidden(redacted))
 	assert.Equal(t, value, original.ErrStatus.Details.Causes[0].Message, "the original is not changed")
 }
+
+func TestOnlyARefusalOfNamedFieldsOutsideTheStatusCallsForANewObject(t *testing.T) {
+	refusal := func(paths ...*field.Path) *apierrors.StatusError {
+		var causes field.ErrorList
+		for _, path := range paths {
+			causes = append(causes, field.Invalid(path, "x", "no"))
+		}
+		return apierrors.NewInvalid(schema.GroupKind{Kind: "Job"}, "x", causes)
+	}
+	spec := field.NewPath("spec", "template")
+	assert.True(t, errs.RefusesChange(refusal(spec, field.NewPath("statusPage"))))
+
+	denial := refusal(spec)
+	denial.ErrStatus.Message = `admission webhook "a.example.com" denied the request: spec.template`
+	for name, err := range map[string]error{
+		"no cause":   refusal(),
+		"no field":   refusal(spec, nil),
+		"the status": refusal(spec, field.NewPath("status", "phase")),
+		"a policy":   denial,
+		"no 422":     apierrors.NewBadRequest("spec.template"),
+	} {
+		assert.False(t, errs.RefusesChange(err), name)
+	}
+}

@@ -1,0 +1,56 @@
+package applied_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/applied"
+	"github.com/rbackit/rbackit/internal/fields"
+	"github.com/rbackit/rbackit/internal/record"
+)
+
+func entry(manager string, operation metav1.ManagedFieldsOperationType, version, owned string) metav1.ManagedFieldsEntry {
+	e := metav1.ManagedFieldsEntry{Manager: manager, Operation: operation, APIVersion: version, FieldsType: "FieldsV1", FieldsV1: &metav1.FieldsV1{}}
+	_ = e.FieldsV1.UnmarshalJSON([]byte(owned)) // which only copies
+	return e
+}
+
+func TestOnlyFieldsThatABodyCouldHaveChangeHands(t *testing.T) {
+	type entries = []metav1.ManagedFieldsEntry
+	const size, colour = `{"f:spec":{"f:size":{}}}`, `{"f:spec":{"f:colour":{}}}`
+	const staying = `{"f:metadata":{"f:annotations":{".":{},"f:owner.rbackit/1":{}},"f:finalizers":{"v:\"a/b\"":{}},"f:labels":{"f:recorded":{}},` +
+		`"f:ownerReferences":{"k:{\"uid\":\"1\"}":{}}},"f:spec":{"f:replicas":{}},"f:status":{"f:ready":{}}}`
+	scale := entry("old", "Update", "x/v1", size)
+	scale.Subresource = "scale"
+	for name, c := range map[string]struct{ before, after entries }{
+		"a former manager's join the rest": {
+			entries{entry("old", "Update", "x/v1", size), entry("new", "Apply", "x/v1", colour)},
+			entries{entry("new", "Apply", "x/v1", `{"f:spec":{"f:colour":{},"f:size":{}}}`)},
+		},
+		"a label moves, and its map stays": {
+			entries{entry("old", "Update", "x/v1", `{"f:metadata":{"f:labels":{".":{},"f:a":{}}}}`)},
+			entries{entry("old", "Update", "x/v1", `{"f:metadata":{"f:labels":{}}}`), entry("new", "Apply", "x/v1", `{"f:metadata":{"f:labels":{"f:a":{}}}}`)},
+		},
+		"they keep their API version": {entries{entry("old", "Update", "x/v0", size)}, entries{entry("new", "Apply", "x/v0", size)}},
+		"two versions are not mixed":  {before: entries{entry("old", "Update", "x/v0", size), entry("new", "Apply", "x/v1", colour)}},
+		"what no body has":            {before: entries{entry("old", "Update", "x/v1", staying)}},
+		"a stranger's":                {before: entries{entry("stranger", "Update", "x/v1", size)}},
+		"a subresource's":             {before: entries{scale}},
+		"an unreadable entry":         {before: entries{entry("old", "Update", "x/v1", `{"k:{":{}}`)}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			live := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "x/v1", "kind": "Thing"}}
+			body, err := applied.NewBody(live.GroupVersionKind(), client.ObjectKey{Name: "x"}, live, &fields.Metadata{})
+			require.NoError(t, err)
+			live.SetManagedFields(c.before)
+			recorded := sets.New(record.Entry{Field: record.Label, Key: "recorded"})
+			assert.Equal(t, c.after, body.HandOver(live, applied.Handover{Manager: "new", From: []string{"old", "new"}, Recorded: recorded}))
+		})
+	}
+}
