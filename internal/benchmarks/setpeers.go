@@ -37,8 +37,7 @@ type calls struct {
 
 func rbackitPeer(n int) peer {
 	return peer{fmt.Sprintf("rbackit, `Concurrency(%d)`", n), func(ctx context.Context, o *operator) (calls, error) {
-		ensurer := ensure.New(o.cached, manager, ensure.Manages(o.shape.kinds...), ensure.Concurrency(n),
-			ensure.MergeWith(func(live, desired *appsv1.Deployment) error { live.Spec = desired.Spec; return nil }))
+		ensurer := ensure.New(o.cached, manager, ensure.Manages(o.shape.kinds...), ensure.Concurrency(n), ensure.ServerSideApply())
 		syncSet := func(ctx context.Context, members []client.Object) error {
 			set := ensurer.For(o.owner)
 			for _, member := range members {
