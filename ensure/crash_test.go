@@ -15,14 +15,18 @@ import (
 	"github.com/rbackit/rbackit/ensure"
 )
 
-// mortal is the transport of a process that stops after a number of requests.
+// mortal is the transport of a process that stops after a number of writes. To stop at a read would leave the server as a
+// stop at the next write does.
 type mortal struct {
 	http.RoundTripper
 	left *atomic.Int64
 }
 
 func (m mortal) RoundTrip(r *http.Request) (*http.Response, error) {
-	if m.left.Add(-1) < 0 {
+	if r.Method != http.MethodGet {
+		m.left.Add(-1)
+	}
+	if m.left.Load() < 0 {
 		return nil, errors.New("the process has stopped")
 	}
 	return m.RoundTripper.RoundTrip(r)
@@ -32,9 +36,9 @@ func TestANewEnsurerConvergesWhereverTheLastOneStopped(t *testing.T) {
 	w := newWorld(t)
 	// The operator lacks bind, so the order of roles and bindings matters.
 	operator := w.operator(ruleIn(rbacv1.GroupName, "get,list,create,patch,delete", "roles,rolebindings"), rule("*", "serviceaccounts,configmaps"), rule("get,list", "pods"))
-	start := func(requests int64) (*ensure.Ensurer, *atomic.Int64) {
+	start := func(writes int64) (*ensure.Ensurer, *atomic.Int64) {
 		config, left := *operator, &atomic.Int64{}
-		left.Store(requests)
+		left.Store(writes)
 		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return mortal{next, left} })
 		return ensure.New(w.connect(&config, nil), manager, ensure.Manages(&corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{})), left
 	}

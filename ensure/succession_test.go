@@ -1,6 +1,7 @@
 package ensure_test
 
 import (
+	"cmp"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -32,13 +33,13 @@ func (w *world) former() *ensure.Ensurer {
 // rename is what changes between two releases of an operator. The owner's kind stands in for its API group.
 type rename struct{ manager, kind, scope bool }
 
-// stage returns a Set of the old release, the owner in the new one, and the option that joins them.
-func (r rename) stage(w *world, name string) (old *ensure.Set, formerOwner client.Object, owner *corev1.ConfigMap, succeeds ensure.Option) {
+// stage returns a Set of the old release, the owner in the new one, and the option that joins them. opts are for New.
+func (r rename) stage(w *world, name string, opts ...ensure.Option) (old *ensure.Set, formerOwner client.Object, owner *corev1.ConfigMap, succeeds ensure.Option) {
 	owner = w.owner(w.ns, name)
-	rbac, former := newEnsurer(w.uncached()), ownership.Claim{}
+	var former ownership.Claim
 	formerOwner = owner
 	if r.manager {
-		rbac, former.Manager = w.former(), formerManager
+		former.Manager = formerManager
 	}
 	if r.kind {
 		formerOwner, former.Owner.Kind = create(w, secret(w.ns, name, nil)), "Secret"
@@ -46,6 +47,10 @@ func (r rename) stage(w *world, name string) (old *ensure.Set, formerOwner clien
 	if r.scope {
 		former.Scope = "old"
 	}
+	if len(opts) == 0 {
+		opts = []ensure.Option{managesRBAC()}
+	}
+	rbac := ensure.New(w.uncached(), cmp.Or(former.Manager, manager), opts...)
 	return rbac.For(formerOwner).Scope(former.Scope), formerOwner, owner, ensure.Succeeds(former)
 }
 
@@ -68,9 +73,11 @@ func (w *world) uids(objects ...client.Object) (uids []types.UID) {
 func TestATakeoverConvergesWhereverItIsStopped(t *testing.T) {
 	forEachRename(t, func(w *world, r rename) {
 		far := w.namespace()
+		// A list of all namespaces would go through the objects of every other test.
+		here := []ensure.Option{ensure.InNamespaces(w.ns, far), ensure.Manages(&corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{})}
 		for stopAfter, stopped := int64(0), true; stopped; stopAfter++ {
 			name := uniqueName("x")
-			old, _, owner, succeeds := r.stage(w, name)
+			old, _, owner, succeeds := r.stage(w, name, here...)
 			near, away, common := binding(w.ns, name, "view"), binding(far, name, "view"), binding(far, name+"-common", "view")
 			theirs, unwanted := create(w, account(far, name, "theirs")), role(far, name)
 			add := func(set *ensure.Set, second string) *ensure.Set {
@@ -89,13 +96,13 @@ func TestATakeoverConvergesWhereverItIsStopped(t *testing.T) {
 			config, left := *server.Config(), &atomic.Int64{}
 			left.Store(stopAfter)
 			config.Wrap(func(next http.RoundTripper) http.RoundTripper { return mortal{next, left} })
-			_, _ = add(newEnsurer(w.connect(&config, nil)).For(stored(w, owner), succeeds), "new").Sync(w.ctx)
+			_, _ = add(ensure.New(w.connect(&config, nil), manager, here...).For(stored(w, owner), succeeds), "new").Sync(w.ctx)
 			stopped = left.Load() < 0
 			if len(w.claims(away)) > 0 && w.claims(away)[0].Owner == w.ref(owner) {
 				require.NotEmpty(w, stored(w, owner).Finalizers, "stopped after %d", stopAfter)
 			}
 
-			rbac := newEnsurer(w.uncached())
+			rbac := ensure.New(w.uncached(), manager, here...)
 			w.sync(add(rbac.For(stored(w, owner), succeeds), "new"))
 			require.Equal(w, uids, w.uids(near, away, common, theirs), "stopped after %d", stopAfter)
 			for _, b := range []client.Object{near, away, common} {
