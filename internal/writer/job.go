@@ -20,6 +20,8 @@ type Job struct {
 	Listed client.Object
 	// Live keeps the job from the cache: Listed, if there is one, is from the API server.
 	Live bool
+	// Look may be nil.
+	Look *Look
 
 	Reads *kube.Reads
 	// Retry is nil for the default policy.

@@ -68,6 +68,9 @@ type queuedJob struct {
 
 // submit has the object's worker do the job, and waits for it.
 func (w *Writer) submit(ctx context.Context, queued *queuedJob) Outcome {
+	if queued.job.Look.stop(queued) {
+		return Outcome{Err: errStopped}
+	}
 	queued.ctx, queued.outcome = ctx, make(chan Outcome, 1)
 	job := &queued.job
 	key := job.key()
