@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -44,6 +45,10 @@ type call struct {
 	guard *ownerGuard
 	// revokedAhead is the write that removed a binding's stale subjects before its role gained rules. It may be nil.
 	revokedAhead *writer.Outcome
+	// look is set once a Sync has had a first look at the cache for this call.
+	look *writer.Look
+	// took is the time spent on the call so far, if it has an observer.
+	took time.Duration
 }
 
 // do is the way of every public call on one object. newRequest is given the call once that is identified.
@@ -62,7 +67,8 @@ func (e *Ensurer) do(ctx context.Context, c *call, obj client.Object, newRequest
 	} else {
 		result = c.failed(err)
 	}
-	c.report(ctx, &result, start)
+	c.took = since(start)
+	c.report(ctx, &result)
 	return result, result.failure()
 }
 
@@ -157,7 +163,7 @@ func (co *core) get(ctx context.Context, c *call) (client.Object, error) {
 
 func (c *call) job(request plan.Request) *writer.Job {
 	return &writer.Job{
-		Kind: c.kind, Key: c.key, Request: request, Listed: c.listed, Live: c.live,
+		Kind: c.kind, Key: c.key, Request: request, Listed: c.listed, Live: c.live, Look: c.look,
 		Reads: &c.opts.reads, Retry: c.opts.retry, DryRun: c.opts.flags.has(dryRun),
 	}
 }

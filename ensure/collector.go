@@ -106,7 +106,8 @@ func (c *Collector) Start(ctx context.Context) error {
 func (c *Collector) Sweep(ctx context.Context) ([]Result, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s := sweep{collector: c, cleanup: &cleanup{core: c.core, run: c.release}, gone: map[ownership.Ref]bool{}, missingSince: map[orphan]time.Time{}}
+	cl := &cleanup{core: c.core, run: c.release, pool: pool{limit: c.opts.concurrency}}
+	s := sweep{collector: c, cleanup: cl, gone: map[ownership.Ref]bool{}, missingSince: map[orphan]time.Time{}}
 	for _, k := range c.managed {
 		var claimed []claimedObject
 		err := c.core.client.ListLive(ctx, &c.opts.reads, k, kube.Metadata, client.MatchingLabels{claim.OwnedLabel: "true"}, func(obj client.Object) {

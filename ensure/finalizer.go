@@ -40,20 +40,53 @@ type ownerFinalizer struct {
 	err   error
 }
 
-// before runs ahead of a member's write, for the causes that can be told without seeing the object. So a member that may
-// turn out to be a contribution counts.
-func (f *ownerFinalizer) before(ctx context.Context, c *call) error {
+// need is how much a member needs its owner to have the finalizer.
+type need uint8
+
+const (
+	notNeeded need = iota
+	neededIfUsable
+	needed
+)
+
+// needOf knows the causes that can be told without seeing the object. So a member that may turn out to be a
+// contribution counts.
+func (f *ownerFinalizer) needOf(c *call) need {
 	flags := c.opts.flags
-	if flags.has(withoutFinalizer|dryRun) || f.core.finalized.Has(f.holder.Owner.UID) {
+	switch {
+	case flags.has(withoutFinalizer|dryRun) || f.core.finalized.Has(f.holder.Owner.UID):
+		return notNeeded
+	case !f.holder.CanOwnIn(c.key.Namespace) || flags.has(shared|metadataOnly) || c.opts.foreign == Contribute:
+		return needed
+	case asksToLinger(c) && !f.core.unfinalizable.Has(ownerKind(f.holder, f.opts).ID):
+		return neededIfUsable
+	}
+	return notNeeded
+}
+
+// before runs ahead of a member's write.
+func (f *ownerFinalizer) before(ctx context.Context, c *call, running *pool) error {
+	need := f.needOf(c)
+	if need == notNeeded {
 		return nil
 	}
+	if !f.tried && !f.core.hasFinalizer(f.opts.owner) {
+		// The user's copy of the owner is about to change. An earlier call may be reading it, in a MergeWith function, or may
+		// be about to find that it is stale.
+		running.wait()
+		if err := c.guard.err(); err != nil {
+			return err
+		}
+	}
+	start := c.opts.now()
 	var err error
-	if !f.holder.CanOwnIn(c.key.Namespace) || flags.has(shared|metadataOnly) || c.opts.foreign == Contribute {
+	if need == needed {
 		f.warnIfUnusable(ctx)
 		err = f.add(ctx)
-	} else if asksToLinger(c) {
+	} else {
 		err = f.addIfUsable(ctx)
 	}
+	c.took += since(start)
 	if err != nil {
 		return errs.Errorf(nil, "it would outlive its owner, which did not get its finalizer: %w", err)
 	}

@@ -38,6 +38,12 @@ type cleanup struct {
 	bindingsUnknown error
 	neededRoles     sets.Set[kinds.Key]
 
+	// pool runs the live lists and the calls, also those of a Sync's members.
+	pool        pool
+	cachedKinds map[kinds.ID]cachedKind
+	// hasWaited says that a call or a list has gone to the server.
+	hasWaited bool
+
 	// postponed lists the namespaces in which nothing is released this time.
 	postponed sets.Set[string]
 	// run carries out one release.
@@ -45,17 +51,21 @@ type cleanup struct {
 	// finished holds the outcome of each release that has run, and results those that had something to do.
 	finished map[*call]error
 	results  []Result
+	// released holds the objects that the holder no longer has.
+	released []kinds.Key
 }
 
 func newCleanup(co *core, s *settings, h *plan.Holder, managed []managedKind, wanted map[kinds.Key]*member) *cleanup {
 	return &cleanup{
 		core: co, holder: h, guard: &ownerGuard{core: co, opts: s, holder: h}, managed: managed, wanted: wanted,
 		held: make(map[kinds.Key]client.Object, len(wanted)), postponed: sets.New[string](), run: co.run,
+		pool: pool{limit: s.concurrency}, cachedKinds: map[kinds.ID]cachedKind{},
 	}
 }
 
 // findHeld lists what the holder holds: from the API server if live is set, and otherwise from the cache where it can.
 func (cl *cleanup) findHeld(ctx context.Context, live bool) {
+	defer cl.pool.abandon()
 	h := cl.holder
 	for _, m := range cl.managed {
 		live := live || m.opts.reads.IsUncached(m.kind)
@@ -75,6 +85,7 @@ func (cl *cleanup) findHeld(ctx context.Context, live bool) {
 			cl.list(ctx, m, live, inReach, inReach, func(obj client.Object) bool { return h.Controls(obj) && !claim.Any(obj.GetAnnotations()) })
 		}
 	}
+	cl.pool.wait()
 	// No list shows a write that is in flight, and a cache may not show one that has landed.
 	for _, claimant := range cl.claimants() {
 		cl.addUnseen(cl.core.writer.Tagged(tagOf(claimant)))
@@ -90,29 +101,54 @@ func (cl *cleanup) claimants() []*plan.Holder {
 func anyObject(client.Object) bool { return true }
 
 func (cl *cleanup) list(ctx context.Context, m managedKind, live bool, liveMatch, cachedMatch client.ListOption, counts func(client.Object) bool) {
-	if !live {
-		objects, source, err := cl.core.client.ListCached(ctx, m.kind, cachedMatch)
+	if live || !cl.listCached(ctx, m, cachedMatch, counts) {
+		cl.listLive(ctx, m, liveMatch, counts)
+	}
+}
+
+// listCached reports whether the cache could answer.
+func (cl *cleanup) listCached(ctx context.Context, m managedKind, match client.ListOption, counts func(client.Object) bool) bool {
+	objects, source, err := cl.core.client.ListCached(ctx, m.kind, match)
+	if errors.Is(err, kube.ErrNotCached) {
+		return false
+	}
+	cl.core.unlisted.probe(ctx, cl.core.client, m.kind, source)
+	if source.IsCache() {
+		cl.cachedKinds[m.kind.ID] = cachedKind{kind: m.kind, source: source}
+	} else {
+		cl.hasWaited = true
+	}
+	cl.pool.then(func() {
 		for _, obj := range objects {
 			if counts(obj) {
 				cl.addHeld(m, client.ObjectKeyFromObject(obj), obj, false)
 			}
 		}
-		cl.core.unlisted.probe(ctx, cl.core.client, m.kind, source)
-		if !errors.Is(err, kube.ErrNotCached) {
-			cl.noteListError(m.kind, err)
-			return
-		}
-	}
-	err := cl.core.client.ListLive(ctx, &m.opts.reads, m.kind, m.detail(), liveMatch, func(obj client.Object) {
-		if counts(obj) {
+		cl.noteListError(m.kind, err)
+	})
+	return true
+}
+
+func (cl *cleanup) listLive(ctx context.Context, m managedKind, match client.ListOption, counts func(client.Object) bool) {
+	cl.hasWaited = true
+	var objects []client.Object
+	var err error
+	cl.pool.start(ctx, func(ctx context.Context) {
+		err = cl.core.client.ListLive(ctx, &m.opts.reads, m.kind, m.detail(), match, func(obj client.Object) {
+			if counts(obj) {
+				objects = append(objects, obj)
+			}
+		})
+	}, func() {
+		for _, obj := range objects {
 			cl.addHeld(m, client.ObjectKeyFromObject(obj), obj, true)
 		}
+		if m.optional && apierrors.IsForbidden(err) {
+			log.FromContext(ctx).Info("Not cleaning up a kind that no Sync has used, and that may not be listed", "kind", m.kind.GVK.Kind)
+			return
+		}
+		cl.noteListError(m.kind, err)
 	})
-	if m.optional && apierrors.IsForbidden(err) {
-		log.FromContext(ctx).Info("Not cleaning up a kind that no Sync has used, and that may not be listed", "kind", m.kind.GVK.Kind)
-		return
-	}
-	cl.noteListError(m.kind, err)
 }
 
 // noteListError lets the clean-up go on: one kind must not keep the others from being released.

@@ -3,6 +3,8 @@ package ensure
 import (
 	"context"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -25,13 +27,26 @@ type ownerGuard struct {
 	opts   *settings
 	holder *plan.Holder
 	// stale is set once the owner is known to have been replaced.
-	stale error
+	stale atomic.Pointer[error]
+
+	checking sync.Mutex // so that concurrent calls read the owner once
+	// doubts are the failed reads of the owner that the caller's goroutine has yet to log.
+	doubts   []error
+	doubtsMu sync.Mutex
 }
 
 // succession says that an owner has taken the place of an earlier one. It stays true, so it can be remembered.
 type succession struct{ earlier, later types.UID }
 
-func (g *ownerGuard) isStale() bool { return g != nil && g.stale != nil }
+func (g *ownerGuard) isStale() bool { return g != nil && g.stale.Load() != nil }
+
+// err is nil unless the copy is stale.
+func (g *ownerGuard) err() error {
+	if !g.isStale() {
+		return nil
+	}
+	return *g.stale.Load()
+}
 
 // checkListed looks for claims with another UID among the held objects, before anything is written.
 func (g *ownerGuard) checkListed(ctx context.Context, held map[kinds.Key]client.Object) error {
@@ -39,6 +54,7 @@ func (g *ownerGuard) checkListed(ctx context.Context, held map[kinds.Key]client.
 	if h.Owner.UID == "" {
 		return nil
 	}
+	defer g.logDoubts(ctx)
 	err := g.checkClaims(ctx, held, h.ClaimKey)
 	for _, former := range h.Formers {
 		if err == nil && former.HasOwnerOf(h) {
@@ -69,7 +85,7 @@ func (g *ownerGuard) checkClaims(ctx context.Context, held map[kinds.Key]client.
 
 // do is writer.Do, for claims that no list has shown.
 func (g *ownerGuard) do(ctx context.Context, job *writer.Job) writer.Outcome {
-	for g.stale == nil {
+	for !g.isStale() {
 		outcome := g.core.writer.Do(ctx, job)
 		other, ok := outcome.Err.(plan.OtherUID) //nolint:errorlint // it is never wrapped, and errors.As allocates
 		if !ok {
@@ -80,11 +96,16 @@ func (g *ownerGuard) do(ctx context.Context, job *writer.Job) writer.Outcome {
 		}
 		job.Request.About().Predecessor = types.UID(other)
 	}
-	return writer.Outcome{Err: g.stale}
+	return writer.Outcome{Err: g.err()}
 }
 
 // check returns nil if a claim with this UID is the caller's to take over.
 func (g *ownerGuard) check(ctx context.Context, claimed types.UID) error {
+	g.checking.Lock()
+	defer g.checking.Unlock()
+	if g.isStale() {
+		return g.err()
+	}
 	owner := g.holder.Owner
 	known := succession{earlier: claimed, later: owner.UID}
 	if g.core.successions.Has(known) {
@@ -96,15 +117,32 @@ func (g *ownerGuard) check(ctx context.Context, claimed types.UID) error {
 	case errs.IsTransient(err):
 		return errs.About(owner.Kind, key, errs.Errorf(nil, "a claim has another UID than the given copy, and reading it failed: %w", k.Explain(err)))
 	case err != nil: // an operator without finalizers needs no permission to get its owners
-		log.FromContext(ctx).Error(err, "Cannot tell whether the copy of the owner is stale", "owner", owner.String())
+		g.doubtsMu.Lock()
+		g.doubts = append(g.doubts, err)
+		g.doubtsMu.Unlock()
 	case live == nil:
 		return nil
 	case live.GetUID() != owner.UID:
-		g.stale = errs.Errorf(ErrMissing, "the given copy of %s is of an owner that has been replaced by another of that name: read it again", owner)
-		return g.stale
+		stale := errs.Errorf(ErrMissing, "the given copy of %s is of an owner that has been replaced by another of that name: read it again", owner)
+		g.stale.Store(&stale)
+		return stale
 	}
 	g.core.successions.Set(known, struct{}{}, time.Hour)
 	return nil
+}
+
+// logDoubts is for the caller's goroutine. g may be nil.
+func (g *ownerGuard) logDoubts(ctx context.Context) {
+	if g == nil {
+		return
+	}
+	g.doubtsMu.Lock()
+	doubts := g.doubts
+	g.doubts = nil
+	g.doubtsMu.Unlock()
+	for _, err := range doubts {
+		log.FromContext(ctx).Error(err, "Cannot tell whether the copy of the owner is stale", "owner", g.holder.Owner.String())
+	}
 }
 
 func ownerKind(h *plan.Holder, s *settings) *kinds.Kind {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -22,30 +21,44 @@ import (
 //
 // The exception is a binding of the operator itself. The other releases may need what it grants, so it goes after them.
 func (cl *cleanup) release(ctx context.Context) {
+	defer cl.pool.abandon()
 	slices.SortStableFunc(cl.calls, func(a, b *call) int {
 		return cmp.Or(cmp.Compare(releaseRank(a.kind), releaseRank(b.kind)), cmp.Compare(a.kind.GVK.Kind, b.kind.GVK.Kind),
 			cmp.Compare(a.key.Namespace, b.key.Namespace), cmp.Compare(a.key.Name, b.key.Name))
 	})
 	own, ownRoles := cl.operatorsBindings(ctx)
-	var last []*call
+	var first, last []*call
 	for _, c := range cl.calls {
 		if ownRoles.Has(c.objectKey()) {
 			last = append(last, c)
 		} else if !slices.Contains(own, c) {
-			_ = cl.releaseOne(ctx, c) // it is in the results
+			first = append(first, c)
 		}
 	}
+	cl.releaseByRank(ctx, first)
 	slices.Reverse(own) // RoleBindings before ClusterRoleBindings, which may grant the permission to delete them
 	for _, c := range own {
 		if cl.failedWithinReachOf(c) {
 			cl.postpone(ctx, c, "it grants the operator access that a failed release may need")
 		} else {
-			_ = cl.releaseOne(ctx, c)
+			cl.startRelease(ctx, c)
 		}
+		cl.pool.wait()
 	}
-	for _, c := range last {
-		_ = cl.releaseOne(ctx, c)
+	cl.releaseByRank(ctx, last)
+	cl.forgetReleased()
+	cl.guard.logDoubts(ctx)
+}
+
+// releaseByRank runs sorted calls. Those of one rank have ended before the next begins.
+func (cl *cleanup) releaseByRank(ctx context.Context, calls []*call) {
+	for i, c := range calls {
+		if i > 0 && releaseRank(c.kind) != releaseRank(calls[i-1].kind) {
+			cl.pool.wait()
+		}
+		cl.startRelease(ctx, c)
 	}
+	cl.pool.wait()
 }
 
 func releaseRank(k *kinds.Kind) int {
@@ -91,11 +104,15 @@ func (cl *cleanup) operator(ctx context.Context) *authenticationv1.UserInfo {
 	if len(bindings) == 0 || len(others)+len(cl.errs) == 0 {
 		return nil
 	}
-	roles := sets.New[kinds.Key]()
 	for _, c := range bindings {
 		if c.listed == nil {
-			c.listed, _ = cl.core.get(ctx, c) // its release reports the error
+			var stored client.Object // the binding's release reports an error
+			cl.pool.start(ctx, func(ctx context.Context) { stored, _ = cl.core.get(ctx, c) }, func() { c.listed = stored })
 		}
+	}
+	cl.pool.wait()
+	roles := sets.New[kinds.Key]()
+	for _, c := range bindings {
 		if c.listed != nil {
 			roles.Insert(roleOf(c, c.listed))
 		}
@@ -122,21 +139,18 @@ func (cl *cleanup) failedWithinReachOf(binding *call) bool {
 	return len(cl.errs) > 0
 }
 
-// releaseOne runs c, unless it has run or must wait. It returns why the object is still held.
-func (cl *cleanup) releaseOne(ctx context.Context, c *call) error {
-	if err, done := cl.finished[c]; done {
-		return err
-	}
-	switch {
+// startRelease starts c, unless it has run or must wait. In its turn, finished gets why the object is still held.
+func (cl *cleanup) startRelease(ctx context.Context, c *call) {
+	switch _, done := cl.finished[c]; {
+	case done:
 	case cl.postponed.Has(c.key.Namespace):
 		cl.postpone(ctx, c, "a member of the Set failed there with a transient error")
 	case cl.isRoleNeeded(c):
 		cl.postpone(ctx, c, "a binding that may refer to it has not been released")
 	default:
-		start := c.opts.now()
-		cl.finish(ctx, c, cl.run(ctx, c), start)
+		var result Result
+		cl.start(ctx, c, func(ctx context.Context) { result = cl.run(ctx, c) }, func() { cl.finish(ctx, c, result) })
 	}
-	return cl.finished[c]
 }
 
 // isRoleNeeded keeps the role of a binding that could not be released, and all roles if it is not known which that is.
@@ -147,15 +161,16 @@ func (cl *cleanup) isRoleNeeded(c *call) bool {
 
 func (cl *cleanup) postpone(ctx context.Context, c *call, reason string) {
 	err := errs.Errorf(nil, "its release is postponed, since %s: try again", reason)
-	cl.finish(ctx, c, c.result(&writer.Outcome{Stored: c.listed, Err: err, Skip: true}), c.opts.now())
+	cl.pool.then(func() { cl.finish(ctx, c, c.result(&writer.Outcome{Stored: c.listed, Err: err, Skip: true})) })
 }
 
-func (cl *cleanup) finish(ctx context.Context, c *call, result Result, start time.Time) {
+func (cl *cleanup) finish(ctx context.Context, c *call, result Result) {
 	if cl.finished == nil {
 		cl.finished, cl.neededRoles = map[*call]error{}, sets.New[kinds.Key]()
 	}
-	if cl.guard.isStale() {
-		cl.finished[c] = cl.guard.stale
+	// A release that went through while another found the copy stale is reported all the same.
+	if cl.guard.isStale() && result.Err != nil {
+		cl.finished[c] = cl.guard.err()
 		return // the object is not this owner's to report on
 	}
 	notHeld := result.Operation == Skipped && errors.Is(result.Err, ErrNotOwned)
@@ -164,7 +179,7 @@ func (cl *cleanup) finish(ctx context.Context, c *call, result Result, start tim
 	}
 	cl.finished[c] = result.Err
 	if result.Err == nil && !result.DryRun {
-		cl.core.forget(c)
+		cl.noteReleased(c)
 	}
 	if result.Operation == Unchanged || notHeld {
 		return
@@ -176,18 +191,23 @@ func (cl *cleanup) finish(ctx context.Context, c *call, result Result, start tim
 			cl.bindingsUnknown = result.Err
 		}
 	}
-	c.report(ctx, &result, start)
+	c.report(ctx, &result)
 	cl.results = append(cl.results, result)
 }
 
-// forget keeps later Syncs from looking for an object that has been released.
-func (co *core) forget(c *call) {
-	key := c.objectKey()
-	if c.holder.InSet() {
-		co.unlisted.update(tagOf(c.holder), nil, []kinds.Key{key})
-	}
+func (cl *cleanup) noteReleased(c *call) {
+	cl.released = append(cl.released, c.objectKey())
 	for _, former := range c.holder.Formers {
-		co.unlisted.update(tagOf(former), nil, []kinds.Key{key})
-		co.writer.Untag(key, tagOf(former))
+		cl.core.writer.Untag(c.objectKey(), tagOf(former))
+	}
+}
+
+// forgetReleased keeps later Syncs from looking for what has been released. Each update copies all keys, so it makes one.
+func (cl *cleanup) forgetReleased() {
+	if cl.holder == nil || len(cl.released) == 0 {
+		return
+	}
+	for _, claimant := range cl.claimants() {
+		cl.core.unlisted.update(tagOf(claimant), nil, cl.released)
 	}
 }

@@ -3,7 +3,6 @@ package ensure
 import (
 	"context"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -13,7 +12,8 @@ import (
 )
 
 // report tells the log, the event recorder and the observers of a call's result.
-func (c *call) report(ctx context.Context, result *Result, start time.Time) {
+func (c *call) report(ctx context.Context, result *Result) {
+	c.guard.logDoubts(ctx)
 	if result.Operation != Unchanged {
 		if result.Changed() {
 			log.FromContext(ctx).V(1).Info(result.String())
@@ -23,7 +23,7 @@ func (c *call) report(ctx context.Context, result *Result, start time.Time) {
 		}
 	}
 	if len(c.opts.observers) > 0 {
-		result.Stats.Duration = time.Since(start)
+		result.Stats.Duration = c.took
 		for _, observe := range c.opts.observers {
 			observe(ctx, *result)
 		}

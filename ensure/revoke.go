@@ -13,7 +13,7 @@ import (
 // revokeIfFailed follows a call that has failed for a lasting reason, and removes the subjects that it would have: a
 // revocation does not depend on an addition.
 func (co *core) revokeIfFailed(ctx context.Context, c *call, outcome *writer.Outcome) {
-	if outcome.Err == nil {
+	if outcome.Err == nil || c.look.HasStopped() {
 		return
 	}
 	request := co.revokeRequest(c)

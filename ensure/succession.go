@@ -78,26 +78,31 @@ func (r *syncRun) takeOverKept(ctx context.Context) (results []Result) {
 		if !m.keep || m.sameAs != nil || m.err != nil {
 			continue
 		}
-		c, start := m.call, m.call.opts.now()
+		c := m.call
 		c.holder = &h
-		if result := r.takeOver(ctx, &c); result.Operation != Unchanged {
-			c.report(ctx, &result, start)
-			m.result, results = result, append(results, result)
-		}
+		r.takeOver(ctx, &c, func(result Result) {
+			if result.Operation != Unchanged {
+				c.report(ctx, &result)
+				m.result, results = result, append(results, result)
+			}
+		})
 	}
+	r.cleanup.pool.wait()
 	return results
 }
 
-func (r *syncRun) takeOver(ctx context.Context, c *call) Result {
+func (r *syncRun) takeOver(ctx context.Context, c *call, finish func(Result)) {
 	owning, err := ownershipOf(c.opts, c.opts.flags&(ensureOptions(c, false)|anchor|shared))
 	if err == nil {
 		c.request = &plan.Takeover{Target: r.core.target(c), Ownership: owning}
-		err = cmp.Or(c.guard.stale, r.finalizer.before(ctx, c))
+		err = cmp.Or(c.guard.err(), r.finalizer.before(ctx, c, &r.cleanup.pool))
 	}
 	if err != nil {
-		return c.failed(err)
+		r.cleanup.pool.then(func() { finish(c.failed(err)) })
+		return
 	}
-	return r.core.run(ctx, c)
+	var result Result
+	r.cleanup.start(ctx, c, func(ctx context.Context) { result = r.core.run(ctx, c) }, func() { finish(result) })
 }
 
 // formerHold is what a former manager may hold for an owner.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -72,6 +71,7 @@ type syncRun struct {
 }
 
 func (r *syncRun) sync(ctx context.Context) ([]Result, error) {
+	defer r.cleanup.pool.abandon()
 	for _, m := range r.members {
 		m.call.guard = r.cleanup.guard
 	}
@@ -97,7 +97,7 @@ func (r *syncRun) sync(ctx context.Context) ([]Result, error) {
 func (r *syncRun) failAll(ctx context.Context, err error) ([]Result, error) {
 	for _, m := range r.members {
 		if !m.keep && m.sameAs == nil {
-			r.finish(ctx, m, &writer.Outcome{Err: err}, m.call.opts.now())
+			r.finish(ctx, m, &writer.Outcome{Err: err})
 		}
 	}
 	results := r.memberResults(ctx)
@@ -112,7 +112,7 @@ func (r *syncRun) memberResults(ctx context.Context) []Result {
 			continue
 		case first != nil && first.keep:
 			m.result = m.call.failed(first.err)
-			m.call.report(ctx, &m.result, m.call.opts.now())
+			m.call.report(ctx, &m.result)
 		case first != nil: // one write is logged once
 			m.result = first.result
 			for _, observe := range m.call.opts.observers {
@@ -130,13 +130,15 @@ func (r *syncRun) ensureStage(ctx context.Context, stage kinds.Stage) {
 		if m.keep || m.sameAs != nil || m.call.kind.Stage() != stage || m.result.Operation != "" {
 			continue
 		}
-		start := m.call.opts.now()
-		if outcome := r.ensure(ctx, m, true); errors.Is(outcome.Err, plan.ErrNewRules) {
-			gaining = append(gaining, m)
-		} else {
-			r.finish(ctx, m, &outcome, start)
-		}
+		r.ensure(ctx, m, true, func(outcome *writer.Outcome) {
+			if errors.Is(outcome.Err, plan.ErrNewRules) {
+				gaining = append(gaining, m)
+			} else {
+				r.finish(ctx, m, outcome)
+			}
+		})
 	}
+	r.cleanup.pool.wait()
 	if len(gaining) == 0 {
 		return
 	}
@@ -146,30 +148,35 @@ func (r *syncRun) ensureStage(ctx context.Context, stage kinds.Stage) {
 	}
 	waits := r.revokeAhead(ctx, roles)
 	for _, m := range gaining {
-		start := m.call.opts.now()
-		outcome := writer.Outcome{Err: waits[m.call.objectKey()]}
-		if outcome.Err == nil {
-			outcome = r.ensure(ctx, m, false)
+		if err := waits[m.call.objectKey()]; err != nil {
+			r.cleanup.pool.then(func() { r.finish(ctx, m, &writer.Outcome{Err: err}) })
+		} else {
+			r.ensure(ctx, m, false, func(outcome *writer.Outcome) { r.finish(ctx, m, outcome) })
 		}
-		r.finish(ctx, m, &outcome, start)
 	}
+	r.cleanup.pool.wait()
 }
 
-func (r *syncRun) ensure(ctx context.Context, m *member, stopAtNewRules bool) writer.Outcome {
+// ensure starts the write of m, and has finish called in its turn.
+func (r *syncRun) ensure(ctx context.Context, m *member, stopAtNewRules bool, finish func(*writer.Outcome)) {
 	c := &m.call
-	outcome := writer.Outcome{Err: cmp.Or(c.guard.stale, m.err)}
-	if outcome.Err == nil {
-		outcome.Err = r.finalizer.before(ctx, c)
+	err := cmp.Or(c.guard.err(), m.err)
+	if err == nil {
+		err = r.finalizer.before(ctx, c, &r.cleanup.pool)
 	}
-	if outcome.Err == nil {
-		if request, ok := c.request.(*plan.Ensure); ok {
-			request.Withheld = r.withheld(ctx, c)
-			request.StopAtNewRules = stopAtNewRules && c.kind.IsRole() && !c.opts.flags.has(dryRun) && r.hasBindings()
+	if request, ok := c.request.(*plan.Ensure); ok && err == nil {
+		request.Withheld = r.withheld(ctx, c)
+		request.StopAtNewRules = stopAtNewRules && c.kind.IsRole() && !c.opts.flags.has(dryRun) && r.hasBindings()
+	}
+	var outcome writer.Outcome
+	r.cleanup.start(ctx, c, func(ctx context.Context) {
+		if err == nil {
+			outcome = r.core.write(ctx, c, c.request)
+		} else {
+			outcome = writer.Outcome{Err: err}
 		}
-		outcome = r.core.write(ctx, c, c.request)
-	}
-	r.core.revokeIfFailed(ctx, c, &outcome)
-	return outcome
+		r.core.revokeIfFailed(ctx, c, &outcome)
+	}, func() { finish(&outcome) })
 }
 
 // hasBindings reports whether the Set may hold a binding.
@@ -178,10 +185,10 @@ func (r *syncRun) hasBindings() bool {
 }
 
 // finish gives m its Result, and notes what follows from a failure.
-func (r *syncRun) finish(ctx context.Context, m *member, outcome *writer.Outcome, start time.Time) {
+func (r *syncRun) finish(ctx context.Context, m *member, outcome *writer.Outcome) {
 	c := &m.call
 	m.result = c.result(outcome)
-	c.report(ctx, &m.result, start)
+	c.report(ctx, &m.result)
 	if m.result.Operation != Failed && !errors.Is(m.result.Err, ErrNotOwned) {
 		return
 	}

@@ -53,7 +53,7 @@ func (u *unlisted) stateOf(k *kinds.Kind) *cacheState {
 
 // probe finds out, once, whether the cache that has listed k may lack objects.
 func (u *unlisted) probe(ctx context.Context, c *kube.Client, k *kinds.Kind, source kube.Source) {
-	if source != kube.ManagersCache && source != kube.Informers {
+	if !source.IsCache() {
 		return
 	}
 	state := u.stateOf(k)

@@ -44,6 +44,9 @@ const (
 	Informers Source = "continue-not-supported-by-informers"
 )
 
+// IsCache reports whether the list is known to have come from a cache.
+func (s Source) IsCache() bool { return s == ManagersCache || s == Informers }
+
 // ListCached returns the matching objects, which may share memory with the cache. If it fails in one namespace, it still
 // returns what the others have.
 func (c *Client) ListCached(ctx context.Context, k *kinds.Kind, match client.ListOption) (objects []client.Object, source Source, err error) {
