@@ -94,12 +94,6 @@ func Hash(parts ...string) string {
 	return hex.EncodeToString(sum[:16])
 }
 
-// Encode returns the annotation's value.
-func (c Claim) Encode() string {
-	text, _ := json.Marshal(envelope{c.format(), c}) // strings always marshal
-	return string(text)
-}
-
 func (c Claim) format() int {
 	if c.Retain {
 		return retainFormat

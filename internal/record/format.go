@@ -6,11 +6,14 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"slices"
+	"strconv"
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/subject"
 )
 
@@ -98,29 +101,54 @@ func (s *stored) lists() [Data]*[]string {
 
 // Encode returns the annotation's value: empty if there are no entries.
 func Encode(object types.NamespacedName, entries []Entry, retained bool) string {
+	return string(appendEncoded(make([]byte, 0, usualSize), object, entries, retained))
+}
+
+// usualSize is enough for most records, which are then encoded on the stack.
+const usualSize = 512
+
+// appendEncoded writes what json.Marshal makes of stored, byte for byte. Every member of a Set at rest is compared with
+// it, and reflection was an eighth of that Sync.
+func appendEncoded(text []byte, object types.NamespacedName, entries []Entry, retained bool) []byte {
 	if len(entries) == 0 {
-		return ""
+		return text
 	}
-	s := &stored{Format: format, Namespace: object.Namespace, Name: object.Name}
+	number := format
 	if retained {
-		s.Format = retainFormat
+		number = retainFormat
 	}
-	lists, keys, start := s.lists(), make([]string, len(entries)), 0
-	for i, entry := range entries {
-		keys[i] = entry.Key
-		if i+1 < len(entries) && entries[i+1].Field == entry.Field {
+	size := usualSize / 2 // for all but the keys
+	for _, entry := range entries {
+		size += len(entry.Key) + len(`"",`)
+	}
+	text = slices.Grow(text, size)
+	text = strconv.AppendInt(append(text, `{"format":`...), int64(number), 10)
+	text = claim.AppendOptionalField(text, "namespace", object.Namespace)
+	text = claim.AppendField(text, "name", object.Name)
+	for i, name := range [Data]string{"labels", "annotations", "subjects", "secrets", "imagePullSecrets", "data"} {
+		text = appendList(text, name, Field(i+1), entries)
+	}
+	return append(text, '}')
+}
+
+// appendList appends the keys of the entries of one field, if there are any.
+func appendList(text []byte, name string, field Field, entries []Entry) []byte {
+	opened := false
+	for _, entry := range entries {
+		if entry.Field != field {
 			continue
 		}
-		// Entries come in runs of one field, which can share the one array.
-		if list, run := lists[entry.Field-1], keys[start:i+1:i+1]; *list == nil {
-			*list = run
-		} else {
-			*list = append(*list, run...)
+		text = append(text, ',')
+		if !opened {
+			text = append(claim.AppendString(text, name), ":["...)
+			opened = true
 		}
-		start = i + 1
+		text = claim.AppendString(text, entry.Key)
 	}
-	text, _ := json.Marshal(s) // strings always marshal
-	return string(text)
+	if opened {
+		text = append(text, ']')
+	}
+	return text
 }
 
 // IsRetained reports, without parsing, whether text was encoded for a claim that retains.

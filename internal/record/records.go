@@ -35,7 +35,8 @@ type Revision struct {
 // Settled reports, without parsing, that the holder's record is exactly wanted, so that no Revision would change it.
 // False proves nothing.
 func (r Records) Settled(wanted []Entry) bool {
-	return r.Annotations[r.Key] == r.Encode(wanted)
+	text := r.Annotations[r.Key]
+	return text == string(appendEncoded(make([]byte, 0, usualSize), r.Object, wanted, IsRetained(text)))
 }
 
 // Encode returns the holder's record of entries, in the format that it has now.
