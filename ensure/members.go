@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -36,12 +35,13 @@ type member struct {
 // prepare returns the members as calls of h, and the first for each object. An error means that one of them cannot be
 // identified, so that nothing can safely be pruned.
 func (s *Set) prepare(h *plan.Holder, managed managedKinds) ([]*member, map[kinds.Key]*member, error) {
-	co, copies := s.ensurer.core, slices.Clone(s.members)
+	co, copies := s.ensurer.core, make([]member, len(s.members))
 	members, byKey := make([]*member, len(copies)), make(map[kinds.Key]*member, len(copies))
 	var failures []error
-	for i := range copies {
+	for i, given := range s.members {
 		m := &copies[i]
 		c := &m.call
+		m.obj, m.keep, m.err, c.opts = given.obj, given.keep, given.err, given.opts
 		members[i], c.holder = m, h
 		err := co.identify(c, m.obj)
 		if err == nil && managed.find(c.kind.ID) == nil {

@@ -18,7 +18,15 @@ type Set struct {
 	ensurer *Ensurer
 	opts    *settings
 	scope   string
-	members []member
+	members []added
+}
+
+// added is what Add or Keep was given. Each Sync makes a member of it, which is ten times the size.
+type added struct {
+	obj  client.Object
+	opts *settings
+	keep bool
+	err  error
 }
 
 // For starts the Set of objects that owner wants. opts are defaults for its members. The Ensurer needs [Manages].
@@ -50,7 +58,7 @@ func (s *Set) Scope(name string) *Set {
 
 // Add puts a copy of desired in the Set. Sync ensures it as [Ensurer.Ensure] would with opts, [OwnedBy] and [PruneStale].
 func (s *Set) Add(desired client.Object, opts ...Option) *Set {
-	m := member{obj: desired, call: call{intent: ensuring, opts: s.settings().with(opts)}}
+	m := added{obj: desired, opts: s.settings().with(opts)}
 	if u, ok := desired.(*unstructured.Unstructured); ok && u != nil {
 		m.obj, m.err = copyUnstructured(u)
 	} else if !object.IsNil(desired) {
