@@ -53,6 +53,9 @@ func (s *Set) Sync(ctx context.Context) ([]Result, error) {
 		finalizer: ownerFinalizer{core: co, opts: s.opts, holder: h, managed: managed},
 	}
 	results, err := run.sync(ctx)
+	for _, m := range members {
+		co.recycle(m.call.request)
+	}
 	if err == nil && !run.cleanup.guard.isStale() {
 		err = co.dropFormerFinalizers(ctx, s.opts, h, managed, results)
 	}

@@ -132,13 +132,14 @@ func (cl *cleanup) findUnlisted(ctx context.Context) {
 func (cl *cleanup) noteMembers(ctx context.Context, members []*member) {
 	u, h := &cl.core.unlisted, cl.holder
 	var unseen, seen []kinds.Key
-	missed := false
+	missed, remembers := false, u.bySet.Has(tagOf(h))
 	for _, m := range members {
 		key, stored := m.call.objectKey(), m.result.stored
 		listed, known := cl.held[key]
 		switch {
-		case listed != nil:
+		case listed != nil && remembers:
 			seen = append(seen, key)
+		case listed != nil:
 		case stored != nil && stored.GetLabels()[h.ClaimKey] == h.ScopeHash:
 			unseen = append(unseen, key)
 			// It had its claim, or a former holder's, before this Sync, and not by a write of this process, yet the cache lacks it.
