@@ -69,6 +69,9 @@ type traffic struct {
 	inFlight, peak int
 	// writes has each write twice: when it began, and when it ended.
 	writes []string
+	// byPath counts the requests in flight, and overlapped has the names of those that met another on their path.
+	byPath     map[string]int
+	overlapped map[string]bool
 }
 
 func (tr *traffic) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -91,6 +94,10 @@ func (tr *traffic) note(r *http.Request, name string, delta int) *barrier {
 	defer tr.mu.Unlock()
 	tr.inFlight += delta
 	tr.peak = max(tr.peak, tr.inFlight)
+	tr.byPath[r.URL.Path] += delta
+	if tr.byPath[r.URL.Path] > 1 {
+		tr.overlapped[name] = true
+	}
 	if r.Method != http.MethodGet && strings.Contains(r.URL.Path, "/namespaces/") {
 		tr.writes = append(tr.writes, name)
 	}
@@ -114,7 +121,7 @@ func (tr *traffic) assertPhases(names ...string) {
 
 // watched returns a client that reads from cache, which may be nil.
 func (w *world) watched(cache client.Reader) (client.WithWatch, *traffic) {
-	config, tr := *server.Config(), &traffic{w: w}
+	config, tr := *server.Config(), &traffic{w: w, byPath: map[string]int{}, overlapped: map[string]bool{}}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		tr.next = next
 		return tr
@@ -240,7 +247,7 @@ func TestTheCollectorReleasesObjectsAtOnceAndTheOwnersOfEachInTurn(t *testing.T)
 	results := w.sweepTwice(w.collector(w.concurrent(c, ensure.Reader(c))))
 	assert.Equal(t, []string{"shared", "shared", "a", "b", "c", "d"}, namesOf(results))
 	tr.assertPhases("PATCH rolebindings", "DELETE rolebindings", "DELETE roles")
-	assert.Len(t, tr.writes, 2*len(results), "no write has lost a race")
+	assert.False(t, tr.overlapped["GET rolebindings"])
 	assert.Equal(t, []ensure.Operation{ensure.Patched, ensure.Deleted}, operations(results[:2]))
 }
 
