@@ -70,6 +70,7 @@ linters:
             - github.com/rbackit/rbackit/internal/claim
             - github.com/rbackit/rbackit/internal/errs
             - github.com/rbackit/rbackit/internal/object
+            - github.com/rbackit/rbackit/internal/applied
           deny:
             - pkg: github.com/rbackit/rbackit
               desc: imports point down the layers in CONTRIBUTING.md
@@ -97,6 +98,7 @@ linters:
             - github.com/rbackit/rbackit/internal/fields
             - github.com/rbackit/rbackit/internal/claim
             - github.com/rbackit/rbackit/internal/record
+            - github.com/rbackit/rbackit/internal/object
           deny:
             - pkg: github.com/rbackit/rbackit
               desc: imports point down the layers in CONTRIBUTING.md

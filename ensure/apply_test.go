@@ -365,6 +365,9 @@ func TestACallWithoutAnOwnerAppliesOnlyWhatNoOwnerHolds(t *testing.T) {
 	w.log.Take()
 	w.expectError(ensure.ErrNotOwned)(w.rbac.Ensure(w.ctx, withImage(desired, "app:2")))
 	assert.Empty(t, w.writes())
+
+	w.ensure(ensure.Created, service(w.ns, nil), mergeSelector(), ensure.Shared())
+	w.expectError(ensure.ErrNotOwned)(w.rbac.Ensure(w.ctx, service(w.ns, nil)))
 }
 
 func TestAnObjectThatTheServerRefusesIsLeftAsItWas(t *testing.T) {
@@ -474,6 +477,9 @@ func TestServerSideApplyWorksOnTheFakeClient(t *testing.T) {
 				w := &world{T: t, ctx: t.Context()}
 				rbac := ensure.New(c, manager, ensure.ServerSideApply(), ensure.Manages(desired), ensure.OwnedBy(owner))
 				w.expect(ensure.Created)(rbac.Ensure(w.ctx, desired, ensure.DryRun()))
+				held := with(desired, func(obj client.Object) { obj.SetName("held") })
+				w.expect(ensure.Created)(rbac.Ensure(w.ctx, with(held, func(obj client.Object) { obj.SetFinalizers([]string{"a/b"}) })))
+				assert.NotEmpty(t, w.expect(ensure.Patched)(rbac.Ensure(w.ctx, labelled(held, nil))).Object().GetFinalizers())
 				for range 2 { // versions start again after a delete
 					ensuretest.AssertIdempotent(t, c, func() error { return errorOf(rbac.For(owner).Add(desired).Sync(w.ctx)) })
 					changed := labelled(desired, strs{"other": "1"})

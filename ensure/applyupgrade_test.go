@@ -13,10 +13,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/rbackit/rbackit/ensure"
+	"github.com/rbackit/rbackit/internal/testing/webhook"
 	"github.com/rbackit/rbackit/ownership"
 )
 
@@ -133,6 +135,7 @@ func TestFieldsMoveOnlyBeforeTheFirstApplyAndNeverWithTheStatus(t *testing.T) {
 	live.Status.Replicas = 3
 	require.NoError(t, server.admin.Status().Update(w.ctx, live, client.FieldOwner("manager")))
 	w.catchUp(desired)
+	w.ensure(ensure.Patched, desired, former, ensure.DryRun())
 	w.ensure(ensure.Patched, desired, former)
 	w.patchAs("manager", desired, `{"spec":{"paused":true}}`)
 	now := w.ensure(ensure.Patched, withImage(desired, "app:2"), former).Object().(*appsv1.Deployment)
@@ -209,7 +212,7 @@ func TestRecreateReplacesAnAppliedObjectOnlyWhenAskedAndSafe(t *testing.T) {
 	invalid := with(next, func(j *batchv1.Job) { j.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyAlways })
 	assert.ErrorContains(t, errorOf(call(w.rbac, invalid, ensure.Recreate())), "replacement would be refused")
 	w.patchAs("stranger", job, `{"metadata":{"finalizers":["example.com/hold"]}}`)
-	assert.Regexp(t, "finalizers.*spec.template", w.errorFrom(ensure.ErrImmutable)(call(w.rbac, next, ensure.Recreate())).Error())
+	assert.Regexp(t, "spec.template.*finalizers", w.errorFrom(ensure.ErrImmutable)(call(w.rbac, next, ensure.Recreate())).Error())
 	w.patchAs("stranger", job, `{"metadata":{"finalizers":null}}`)
 	w.expect(ensure.Recreated)(call(w.rbac, next, ensure.Recreate(), ensure.DryRun()))
 	w.expect(ensure.Patched)(call(w.rbac, labelled(job, nil), ensure.Recreate()))
@@ -242,4 +245,74 @@ func TestAnAppliedObjectIsPutBackIfItsReplacementFails(t *testing.T) {
 	w.catchUp(desired)
 	desired.Spec.Template.Spec.InitContainers = nil
 	assert.Empty(t, w.ensure(ensure.Patched, desired).Object().(*appsv1.Deployment).Spec.Template.Spec.InitContainers)
+}
+
+func TestAFieldThatARestoreOrARollbackHasWrittenTooCanBeDropped(t *testing.T) {
+	t.Parallel()
+	for name, interlude := range map[string]func(w *applyWorld, live *appsv1.Deployment){
+		"restore": func(w *applyWorld, live *appsv1.Deployment) {
+			w.delete(live)
+			live.ResourceVersion, live.ManagedFields = "", nil
+			require.NoError(w, server.admin.Create(w.ctx, live, client.FieldOwner("restorer")))
+		},
+		"rollback": func(w *applyWorld, live *appsv1.Deployment) {
+			less := withPod(live, func(pod *corev1.PodSpec, _ *corev1.Container) { pod.InitContainers = nil })
+			require.NoError(w, server.admin.Update(w.ctx, less, client.FieldOwner(manager)))
+			less.Spec = live.Spec
+			require.NoError(w, server.admin.Update(w.ctx, less, client.FieldOwner(manager)))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newApplyWorld(t)
+			desired := w.deployment()
+			w.ensure(ensure.Created, desired)
+			require.NoError(t, server.admin.Update(w.ctx, withPod(stored(w.world, desired), addOthers)))
+			before := stored(w.world, desired)
+			interlude(w, clone(before))
+			w.catchUp(desired)
+			w.restart()
+			w.ensure(ensure.Unchanged, desired)
+			w.assertAtRest(desired)
+
+			drop := func(pod *corev1.PodSpec, main *corev1.Container) {
+				pod.ServiceAccountName, pod.DeprecatedServiceAccount, pod.InitContainers, main.ReadinessProbe = "", "", nil, nil
+			}
+			w.ensure(ensure.Patched, withPod(desired, drop))
+			assert.Equal(t, withPod(before, drop).Spec, stored(w.world, desired).Spec)
+		})
+	}
+}
+
+func TestFieldsDoNotMoveASecondTimeForASuccessorOrAfterARelease(t *testing.T) {
+	w := newApplyWorld(t)
+	opts := []ensure.Option{ensure.ServerSideApply("manager"), ensure.Manages(&appsv1.Deployment{}), ensure.WithoutFinalizer()}
+	w.restart(opts...)
+	desired, successor := w.deployment(), w.owner(w.ns, "successor")
+	w.sync(w.rbac.For(w.parent).Add(desired))
+	w.patchAs("manager", desired, `{"spec":{"paused":true}}`)
+	renamed := w.ensurer(w.client, "renamed", opts...).With(ensure.Succeeds(ownership.Claim{Manager: manager}))
+	for i, set := range []*ensure.Set{
+		w.rbac.For(successor, ensure.Succeeds(ownership.Claim{Owner: ownership.Ref{Name: w.parent.Name}})).Add(desired),
+		renamed.For(successor).Add(desired, ensure.Retain()),
+		renamed.For(successor),
+		renamed.For(successor).Add(desired),
+	} {
+		assert.Equal(t, []ensure.Operation{ensure.Patched}, operations(w.sync(set)), i)
+		assert.True(t, stored(w.world, desired).Spec.Paused, i)
+		w.catchUp(desired)
+	}
+}
+
+func TestWhatAdmissionAddedOnCreationSurvivesTheMoveToApply(t *testing.T) {
+	w := newApplyWorld(t)
+	webhook.Install(t, server.admin, w.ns, func(r webhook.Request) error {
+		if d, ok := r.Object.(*appsv1.Deployment); ok && r.Old == nil {
+			d.Spec.Template.Spec.SecurityContext.RunAsNonRoot = ptr.To(true)
+		}
+		return nil
+	})
+	desired := w.deployment()
+	earlierReleases()["CreateOrUpdate"](w, desired)
+	w.catchUp(desired)
+	assert.NotContains(t, changes(w.ensure(ensure.Patched, desired, ensure.ServerSideApply("manager"))), "~spec")
 }

@@ -6,7 +6,6 @@
 package applied
 
 import (
-	"cmp"
 	"encoding/json"
 	"maps"
 
@@ -77,36 +76,6 @@ func valueWithoutNulls(value any) any {
 		return items
 	}
 	return value
-}
-
-// mirrorServiceAccount sets both names of a pod's ServiceAccount. The server fills in each from the other, so one that
-// was not applied would outlive its removal from desired, and the pods would keep their access.
-func mirrorServiceAccount(kind schema.GroupKind, content map[string]any) {
-	path := podSpecPath(kind)
-	if path == nil {
-		return
-	}
-	found, _, _ := unstructured.NestedFieldNoCopy(content, path...) // the server will say what is wrong with the path
-	pod, _ := found.(map[string]any)
-	current, _ := pod["serviceAccountName"].(string)
-	deprecated, _ := pod["serviceAccount"].(string)
-	if account := cmp.Or(current, deprecated); account != "" {
-		pod["serviceAccountName"], pod["serviceAccount"] = account, account
-	}
-}
-
-func podSpecPath(kind schema.GroupKind) []string {
-	switch kind.String() {
-	case "Pod":
-		return []string{"spec"}
-	case "PodTemplate":
-		return []string{"template", "spec"}
-	case "ReplicationController", "Deployment.apps", "ReplicaSet.apps", "StatefulSet.apps", "DaemonSet.apps", "Job.batch":
-		return []string{"spec", "template", "spec"}
-	case "CronJob.batch":
-		return []string{"spec", "jobTemplate", "spec", "template", "spec"}
-	}
-	return nil
 }
 
 // Object returns the object to send: the body, with the keys, ownerReferences and finalizers of own.

@@ -8,12 +8,18 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/object"
 )
 
 // contentOf returns a stored object as JSON values, which must not be changed. It is empty for nil.
 func contentOf(obj client.Object) map[string]any {
 	if obj == nil {
 		return nil
+	}
+	if _, isContent := obj.(runtime.Unstructured); !isContent {
+		obj = object.Copy(obj)
+		obj.SetManagedFields(nil) // converting them costs far more than the copy
 	}
 	content, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(obj) // it was decoded from the wire
 	return content

@@ -18,18 +18,29 @@ func (b *Body) Drift(entry Entry, live client.Object) []string {
 	if !entry.Exists() {
 		return []string{"managedFields"}
 	}
-	group := b.gvk.Group
-	w := walk{custom: strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io")}
+	drifted := b.walk(entry, live).drifted
+	slices.Sort(drifted)
+	return slices.Compact(drifted)
+}
+
+// LostEmptyMap reports whether the reply to the body has null for one of its empty maps. The server stores that when an
+// apply removes the last field of a map, and the empty map at the next.
+func (b *Body) LostEmptyMap(entry Entry, reply client.Object) bool {
+	return entry.Exists() && isCustom(b.gvk.Group) && b.walk(entry, reply).lostEmptyMap
+}
+
+func (b *Body) walk(entry Entry, live client.Object) *walk {
+	w := &walk{custom: isCustom(b.gvk.Group)}
 	w.fields(nil, b.content, entry.owned, contentOf(live))
-	slices.Sort(w.drifted)
-	return slices.Compact(w.drifted)
+	return w
 }
 
 // walk goes through a body, its manager's fields and the stored object together.
 type walk struct {
 	// custom says that the kind is a custom resource, whose values the server stores as they are sent.
-	custom  bool
-	drifted []string
+	custom       bool
+	drifted      []string
+	lostEmptyMap bool
 }
 
 func (w *walk) note(path fieldpath.Path) {
@@ -56,7 +67,9 @@ func (w *walk) value(path fieldpath.Path, sent any, parent *fieldpath.Set, store
 			w.fields(path, sent, children, storedMap)
 			return
 		}
-		holds = holds && (len(sent) == 0 || contains(stored, sent))
+		lost := w.custom && len(sent) == 0 && stored == nil
+		w.lostEmptyMap = w.lostEmptyMap || lost
+		holds = holds && !lost && contains(stored, sent)
 	case []any:
 		storedList, _ := stored.([]any)
 		if hasChildren {

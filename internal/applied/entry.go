@@ -25,9 +25,22 @@ func EntryOf(live client.Object, manager string) Entry {
 }
 
 func indexOfApply(all []metav1.ManagedFieldsEntry, manager string) int {
-	return slices.IndexFunc(all, func(e metav1.ManagedFieldsEntry) bool {
-		return e.Manager == manager && e.Operation == metav1.ManagedFieldsOperationApply && e.Subresource == ""
-	})
+	return slices.IndexFunc(all, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == manager && isApply(e) })
+}
+
+func isApply(e metav1.ManagedFieldsEntry) bool {
+	return e.Operation == metav1.ManagedFieldsOperationApply && e.Subresource == ""
+}
+
+// textOfEntry returns the manager's Apply entry as it is stored, or nothing.
+func textOfEntry(live client.Object, manager string) string {
+	all := live.GetManagedFields()
+	i := indexOfApply(all, manager)
+	if i < 0 || all[i].FieldsV1 == nil {
+		return ""
+	}
+	text, _ := all[i].FieldsV1.MarshalJSON() // an error leaves nothing
+	return string(text)
 }
 
 // fieldsOf returns nil for an entry that cannot be read.
@@ -50,12 +63,17 @@ func (e Entry) has(path fieldpath.Path) bool { return e.owned != nil && e.owned.
 
 // HasFinalizer reports whether an apply without the finalizer would remove it.
 func (e Entry) HasFinalizer(name string) bool {
-	return e.has(append(pathOf("metadata", "finalizers"), fieldpath.ValueElement(value.NewValueInterface(name))))
+	return e.hasItem("finalizers", fieldpath.ValueElement(value.NewValueInterface(name)))
 }
 
 // HasReference reports whether an apply without the ownerReference would remove it.
 func (e Entry) HasReference(ref metav1.OwnerReference) bool {
-	return e.has(append(pathOf("metadata", "ownerReferences"), fieldpath.KeyElementByFields("uid", string(ref.UID))))
+	return e.hasItem("ownerReferences", fieldpath.KeyElementByFields("uid", string(ref.UID)))
+}
+
+// hasItem is about a list in the metadata. The fake client takes those of a custom resource for atomic.
+func (e Entry) hasItem(list string, item fieldpath.PathElement) bool {
+	return e.has(pathOf("metadata", list)) || e.has(append(pathOf("metadata", list), item))
 }
 
 // HasKey reports whether a record's entry is a label or an annotation that the manager has applied.

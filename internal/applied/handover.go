@@ -1,6 +1,7 @@
 package applied
 
 import (
+	"cmp"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,6 +23,9 @@ type Handover struct {
 	Manager string
 	// From names the managers whose fields become Manager's. That may be Manager itself, for what it wrote without an apply.
 	From []string
+	// WasApplied says that rbackit has applied the object before, and HashKey is the annotation in which the caller says so.
+	WasApplied bool
+	HashKey    string
 	// Recorded is what the object's records list. Those entries are removed by record, and never by an apply.
 	Recorded sets.Set[record.Entry]
 }
@@ -29,6 +33,7 @@ type Handover struct {
 // HandOver returns the managedFields that live must have before the body is applied, or nil if it has them.
 func (b *Body) HandOver(live client.Object, h Handover) []metav1.ManagedFieldsEntry {
 	all := slices.Clone(live.GetManagedFields())
+	movesWhole := h.movesWhole(all)
 	own := metav1.ManagedFieldsEntry{Manager: h.Manager, Operation: metav1.ManagedFieldsOperationApply, FieldsType: "FieldsV1"}
 	had := &fieldpath.Set{}
 	if i := indexOfApply(all, h.Manager); i >= 0 {
@@ -43,17 +48,24 @@ func (b *Body) HandOver(live client.Object, h Handover) []metav1.ManagedFieldsEn
 	}
 	var next []metav1.ManagedFieldsEntry
 	for _, entry := range all {
-		// The paths of one API version mean nothing in another.
-		isFormer := slices.Contains(h.From, entry.Manager) && entry.Subresource == "" && (own.APIVersion == "" || own.APIVersion == entry.APIVersion)
-		if isFormer {
-			if moved, rest := b.split(fieldsOf(entry), h.Recorded); !moved.Empty() {
-				owned, changed = owned.Union(moved), true
-				own.APIVersion, own.Time = entry.APIVersion, entry.Time
-				next = appendEntry(next, entry, rest)
-				continue
-			}
+		theirs, moved := fieldsOf(entry), &fieldpath.Set{}
+		switch {
+		case theirs == nil || entry.Subresource != "":
+		case own.APIVersion != "" && own.APIVersion != entry.APIVersion: // the paths of one version mean nothing in another
+		case movesWhole(entry):
+			moved = b.movable(theirs, h.Recorded)
+		// A field that two own outlives the apply that drops it. That comes of a rollback, and of a restore, whose tool
+		// has written all that we had, the hash too.
+		case slices.Contains(h.From, entry.Manager) || theirs.Has(pathOf("metadata", "annotations", h.HashKey)):
+			moved = b.movable(theirs.Intersection(had), h.Recorded)
 		}
-		next = append(next, entry)
+		if moved.Empty() {
+			next = append(next, entry)
+			continue
+		}
+		owned, changed = owned.Union(moved), true
+		own.APIVersion, own.Time = entry.APIVersion, cmp.Or(own.Time, entry.Time)
+		next = appendEntry(next, entry, theirs.Difference(moved))
 	}
 	if !changed {
 		return nil
@@ -61,20 +73,28 @@ func (b *Body) HandOver(live client.Object, h Handover) []metav1.ManagedFieldsEn
 	return appendEntry(next, own, owned)
 }
 
-// split parts a former manager's fields, which may be nil, into those that move and the rest.
-func (b *Body) split(former *fieldpath.Set, recorded sets.Set[record.Entry]) (moved, rest *fieldpath.Set) {
-	moved, rest = &fieldpath.Set{}, &fieldpath.Set{}
-	if former == nil {
-		return moved, rest
+// movesWhole returns which of all give up every field. That happens once: later, a manager of a former name is somebody
+// else, since many programs write as "manager". But a restore has lost all that the first time had brought about.
+func (h *Handover) movesWhole(all []metav1.ManagedFieldsEntry) func(metav1.ManagedFieldsEntry) bool {
+	isFormer := func(e metav1.ManagedFieldsEntry) bool { return slices.Contains(h.From, e.Manager) }
+	hasApplied := func(e metav1.ManagedFieldsEntry) bool { return isFormer(e) && isApply(e) }
+	switch {
+	case !h.WasApplied || !slices.ContainsFunc(all, hasApplied):
+		return isFormer
+	case indexOfApply(all, h.Manager) < 0: // the operator has been renamed
+		return hasApplied
 	}
-	for path := range former.All() {
+	return func(metav1.ManagedFieldsEntry) bool { return false }
+}
+
+func (b *Body) movable(owned *fieldpath.Set, recorded sets.Set[record.Entry]) *fieldpath.Set {
+	movable := &fieldpath.Set{}
+	for path := range owned.All() {
 		if b.mayMove(path, recorded) {
-			moved.Insert(path.Copy())
-		} else {
-			rest.Insert(path.Copy())
+			movable.Insert(path.Copy())
 		}
 	}
-	return moved, rest
+	return movable
 }
 
 // mayMove is false for the fields that no body has, and that the next apply would therefore delete.
@@ -91,6 +111,10 @@ func (b *Body) mayMove(path fieldpath.Path, recorded sets.Set[record.Entry]) boo
 	case "metadata":
 		field, isKey := map[string]record.Field{"labels": record.Label, "annotations": record.Annotation}[name(1)]
 		return isKey && name(2) != "" && !fields.Reserved(name(2)) && !recorded.Has(record.Entry{Field: field, Key: name(2)})
+	}
+	// Every pod has these, if only as empty defaults. Removed, they would take along what admission has put into them.
+	if last := name(len(path) - 1); podSpecPath(b.gvk.GroupKind()) != nil && (last == "securityContext" || last == "resources") {
+		return false
 	}
 	return b.setsReplicas() || !path.Equals(replicasPath())
 }
@@ -117,12 +141,10 @@ func (b *Body) leavesReplicas(entry Entry) bool {
 	return entry.has(replicasPath()) && !b.setsReplicas()
 }
 
-// KeepReplicas gives next the replicas of live where a HandOver would have left them alone. A dry run cannot make one.
-func (b *Body) KeepReplicas(next *unstructured.Unstructured, entry Entry, live client.Object) {
-	if !b.leavesReplicas(entry) {
-		return
-	}
-	if replicas, found, _ := unstructured.NestedInt64(contentOf(live), "spec", "replicas"); found {
+// KeepReplicas gives next the replicas of live, unless the body sets them. It is for where no HandOver can leave them
+// alone: in a dry run, and in a new object.
+func (b *Body) KeepReplicas(next *unstructured.Unstructured, live client.Object) {
+	if replicas, found, _ := unstructured.NestedInt64(contentOf(live), "spec", "replicas"); found && !b.setsReplicas() {
 		_ = unstructured.SetNestedField(next.Object, replicas, "spec", "replicas") // the server refuses a spec that is no map
 	}
 }

@@ -9,30 +9,37 @@ import (
 	"github.com/rbackit/rbackit/internal/claim"
 )
 
+// Applier is who applies a body, and from what.
+type Applier struct {
+	Manager string
+	// HashKey is the annotation that has the body's hash.
+	HashKey string
+	// Source is a hash of the desired object as it was given, which is much cheaper than making its body.
+	Source string
+}
+
 // State is a version of an object that is known to have a body. It spares the next call the comparison and, where
 // managedFields cannot give the answer, the request. A value is never changed, and a nil one knows nothing.
 type State struct {
-	// Source is a hash of the desired object as it was given, which is much cheaper than making its body.
-	Source string
-	hash   string
+	applier Applier
+	hash    string
 
 	uid     types.UID
 	version string
 	// annotation is the stored hash. It tells a new object from an old one on the fake client, which reuses versions.
-	annotationKey, annotation string
+	annotation string
 
-	// generation and metadata are a fingerprint of the content. They are zero if there is none.
-	generation int64
-	metadata   string
-	// doubtful says that Drift has something to say about this version, although it is the server's reply to the body.
-	doubtful bool
+	// generation and the hashes of the metadata and of the Apply entry stand for the content. They are zero if they cannot.
+	generation      int64
+	metadata, entry string
 }
 
 // StateOf returns the State of live, which has the body.
-func (b *Body) StateOf(live client.Object, source, annotationKey string, doubtful bool) *State {
-	s := State{Source: source, hash: b.Hash, annotationKey: annotationKey, doubtful: doubtful}
-	// Some kinds without a spec, such as PriorityClass, have a generation that no change moves.
-	if _, hasSpec := b.content["spec"]; hasSpec {
+func (b *Body) StateOf(live client.Object, applier Applier) *State {
+	s := State{applier: applier, hash: b.Hash}
+	// Some kinds without a spec, such as PriorityClass, have a generation that no change moves. So has a Service that
+	// was created from a manifest with one.
+	if _, hasSpec := b.content["spec"]; hasSpec && b.gvk.GroupKind().String() != "Service" {
 		s.generation = live.GetGeneration()
 	}
 	return s.At(live)
@@ -40,10 +47,11 @@ func (b *Body) StateOf(live client.Object, source, annotationKey string, doubtfu
 
 // At returns the State of a version that differs from the known one in its metadata alone.
 func (s State) At(live client.Object) *State {
-	s.uid, s.version, s.annotation = live.GetUID(), live.GetResourceVersion(), live.GetAnnotations()[s.annotationKey]
-	if s.generation != 0 {
-		s.generation, s.metadata = live.GetGeneration(), hashOfMetadata(live)
+	s.uid, s.version, s.annotation = live.GetUID(), live.GetResourceVersion(), live.GetAnnotations()[s.applier.HashKey]
+	if s.generation == 0 {
+		return &s
 	}
+	s.generation, s.metadata, s.entry = live.GetGeneration(), hashOfMetadata(live), claim.Hash(textOfEntry(live, s.applier.Manager))
 	return &s
 }
 
@@ -55,21 +63,23 @@ func hashOfMetadata(live client.Object) string {
 	return claim.Hash(string(text))
 }
 
+// IsFrom reports whether the State's body was made from this source.
+func (s *State) IsFrom(source string) bool { return s != nil && s.applier.Source == source }
+
 // IsAbout reports whether the State is one with this body.
 func (s *State) IsAbout(b *Body) bool { return s != nil && s.hash == b.Hash }
 
-// SameVersion reports whether live is the very version that is known.
-func (s *State) SameVersion(live client.Object) bool {
-	return s != nil && s.version == live.GetResourceVersion() && s.uid == live.GetUID() && s.annotation == live.GetAnnotations()[s.annotationKey]
-}
-
-// SameContent reports whether live differs from the known version in nothing that a body has, as after a status update.
-func (s *State) SameContent(live client.Object) bool {
-	if s.SameVersion(live) {
+// Holds reports whether live is the known version, or differs from it in nothing that a body has, as after a status
+// update. A copy from which a cache has stripped managedFields is judged without them.
+func (s *State) Holds(live client.Object) bool {
+	switch {
+	case s.uid != live.GetUID() || s.annotation != live.GetAnnotations()[s.applier.HashKey]:
+		return false
+	case s.version == live.GetResourceVersion():
 		return true
+	case s.generation == 0 || s.generation != live.GetGeneration() || s.metadata != hashOfMetadata(live):
+		return false
 	}
-	return s != nil && s.generation != 0 && s.generation == live.GetGeneration() && s.uid == live.GetUID() && s.metadata == hashOfMetadata(live)
+	entry := textOfEntry(live, s.applier.Manager)
+	return entry == "" || claim.Hash(entry) == s.entry
 }
-
-// Doubtful reports whether Drift was wrong about the known version.
-func (s *State) Doubtful() bool { return s != nil && s.doubtful }

@@ -128,6 +128,16 @@ func RefusesChange(err error) bool {
 	})
 }
 
+// RefusedFields returns the paths that validation has complained of, such as spec.ports[1].name.
+func RefusedFields(err error) (paths []string) {
+	if details := StatusOf(err).Details; details != nil {
+		for _, cause := range details.Causes {
+			paths = append(paths, cause.Field)
+		}
+	}
+	return paths
+}
+
 func isImmutableField(cause metav1.StatusCause) bool {
 	if cause.Type != metav1.CauseTypeFieldValueInvalid && cause.Type != metav1.CauseTypeForbidden {
 		return false

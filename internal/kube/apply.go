@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/internal/applied"
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/object"
@@ -54,4 +55,11 @@ func ManagedFieldsPatch(k *kinds.Kind, before, after client.Object) *Patch {
 	patch.Metadata.ResourceVersion, patch.Metadata.ManagedFields = before.GetResourceVersion(), after.GetManagedFields()
 	text, _ := json.Marshal(patch) // API types always marshal
 	return &Patch{kind: k, before: before, after: after, body: client.RawPatch(types.MergePatchType, text), NeedsLive: true}
+}
+
+// ClearWayPatch returns the JSON patch of these operations, for the version before.
+func ClearWayPatch(k *kinds.Kind, before client.Object, operations []applied.Operation) *Patch {
+	lock := applied.Operation{Op: "replace", Path: "/metadata/resourceVersion", Value: before.GetResourceVersion()}
+	text, _ := json.Marshal(append([]applied.Operation{lock}, operations...)) // they are parts of a body, which has been marshalled
+	return &Patch{kind: k, before: before, after: before, body: client.RawPatch(types.JSONPatchType, text), NeedsLive: true}
 }

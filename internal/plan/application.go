@@ -9,7 +9,7 @@ import (
 	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/fields"
-	"github.com/rbackit/rbackit/internal/object"
+	"github.com/rbackit/rbackit/internal/record"
 )
 
 // Application is what the writer needs to know about a Decision that sends a body.
@@ -20,48 +20,43 @@ type Application struct {
 	// Metadata is the object's once all steps are done, but for the keys that the apply itself removes.
 	Metadata fields.Metadata
 
-	source, hashKey, manager string
+	applier applied.Applier
 }
 
 // StateOf returns what is known of the server's reply to the body, or of the version to which it has refused that.
 func (a *Application) StateOf(stored client.Object) *applied.State {
-	doubtful := stored.GetAnnotations()[a.hashKey] != a.Body.Hash || len(a.Body.Drift(applied.EntryOf(stored, a.manager), stored)) > 0
-	return a.Body.StateOf(stored, a.source, a.hashKey, doubtful)
+	return a.Body.StateOf(stored, a.applier)
 }
 
 // IsNew reports whether another body than this one was last applied to live.
 func (a *Application) IsNew(live client.Object) bool {
-	return live.GetAnnotations()[a.hashKey] != a.Body.Hash
+	return live.GetAnnotations()[a.applier.HashKey] != a.Body.Hash
 }
 
-// Restored returns the object to create in order to put a deleted one back. A create is no apply, so it lacks the hash:
-// the next apply must take its fields over, or could never remove one.
-func (a *Application) Restored(deleted client.Object) client.Object {
-	restored := object.CopyForCreate(deleted)
-	annotations, _ := fields.WithoutKeys(restored.GetAnnotations(), func(key string) bool { return key == a.hashKey })
-	restored.SetAnnotations(annotations)
-	return restored
+// NeedsAnother reports whether the reply to the body shows that only a second apply will store all of it.
+func (a *Application) NeedsAnother(reply client.Object) bool {
+	return a.Body.LostEmptyMap(applied.EntryOf(reply, a.applier.Manager), reply)
 }
 
 // compare returns the State of live if that has the desired body, and otherwise the Application that would bring it.
 func (r *Apply) compare(live client.Object, desired *fields.Fields) (*applied.State, *Application, error) {
 	source, known := r.source(), r.Progress.Known
-	if known.SameVersion(live) && known.Source == source {
+	if known.IsFrom(source) && known.Holds(live) {
 		return known, nil, nil
 	}
 	a, err := r.application(desired, source)
 	if err != nil {
 		return nil, nil, err
 	}
-	entry := applied.EntryOf(live, r.Manager)
-	if !a.IsNew(live) && entry.Exists() {
-		if a.Drift = a.Body.Drift(entry, live); len(a.Drift) == 0 {
-			return a.Body.StateOf(live, source, a.hashKey, false), nil, nil
-		}
+	if known.IsAbout(a.Body) && known.Holds(live) {
+		return a.StateOf(live), nil, nil
 	}
-	// Where managedFields are stripped or have misled before, an earlier answer holds for as long as the content does.
-	if known.IsAbout(a.Body) && (known.SameVersion(live) || (!entry.Exists() || known.Doubtful()) && known.SameContent(live)) {
-		return a.Body.StateOf(live, source, a.hashKey, known.Doubtful()), nil, nil
+	// An entry without the hash was made by a HandOver, and has fields that the apply has yet to remove.
+	entry := applied.EntryOf(live, r.Manager)
+	if !a.IsNew(live) && entry.HasKey(record.Entry{Field: record.Annotation, Key: a.applier.HashKey}) {
+		if a.Drift = a.Body.Drift(entry, live); len(a.Drift) == 0 {
+			return a.StateOf(live), nil, nil
+		}
 	}
 	return nil, a, nil
 }
@@ -81,5 +76,5 @@ func (r *Apply) application(desired *fields.Fields, source string) (*Application
 	if err != nil {
 		return nil, errs.Errorf(errs.ErrInvalid, "it cannot be sent as JSON (%w): correct the object", err)
 	}
-	return &Application{Body: body, source: source, hashKey: t.hashKey(), manager: r.Manager}, nil
+	return &Application{Body: body, applier: applied.Applier{Manager: r.Manager, HashKey: t.hashKey(), Source: source}}, nil
 }

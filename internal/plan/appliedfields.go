@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -19,21 +21,35 @@ import (
 // must go on sending, so that claims, records, ownerReferences and finalizers are never removed in that way.
 
 // hashKey is the annotation that says which body the caller has applied.
-func (t *Target) hashKey() string {
-	return claim.AppliedPrefix + strings.TrimPrefix(t.RecordKey, record.Prefix)
+func (t *Target) hashKey() string { return hashKeyOf(t.RecordKey) }
+
+func hashKeyOf(recordKey string) string {
+	return claim.AppliedPrefix + strings.TrimPrefix(recordKey, record.Prefix)
 }
 
-func (r *Apply) handover(live client.Object, entry applied.Entry) applied.Handover {
-	t, annotations := &r.Target, live.GetAnnotations()
-	h := applied.Handover{Manager: r.Manager}
-	// Fields move once. Later, a manager of a former name is somebody else: many programs write as "manager".
-	for key := range annotations {
-		if key == t.hashKey() || strings.HasPrefix(key, claim.AppliedPrefix) && entry.Exists() {
-			return h
-		}
+// inheritHash returns annotations in which the hash that a former holder had in before is the caller's, unless that has one.
+func (t *Target) inheritHash(annotations, before map[string]string, formerRecordKey string) (_ map[string]string, changed bool) {
+	formerKey := hashKeyOf(formerRecordKey)
+	hash, ok := before[formerKey]
+	if !ok {
+		return annotations, false
 	}
-	h.From = append(slices.Clip(r.FormerManagers), r.Manager)
-	h.Recorded = record.Records{Object: t.Key, Annotations: annotations}.Others()
+	annotations = maps.Clone(annotations)
+	delete(annotations, formerKey)
+	annotations[t.hashKey()] = cmp.Or(annotations[t.hashKey()], hash)
+	return annotations, true
+}
+
+func (r *Apply) handover(live client.Object) applied.Handover {
+	t, annotations := &r.Target, live.GetAnnotations()
+	h := applied.Handover{
+		Manager: r.Manager, From: append(slices.Clip(r.FormerManagers), r.Manager), HashKey: t.hashKey(),
+		Recorded: record.Records{Object: t.Key, Annotations: annotations}.Others(),
+	}
+	h.WasApplied = wasRetained(live) // its release has removed the hash, but left the Apply entry
+	for key := range annotations {
+		h.WasApplied = h.WasApplied || strings.HasPrefix(key, claim.AppliedPrefix)
+	}
 	return h
 }
 
@@ -41,14 +57,16 @@ func (r *Apply) handover(live client.Object, entry applied.Entry) applied.Handov
 func (r *Apply) ownMetadata(live client.Object, entry applied.Entry, a *Application, desired *fields.Fields) fields.Metadata {
 	t, after := &r.Target, &a.Metadata
 	isOwn := func(key string) bool { return key == claim.OwnedLabel || t.Holder != nil && key == t.Holder.ClaimKey }
-	own := fields.Metadata{Annotations: map[string]string{a.hashKey: a.Body.Hash}}
+	own := fields.Metadata{Annotations: map[string]string{a.applier.HashKey: a.Body.Hash}}
 	own.Labels, _ = fields.WithoutKeys(after.Labels, func(key string) bool { return !isOwn(key) })
 	if t.Holder != nil {
 		own.Annotations[t.Holder.ClaimKey] = after.Annotations[t.Holder.ClaimKey]
 	}
-	// Desired's finalizers and ownerReferences are set on creation only, and stay until somebody removes them.
+	// Desired's finalizers and ownerReferences are set on creation only, and stay until somebody removes them. The fake
+	// client does not show which those are.
+	hidden := len(live.GetManagedFields()) == 0
 	own.Finalizers = slices.DeleteFunc(slices.Clone(live.GetFinalizers()), func(name string) bool {
-		return !entry.HasFinalizer(name) && !slices.Contains(desired.Finalizers, name)
+		return !hidden && !entry.HasFinalizer(name) && !slices.Contains(desired.Finalizers, name)
 	})
 	// If a reference has to go, all wait for the last step, since the server allows one controller. So does a change to the
 	// claim, which names the anchor that is to go.
@@ -62,7 +80,7 @@ func (r *Apply) ownMetadata(live client.Object, entry applied.Entry, a *Applicat
 	own.OwnerReferences = slices.DeleteFunc(slices.Clone(refs), func(ref metav1.OwnerReference) bool {
 		isAnchor := r.Ownership.Anchor != nil && anchorOf(ref) == anchorOf(*r.Ownership.Anchor)
 		forClaim := t.Holder != nil && (isAnchor || t.refersToOwner(ref)) && kept.Has(string(ref.UID))
-		return !forClaim && !entry.HasReference(ref) && !given.Has(string(ref.UID))
+		return !hidden && !forClaim && !entry.HasReference(ref) && !given.Has(string(ref.UID))
 	})
 	return own
 }

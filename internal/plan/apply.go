@@ -17,6 +17,8 @@ import (
 //  2. Send applies the body, with the claim. If the server refuses it, the object's content is as it was.
 //  3. Write patches out what no apply can be relied on to remove, since others may own it too: a former holder's claim,
 //     an ownerReference, a stale entry of a record.
+//
+// If the server refuses the body, ClearWay patches out what others have put in its way, or Recreate replaces the object.
 type Apply struct {
 	Target    Target
 	Desired   client.Object
@@ -36,6 +38,11 @@ type Apply struct {
 type Progress struct {
 	// Known is the last version that had its body. Refused is one to which the server would not apply it.
 	Known, Refused *applied.State
+	// Refusal is the server's answer then, and Cleared says that a ClearWay has been tried for it.
+	Refusal error
+	Cleared bool
+	// Repeated says that the body has been applied a second time, for an empty map that the first had lost.
+	Repeated bool
 	// HandedOver is the version that a HandOver left. There is no second, whatever admission has made of the first.
 	HandedOver string
 	// DryRun says that no step is stored, so that none can build on another.
@@ -99,9 +106,10 @@ func (r *Apply) checkOwnership(live client.Object) (desiredClaim, error) {
 	if t.Holder != nil {
 		return t.checkOwnership(live, r.Ownership)
 	}
-	// The holder may have applied as the same manager, and all that it sent would go, its claim too.
-	if claims := t.existingClaims(live); claims.exclusive != nil || claims.unreadable != "" {
-		return desiredClaim{}, errs.Errorf(errs.ErrNotOwned, "%s, so a call without an owner cannot apply it: give ensure.OwnedBy, or use EnsureMetadata", claims.blockingClaim())
+	// The holder may have written as the same manager, and all that it sent would go, its claim too.
+	claims := t.existingClaims(live)
+	if blocking := claims.blockingClaim(); blocking != "" {
+		return desiredClaim{}, errs.Errorf(errs.ErrNotOwned, "%s, so a call without an owner cannot apply it: give ensure.OwnedBy, or use EnsureMetadata", blocking)
 	}
 	return desiredClaim{}, nil
 }
@@ -131,11 +139,11 @@ func (r *Apply) planCreate(desired *fields.Fields) Decision {
 	if t.Holder != nil {
 		c = t.nextClaim(nil, claim.Exclusive, r.Ownership)
 	}
-	return r.planNew(Send, desired, &c)
+	return r.planNew(nil, desired, &c)
 }
 
-// planNew returns the Decision that makes a new object, by op.
-func (r *Apply) planNew(op Op, desired *fields.Fields, c *desiredClaim) Decision {
+// planNew returns the Decision that makes a new object, in the place of old unless that is nil.
+func (r *Apply) planNew(old client.Object, desired *fields.Fields, c *desiredClaim) Decision {
 	t := &r.Target
 	if t.OwnerFinalized {
 		return Decision{Err: t.ownerFinalized()}
@@ -145,7 +153,7 @@ func (r *Apply) planNew(op Op, desired *fields.Fields, c *desiredClaim) Decision
 		return Decision{Err: err}
 	}
 	own := fields.Fields{Metadata: fields.Metadata{OwnerReferences: desired.OwnerReferences, Finalizers: desired.Finalizers}}
-	own.Annotations = map[string]string{a.hashKey: a.Body.Hash}
+	own.Annotations = map[string]string{a.applier.HashKey: a.Body.Hash}
 	if t.Holder != nil {
 		t.setReferences(&own, c, r.Ownership.Anchor)
 		t.setClaim(&own, c, true)
@@ -162,17 +170,18 @@ func (r *Apply) planNew(op Op, desired *fields.Fields, c *desiredClaim) Decision
 		}
 	}
 	a.Metadata = f.Metadata
-	return Decision{Op: op, Next: next, Application: a, MayBackOff: true}
+	if old == nil {
+		return Decision{Op: Send, Next: next, Application: a, MayBackOff: true}
+	}
+	a.Body.KeepReplicas(next, old)
+	return Decision{Op: Recreate, Next: next, Application: a, MayBackOff: true}
 }
 
 // planChange returns the next step for an object that may lack the body.
 func (r *Apply) planChange(live client.Object, a *Application, desired *fields.Fields, c *desiredClaim) Decision {
 	t := &r.Target
-	if refused := r.Progress.Refused; refused.IsAbout(a.Body) && refused.SameContent(live) {
-		if err := t.checkRecreate(live, c, "the server refuses to change it"); err != nil {
-			return Decision{Err: err}
-		}
-		return r.planNew(Recreate, desired, c)
+	if refused := r.Progress.Refused; refused.IsAbout(a.Body) && refused.Holds(live) {
+		return r.planRefused(live, a, desired, c)
 	}
 	after := t.Kind.Read(live)
 	after.MergeMetadata(&desired.Metadata)
@@ -185,7 +194,7 @@ func (r *Apply) planChange(live client.Object, a *Application, desired *fields.F
 
 	entry := applied.EntryOf(live, r.Manager)
 	if !r.Progress.DryRun && r.Progress.HandedOver != live.GetResourceVersion() {
-		if managed := a.Body.HandOver(live, r.handover(live, entry)); managed != nil {
+		if managed := a.Body.HandOver(live, r.handover(live)); managed != nil {
 			next := object.Copy(live)
 			next.SetManagedFields(managed)
 			return Decision{Op: HandOver, Next: next, NeedsLive: true}
@@ -194,9 +203,30 @@ func (r *Apply) planChange(live client.Object, a *Application, desired *fields.F
 	own := r.ownMetadata(live, entry, a, desired)
 	next := a.Body.Object(&own)
 	if r.Progress.DryRun {
-		a.Body.KeepReplicas(next, entry, live)
+		a.Body.KeepReplicas(next, live)
 	}
 	// If a cache has stripped the entry, neither the need for a HandOver nor what the body must carry can be seen. And
 	// a write whose cause is unknown cannot be told from the last.
 	return Decision{Op: Send, Next: next, Application: a, NeedsLive: !entry.Exists(), MayBackOff: a.IsNew(live) || len(a.Drift) > 0}
+}
+
+// planRefused returns the next step for an object to which the server would not apply the body.
+func (r *Apply) planRefused(live client.Object, a *Application, desired *fields.Fields, c *desiredClaim) Decision {
+	refusal := r.Progress.Refusal
+	if !r.Progress.Cleared {
+		if patch := a.Body.ClearWay(live, r.Manager, errs.RefusedFields(refusal)); len(patch) > 0 {
+			return Decision{Op: ClearWay, Next: live, Patch: patch, Custom: applied.PatchedFields(patch)}
+		}
+	}
+	if !r.Recreate {
+		return Decision{Err: errs.ExplainApply(refusal)}
+	}
+	reason := "the server refuses to change it (" + refusal.Error() + ")"
+	if a.Body.DeletesVolumes(live) {
+		return Decision{Err: errs.Errorf(errs.ErrImmutable, "%s, and its volumes would be deleted with it: set whenDeleted to Retain first", reason)}
+	}
+	if err := r.Target.checkRecreate(live, c, reason); err != nil {
+		return Decision{Err: err}
+	}
+	return r.planNew(live, desired, c)
 }

@@ -136,6 +136,9 @@ func ownOwner() error {
 }
 
 func terminating(live client.Object) Decision {
+	if len(live.GetFinalizers()) == 0 { // as a Pod in its grace period
+		return Decision{Err: errs.Errorf(errs.ErrTerminating, "it is being deleted: wait until it has gone")}
+	}
 	return Decision{Err: errs.Errorf(errs.ErrTerminating, "it is being deleted: wait for its finalizers %q to finish", live.GetFinalizers())}
 }
 

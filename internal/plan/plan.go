@@ -43,6 +43,8 @@ const (
 	Send
 	// HandOver gives it the managedFields of the next.
 	HandOver
+	// ClearWay patches out what keeps the server from accepting an apply.
+	ClearWay
 )
 
 // Decision is a Request's answer to one state of its object.
@@ -50,7 +52,7 @@ type Decision struct {
 	Op Op
 	// Next is the object to store, for Write and Recreate. With an Application it is what is sent, an Unstructured.
 	Next client.Object
-	// Custom lists the top-level fields of Next that a MergeWith function changed.
+	// Custom lists the top-level fields of Next that a MergeWith function or ClearWay changes.
 	Custom []string
 	// Err says why the request fails or, with Skip, stands back. With an Op, it does a part of its work all the same.
 	Err  error
@@ -67,6 +69,8 @@ type Decision struct {
 	// Application is set if Next is to be applied, and Known if an Apply has found that the object has its body.
 	Application *Application
 	Known       *applied.State
+	// Patch is that of ClearWay.
+	Patch []applied.Operation
 }
 
 // Target is the object that a Request is about, and who asks.

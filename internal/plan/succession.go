@@ -43,11 +43,15 @@ func (t *Target) inherit(live client.Object) client.Object {
 	}
 	f, changed := t.Kind.Read(live), false
 	for _, key := range t.FormerRecordKeys {
-		if _, has := f.Annotations[key]; has && key != t.RecordKey {
-			var ok bool
-			f.Annotations, ok = t.records(&f).Inherit(key)
-			changed = changed || ok
+		if key == t.RecordKey {
+			continue
 		}
+		var hadRecord, hadHash bool
+		if _, has := f.Annotations[key]; has {
+			f.Annotations, hadRecord = t.records(&f).Inherit(key)
+		}
+		f.Annotations, hadHash = t.inheritHash(f.Annotations, f.Annotations, key)
+		changed = changed || hadRecord || hadHash
 	}
 	if t.Holder != nil {
 		for _, former := range t.Holder.Formers {
@@ -86,6 +90,7 @@ func (t *Target) inheritClaim(live client.Object, f *fields.Fields, former *Hold
 		return false
 	}
 	f.Labels, f.Annotations, _ = claim.Unstamp(f.Labels, annotations, former.ClaimKey)
+	f.Annotations, _ = t.inheritHash(f.Annotations, annotations, former.RecordKey)
 	t.stamp(f, next.Encode(), claim.Hash(next.Scope), next.Retain)
 	return true
 }

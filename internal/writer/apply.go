@@ -3,7 +3,6 @@ package writer
 import (
 	"cmp"
 	"context"
-	"errors"
 	"hash/fnv"
 	"slices"
 	"strings"
@@ -22,57 +21,68 @@ const knownLifetime = 24 * time.Hour
 
 // serveApply takes a plan.Apply through its steps. It shares no write, since its body is all that its manager owns.
 func (w *worker) serveApply(queued *queuedJob, request *plan.Apply) Outcome {
-	// A hand-over, a refused apply, a recreate, a patch and the plan that finds nothing to do, with room for lost races.
-	const mostSteps = 10
+	const mostSteps = 12 // twice as many as there can be without a lost race
 	jobs := []*queuedJob{queued}
 	w.begin(jobs)
 	progress := &request.Progress
 	progress.Known, _ = w.known.Get(w.key)
 	progress.DryRun = w.dryRun
 	var total Outcome
-	var refusal error
 	for range mostSteps {
 		b, err := w.attemptWithRetries(queued.ctx, jobs)
-		if err != nil && b.op == plan.Send && b.base != nil {
-			if request.Recreate && errs.RefusesChange(err) && w.source == confirmed {
-				progress.Refused, refusal = b.entries[0].decision.Application.StateOf(b.base), err
-				continue
-			}
-			err = errs.ExplainApply(err)
+		if err != nil && w.noteRefusal(progress, &b, err) {
+			continue
 		}
 		if err != nil {
 			return total.then(w.failure(&b, queued, err))
 		}
 		entry := b.entries[0]
-		step := w.success(&b, entry)
-		if refusal != nil && errors.Is(step.Err, errs.ErrImmutable) {
-			step.Err = errs.Errorf(nil, "%w (%w)", step.Err, refusal)
-		}
-		total = total.then(step)
-		if step.Err == nil {
+		total = total.then(w.success(&b, entry))
+		if total.Err == nil {
 			w.noteProgress(progress, &entry.decision)
 		}
-		if step.Err != nil || b.op == plan.None || b.op == plan.Write || w.dryRun {
+		if total.Err != nil || b.op == plan.None || b.op == plan.Write || w.dryRun {
 			return total
 		}
 	}
 	return total.then(Outcome{Stored: w.stored, Err: queued.job.Kind.Conflict(w.key.Object, "it changed after each step")})
 }
 
+// noteRefusal reports whether the plan has an answer to the error of a step.
+func (w *worker) noteRefusal(progress *plan.Progress, b *batch, err error) bool {
+	switch {
+	case w.source != confirmed: // it is not known that the error was about the current version
+		return false
+	case b.op == plan.Send && b.base != nil && errs.RefusesChange(err):
+		progress.Refused, progress.Refusal = b.entries[0].decision.Application.StateOf(b.base), err
+		return true
+	case b.op == plan.ClearWay && errs.IsRefusal(err):
+		progress.Cleared = true
+		return true
+	}
+	return false
+}
+
 // noteProgress notes what a step has achieved, or found.
 func (w *worker) noteProgress(progress *plan.Progress, d *plan.Decision) {
 	switch {
 	case w.dryRun && d.Op != plan.None:
-		return
 	case d.Op == plan.HandOver:
 		progress.HandedOver = w.stored.GetResourceVersion()
-		return
-	case d.Application != nil:
-		progress.Known = d.Application.StateOf(w.stored)
+	case d.Op == plan.ClearWay:
+		progress.Refused, progress.Cleared = nil, true
+	case d.Application == nil:
+		w.remember(progress, d.Known.At(w.stored))
+	case !progress.Repeated && d.Application.NeedsAnother(w.stored):
+		progress.Repeated = true
 	default:
-		progress.Known = d.Known.At(w.stored)
+		w.remember(progress, d.Application.StateOf(w.stored))
 	}
-	w.known.Set(w.key, progress.Known, knownLifetime)
+}
+
+func (w *worker) remember(progress *plan.Progress, known *applied.State) {
+	progress.Known = known
+	w.known.Set(w.key, known, knownLifetime)
 }
 
 // then returns the Outcome of a job whose last step had the Outcome next, and whose earlier ones had o.

@@ -84,8 +84,11 @@ func (w *worker) planBatch(jobs []*queuedJob) batch {
 			return b
 		}
 	}
-	if b.op == plan.HandOver {
+	switch b.op {
+	case plan.HandOver:
 		b.patch = kube.ManagedFieldsPatch(jobs[0].job.Kind, base, b.next)
+	case plan.ClearWay:
+		b.patch = kube.ClearWayPatch(jobs[0].job.Kind, base, b.entries[0].decision.Patch)
 	}
 	if b.op != plan.Write || base == nil {
 		return b
@@ -149,7 +152,9 @@ func (b *batch) outcome(entry *batchEntry, stored, reply client.Object) Outcome 
 		}
 		return outcome
 	}
-	outcome.Changes = entry.storedChanges(b.base, stored)
+	if d.Op != plan.ClearWay {
+		outcome.Changes = entry.storedChanges(b.base, stored)
+	}
 	for _, field := range d.Custom {
 		if field != "metadata" || len(outcome.Changes) == 0 {
 			outcome.Changes = append(outcome.Changes, fields.Change{Field: field, Action: fields.Updated})

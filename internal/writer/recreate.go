@@ -22,7 +22,7 @@ func (w *worker) recreate(ctx context.Context, b *batch) error {
 	former := k.With(k.Blank(w.key.Object), k.Read(old))
 	create := w.create
 	if b.applies() {
-		former = b.entries[0].decision.Application.Restored(old)
+		former = object.CopyForCreate(old)
 		create = func(ctx context.Context, body client.Object) error { return w.apply(ctx, body, nil) }
 	}
 	err := w.checkCreate(ctx, b.next, old)
@@ -101,6 +101,9 @@ func (w *worker) checkRecreated(ctx context.Context, old client.Object, deleteEr
 	}
 	if deleteErr != nil && object.Version(w.stored) == object.Version(old) {
 		return deleteErr
+	}
+	if w.stored != nil && w.stored.GetUID() == old.GetUID() && w.stored.GetDeletionTimestamp() != nil {
+		return errs.Errorf(errs.ErrTerminating, "it has been deleted so as to be replaced, and takes time to go: call again once it has")
 	}
 	if d := plan.Decide(w.first.job.Request, w.stored); d.Op == plan.None && d.Err == nil {
 		w.reply = w.stored
