@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
+	appsv1 "k8s.io/api/apps/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -20,19 +21,39 @@ const (
 	sticky      = "sticky"      // a removed subject is put back
 )
 
+// mirror is the registry that admission puts before each image.
+const mirror = "mirror.example.com/"
+
 const denial = "the policy forbids "
 
 var (
 	errRemoval = errors.New(denial + "this removal")
 	errBanned  = errors.New(denial + "this subject")
+	errImage   = errors.New(denial + "this image")
 )
 
 // admit is the webhook of the tenants' namespace. It has no state: the stored object tells what it will do.
 func admit(r webhook.Request) error {
+	if deployment, ok := r.Object.(*appsv1.Deployment); ok {
+		return admitDeployment(deployment)
+	}
 	if err := deny(r); err != nil {
 		return err
 	}
 	mutate(r)
+	return nil
+}
+
+// admitDeployment changes a value that was applied, and adds one that was not.
+func admitDeployment(obj *appsv1.Deployment) error {
+	containers := obj.Spec.Template.Spec.Containers
+	for i, container := range containers {
+		if container.Image == string(banned) {
+			return errImage
+		}
+		containers[i].Image = mirror + strings.TrimPrefix(container.Image, mirror)
+	}
+	setLabel(obj, "admitted", "true")
 	return nil
 }
 

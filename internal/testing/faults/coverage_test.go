@@ -11,8 +11,8 @@ import (
 	"github.com/rbackit/rbackit/ensure"
 )
 
-// coverage counts what the keepers' calls have done, so that the log shows whether the rules had anything to judge. It is
-// not asserted: which call meets a fault differs from run to run.
+// coverage counts what calls have done, to show whether the rules had anything to judge. Which call meets a fault differs
+// from run to run, so the keepers' counts are only logged, and the deployers get further runs until they have taken each path.
 type coverage struct {
 	mu     sync.Mutex
 	events map[string]int

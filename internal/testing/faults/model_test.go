@@ -23,6 +23,8 @@ var (
 	tenantPercent = flag.Int("tenants", 15, "the percentage of calls that are made in the namespace with a webhook")
 	keepers       = flag.Int("keepers", 3, "the number of reconcile keys with generated values, retained objects and upgrades")
 	onlyKeepers   = flag.Bool("only-keepers", false, "make no calls but the keepers'")
+	deployers     = flag.Int("deployers", 2, "the number of reconcile keys with Deployments that are applied")
+	onlyDeployers = flag.Bool("only-deployers", false, "make no calls but the deployers'")
 )
 
 // Calls of each actor in a run. A long test makes long runs, or it would spend half its time between them.
@@ -41,6 +43,13 @@ func TestModel(t *testing.T) {
 
 	t.Run("what is acknowledged stays true under faults", func(t *testing.T) {
 		s := &scenario{plane: plane, admin: admin, steps: shortRun, tenantPercent: *tenantPercent, keepers: *keepers, onlyKeepers: *onlyKeepers}
+		s.deployers, s.onlyDeployers = *deployers, *onlyDeployers
+		if s.onlyKeepers {
+			s.deployers = 0
+		}
+		if s.onlyDeployers {
+			s.keepers = 0
+		}
 		seed := *firstSeed
 		if *operations > 10_000 {
 			s.steps = longRun
@@ -50,7 +59,9 @@ func TestModel(t *testing.T) {
 			t.Logf("seed %d holds: %d operations so far", seed, s.operations.Load())
 		}
 		assert.Positive(t, s.failed.Load())
-		if calls, failed := s.operations.Load()-s.keepersCalls.Load(), s.failed.Load()-s.keepersFailed.Load(); !s.onlyKeepers {
+		calls := s.operations.Load() - s.keepersCalls.Load() - s.deployersCalls.Load()
+		failed := s.failed.Load() - s.keepersFailed.Load() - s.deployersFailed.Load()
+		if !s.onlyKeepers && !s.onlyDeployers {
 			assert.Less(t, failed, calls*int64(100+*tenantPercent)/200, "most calls but the tenants' must be acknowledged, or little is checked")
 		}
 		// A keeper's call makes a dozen requests, so about half of them meet a fault.
@@ -61,6 +72,17 @@ func TestModel(t *testing.T) {
 		t.Logf("%d runs, %d operations of which %d failed, %d injected faults, %d MB of heap at the end",
 			seed-*firstSeed, s.operations.Load(), s.failed.Load(), s.injected.Load(), memory.HeapAlloc>>20)
 		t.Logf("%d of the operations were the keepers': %v", s.keepersCalls.Load(), &s.coverage)
+		if s.deployers == 0 {
+			return
+		}
+
+		// A rare path may not have come up yet. One that further runs do not reach either is no longer exercised.
+		s.keepers, s.onlyDeployers, s.steps = 0, true, shortRun
+		for last := seed + 30; len(s.applies.missingPaths()) > 0 && seed < last; seed++ {
+			require.NoError(t, s.play(t, seed), "seed %d, with the deployers only", seed)
+		}
+		assert.Empty(t, s.applies.missingPaths(), "the deployers must take each path")
+		t.Logf("%d calls of the deployers, of which %d failed, before seed %d: %v", s.deployersCalls.Load(), s.deployersFailed.Load(), seed, &s.applies)
 	})
 
 	lock := regexp.MustCompile(`\{"op":"replace","path":"/metadata/resourceVersion","value":"\d+"\},`)
@@ -116,7 +138,7 @@ func TestModel(t *testing.T) {
 	}
 
 	t.Run("it stays true while the server restarts", func(t *testing.T) {
-		s := &scenario{plane: plane, admin: admin, steps: shortRun, tenantPercent: *tenantPercent, keepers: *keepers}
+		s := &scenario{plane: plane, admin: admin, steps: shortRun, tenantPercent: *tenantPercent, keepers: *keepers, deployers: *deployers}
 		s.midway = func() { assert.NoError(t, plane.RestartAPIServer()) }
 		require.NoError(t, s.play(t, *firstSeed))
 	})

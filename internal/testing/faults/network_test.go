@@ -80,6 +80,10 @@ func (n *network) failing(next http.RoundTripper) http.RoundTripper {
 
 func (n *network) answer(r *http.Request, code int, reason string) *http.Response {
 	n.injected.Add(1)
+	return statusResponse(r, code, reason)
+}
+
+func statusResponse(r *http.Request, code int, reason string) *http.Response {
 	status := fmt.Sprintf(`{"kind":"Status","apiVersion":"v1","status":"Failure","message":"injected","reason":%q,"code":%d}`, reason, code)
 	return &http.Response{
 		StatusCode: code, Request: r, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(status)),

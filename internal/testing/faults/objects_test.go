@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/utils/ptr"
@@ -35,7 +36,13 @@ func (r *run) blank(at place) (obj client.Object) {
 	if ofKeeper && !strings.HasSuffix(name, afar) {
 		namespace = r.keepersNamespace
 	}
+	ofDeployer := strings.HasPrefix(name, deployerPrefix)
+	if ofDeployer && !strings.HasSuffix(name, afar) {
+		namespace = r.tenantsNamespace
+	}
 	switch at.kind {
+	case "Deployment":
+		obj = &appsv1.Deployment{}
 	case "Service":
 		obj = &corev1.Service{}
 	case "ServiceAccount":
@@ -50,7 +57,7 @@ func (r *run) blank(at place) (obj client.Object) {
 		obj, namespace, name = &rbacv1.ClusterRoleBinding{}, "", namespace+"-"+name
 	default:
 		obj = &corev1.ConfigMap{}
-		if !ofTenant && !ofKeeper { // an actor's owner is in a namespace from which it can have no dependents by ownerReference
+		if !ofTenant && !ofKeeper && !ofDeployer { // an actor's owner is in a namespace from which it can have no dependents by ownerReference
 			namespace, name = "default", namespace+"-"+name
 		}
 	}

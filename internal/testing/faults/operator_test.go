@@ -17,7 +17,7 @@ import (
 	"github.com/rbackit/rbackit/ownership"
 )
 
-// edition is a release of the keepers' operator, by the names that it makes claims under.
+// edition is a release of the keepers' or the deployers' operator, by the names that it makes claims under.
 type edition struct{ manager, scope string }
 
 var original = edition{"locksmith", "first"}
@@ -27,6 +27,17 @@ func upgrades() []edition {
 	return []edition{{"keysmith", original.scope}, {original.manager, "second"}, {"keysmith", "second"}}
 }
 
+// former returns what an upgrade gives to Succeeds.
+func (e edition) former() (former ownership.Claim) {
+	if e.manager != original.manager {
+		former.Manager = original.manager
+	}
+	if e.scope != original.scope {
+		former.Scope = original.scope
+	}
+	return former
+}
+
 // operator is the keepers' part of a replica. Each edition has an Ensurer of its own, as it would be another process.
 type operator struct {
 	editions  map[edition]*ensure.Ensurer
@@ -34,21 +45,16 @@ type operator struct {
 	collector *ensure.Collector
 }
 
-func (r *run) newOperator(t *testing.T, config *rest.Config, informers client.Reader) *operator {
+func (r *run) newOperator(t *testing.T, config *rest.Config, informers client.Reader, concurrency int) *operator {
 	config = rest.CopyConfig(config)
 	config.Wrap(r.confined)
 	live, cached := r.clients(t, config, informers)
-	common := []ensure.Option{ensure.Manages(&corev1.Secret{}, &rbacv1.RoleBinding{}), ensure.InNamespaces(r.namespace, r.keepersNamespace)}
+	common := []ensure.Option{
+		ensure.Manages(&corev1.Secret{}, &rbacv1.RoleBinding{}), ensure.InNamespaces(r.namespace, r.keepersNamespace), ensure.Concurrency(concurrency),
+	}
 	o := &operator{live: live, editions: map[edition]*ensure.Ensurer{original: ensure.New(cached, original.manager, common...)}}
 	for _, e := range upgrades() {
-		var former ownership.Claim
-		if e.manager != original.manager {
-			former.Manager = original.manager
-		}
-		if e.scope != original.scope {
-			former.Scope = original.scope
-		}
-		o.editions[e] = ensure.New(cached, e.manager, common...).With(ensure.Succeeds(former))
+		o.editions[e] = ensure.New(cached, e.manager, common...).With(ensure.Succeeds(e.former()))
 	}
 
 	// The edition that has only renamed the manager collects for both names.

@@ -18,6 +18,7 @@ import (
 	"weak"
 
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -52,6 +53,9 @@ type scenario struct {
 	// keepers is how many of those there are. With onlyKeepers nobody else makes a call.
 	keepers     int
 	onlyKeepers bool
+	// deployers and onlyDeployers are the same for those.
+	deployers     int
+	onlyDeployers bool
 	// These take a safeguard away: tamper edits each write, forgetful uses a new Ensurer for each call, and wrap replaces
 	// the Ensurer's client.
 	tamper    func([]byte) []byte
@@ -61,9 +65,11 @@ type scenario struct {
 	midway func()
 
 	operations, failed, injected atomic.Int64
-	// keepersCalls and keepersFailed are their part of operations and failed.
-	keepersCalls, keepersFailed atomic.Int64
-	coverage                    coverage
+	// keepersCalls and keepersFailed are their part of operations and failed, and so on for the deployers.
+	keepersCalls, keepersFailed     atomic.Int64
+	deployersCalls, deployersFailed atomic.Int64
+	// coverage is the keepers', and applies the deployers'.
+	coverage, applies coverage
 }
 
 // run is one seed, in three namespaces of its own.
@@ -87,6 +93,7 @@ type replica struct {
 	// ctx carries witness, so that a call that is still remembered keeps that alive.
 	ctx      context.Context
 	witness  weak.Pointer[witness]
+	config   *rest.Config
 	live     client.Reader
 	cache    client.Reader
 	ensurer  func() *ensure.Ensurer
@@ -124,7 +131,7 @@ func (s *scenario) play(t *testing.T, seed uint64) error {
 	var tenants []*tenant
 	for i := range uint64(replicasPerRun * actorsPerReplica) {
 		if i%actorsPerReplica == 0 {
-			replicas = append(replicas, r.startReplica(t, rand.New(rand.NewPCG(seed, 1000+i)), i == 0))
+			replicas = append(replicas, r.startReplica(t, rand.New(rand.NewPCG(seed, 1000+i)), len(replicas)))
 		}
 		a := &actor{
 			run: r, name: fmt.Sprint("actor", i), replica: replicas[len(replicas)-1], random: rand.New(rand.NewPCG(seed, 1+i)),
@@ -139,8 +146,12 @@ func (s *scenario) play(t *testing.T, seed uint64) error {
 	for i := range uint64(s.keepers) {
 		keepers = append(keepers, r.newKeeper(fmt.Sprint(keeperPrefix, i), replicas, rand.New(rand.NewPCG(seed, 2000+i))))
 	}
+	var deployers []*deployer
+	for i := range uint64(s.deployers) {
+		deployers = append(deployers, r.newDeployer(fmt.Sprint(deployerPrefix, i), replicas, rand.New(rand.NewPCG(seed, 3000+i))))
+	}
 
-	r.storm(actors, tenants, keepers, admin)
+	r.storm(actors, tenants, keepers, deployers, admin)
 	r.calm.Store(true)
 	r.await("the last writes end", noWriterRuns)
 	for _, a := range actors {
@@ -150,11 +161,14 @@ func (s *scenario) play(t *testing.T, seed uint64) error {
 		admin.check(at)
 	}
 	admin.vandalise()
-	r.converge(actors, tenants, nil)
+	r.converge(actors, tenants, nil, nil)
 	for _, tenant := range tenants {
 		tenant.relent()
 	}
-	r.converge(nil, tenants, nil)
+	for _, d := range deployers {
+		d.relent()
+	}
+	r.converge(nil, tenants, nil, deployers)
 	r.settle(keepers)
 	r.await("the last stale subject to go", func() error { return r.sweep(tenants) })
 	r.checkLeftovers(replicas)
@@ -162,7 +176,7 @@ func (s *scenario) play(t *testing.T, seed uint64) error {
 	return context.Cause(ctx)
 }
 
-func (r *run) storm(actors []*actor, tenants []*tenant, keepers []*keeper, admin *administrator) {
+func (r *run) storm(actors []*actor, tenants []*tenant, keepers []*keeper, deployers []*deployer, admin *administrator) {
 	var acting, meddling sync.WaitGroup
 	for _, k := range keepers {
 		acting.Go(func() {
@@ -172,7 +186,14 @@ func (r *run) storm(actors []*actor, tenants []*tenant, keepers []*keeper, admin
 			}
 		})
 	}
-	if r.onlyKeepers {
+	for _, d := range deployers {
+		acting.Go(func() {
+			for step := 0; step < r.steps/3 && r.ctx.Err() == nil; step++ {
+				d.step()
+			}
+		})
+	}
+	if r.onlyKeepers || r.onlyDeployers {
 		actors = nil
 	}
 	// The administrator makes at most one edit for two calls.
@@ -207,12 +228,12 @@ func (r *run) storm(actors []*actor, tenants []*tenant, keepers []*keeper, admin
 	meddling.Wait()
 }
 
-// converge waits until every actor has what it last wanted, every tenant and keeper all that it can have, and a whole pass
+// converge waits until every actor has what it last wanted, everybody else all that they can have, and a whole pass
 // stores nothing.
-func (r *run) converge(actors []*actor, tenants []*tenant, keepers []*keeper) {
+func (r *run) converge(actors []*actor, tenants []*tenant, keepers []*keeper, deployers []*deployer) {
 	r.await("convergence", func() error {
 		r.log.Take()
-		errs := make([]error, len(actors)+len(tenants)+len(keepers))
+		errs := make([]error, len(actors)+len(tenants)+len(keepers)+len(deployers))
 		var wg sync.WaitGroup
 		for i, a := range actors {
 			wg.Go(func() { errs[i] = a.reconcile() })
@@ -222,6 +243,9 @@ func (r *run) converge(actors []*actor, tenants []*tenant, keepers []*keeper) {
 		}
 		for i, k := range keepers {
 			wg.Go(func() { errs[len(actors)+len(tenants)+i] = k.reconcile() })
+		}
+		for i, d := range deployers {
+			wg.Go(func() { errs[len(actors)+len(tenants)+len(keepers)+i] = d.reconcile() })
 		}
 		wg.Wait()
 		// Only by asking again can a call find out that admission no longer denies a write.
@@ -250,7 +274,7 @@ func (r *run) settle(keepers []*keeper) {
 		}
 		return err
 	})
-	r.converge(nil, nil, keepers)
+	r.converge(nil, nil, keepers, nil)
 	r.await("no claim to outlive its owner", r.orphans)
 	for _, k := range keepers {
 		k.audit()
@@ -275,13 +299,14 @@ func (r *run) checkLeftovers(replicas []*replica) {
 	runtime.KeepAlive(replicas)
 }
 
-// noWriterRuns looks for goroutines that package writer has started. It takes the package's path from a type, so that the
-// check cannot go blind when the package moves.
+// noWriterRuns looks for goroutines that package writer has started, or package ensure for Concurrency. It takes the paths
+// from types, so that the check cannot go blind when a package moves.
 func noWriterRuns() error {
 	startedByWriter := "created by " + reflect.TypeFor[writer.Writer]().PkgPath() + "."
+	inEnsure := "\n" + reflect.TypeFor[ensure.Ensurer]().PkgPath() + "." // WaitGroup.Go would hide who has started it
 	stacks := make([]byte, 4<<20)
 	for stack := range strings.SplitSeq(string(stacks[:runtime.Stack(stacks, true)]), "\n\n") {
-		if strings.Contains(stack, startedByWriter) {
+		if strings.Contains(stack, startedByWriter) || strings.Contains(stack, inEnsure) {
 			return errors.New(stack)
 		}
 	}
@@ -295,14 +320,14 @@ func (r *run) cleanUp() {
 	}
 }
 
-func (r *run) startCache(t *testing.T, wrap func(http.RoundTripper) http.RoundTripper, kinds ...client.Object) cache.Cache {
+func (r *run) startCache(t *testing.T, wrap func(http.RoundTripper) http.RoundTripper, transform toolscache.TransformFunc, kinds ...client.Object) cache.Cache {
 	config := r.plane.Config()
 	config.Wrap(wrap)
 	namespaces := map[string]cache.Config{r.namespace: {}, r.tenantsNamespace: {}}
 	if r.keepers > 0 {
 		namespaces[r.keepersNamespace] = cache.Config{}
 	}
-	informers, err := cache.New(config, cache.Options{Mapper: r.admin.RESTMapper(), DefaultNamespaces: namespaces})
+	informers, err := cache.New(config, cache.Options{Mapper: r.admin.RESTMapper(), DefaultNamespaces: namespaces, DefaultTransform: transform})
 	require.NoError(t, err)
 	for _, kind := range kinds {
 		_, err := informers.GetInformer(r.ctx, kind)
@@ -313,17 +338,34 @@ func (r *run) startCache(t *testing.T, wrap func(http.RoundTripper) http.RoundTr
 	return informers
 }
 
-// startReplica gives InNamespaces to the actors' Ensurer if limited is set. The keepers' have it on every replica.
-func (r *run) startReplica(t *testing.T, random *rand.Rand, limited bool) *replica {
+// randomConcurrency is 1, fewer than the members of some stages, or more than those of any.
+func randomConcurrency(random *rand.Rand) int { return []int{1, 2, 16}[random.IntN(3)] }
+
+// stripDeployments is a cache's transform that leaves an apply without the managedFields by which it sees drift.
+func stripDeployments(obj any) (any, error) {
+	if deployment, ok := obj.(*appsv1.Deployment); ok {
+		deployment.ManagedFields = nil
+	}
+	return obj, nil
+}
+
+// startReplica gives the first replica's actors InNamespaces, which the keepers have on all, and the second a cache that strips.
+func (r *run) startReplica(t *testing.T, random *rand.Rand, index int) *replica {
+	actorsConcurrency, keepersConcurrency := randomConcurrency(random), randomConcurrency(random)
 	net := &network{calm: &r.calm, injected: &r.injected, tamper: r.tamper, random: random}
 	config := r.log.Wrap(r.plane.Config())
 	config.Wrap(net.failing)
 	config.ContentType = "application/json"
-	informers := r.startCache(t, net.lagging, append(managedKinds(), &corev1.Service{})...)
+	var transform toolscache.TransformFunc
+	if index == 1 {
+		transform = stripDeployments
+	}
+	informers := r.startCache(t, net.lagging, transform, r.withDeployments(append(managedKinds(), &corev1.Service{}))...)
 	live, cached := r.clients(t, config, informers)
 
 	ensurer := func() *ensure.Ensurer {
-		return ensure.New(cached, "model", ensure.Manages(managedKinds()...), only(limited, ensure.InNamespaces(r.namespace, r.tenantsNamespace)))
+		return ensure.New(cached, "model", ensure.Manages(managedKinds()...), ensure.Concurrency(actorsConcurrency),
+			only(index == 0, ensure.InNamespaces(r.namespace, r.tenantsNamespace)))
 	}
 	if !r.forgetful {
 		one := ensurer()
@@ -335,22 +377,35 @@ func (r *run) startReplica(t *testing.T, random *rand.Rand, limited bool) *repli
 	carried := new(witness)
 	return &replica{
 		ctx: context.WithValue(r.ctx, witness{}, carried), witness: weak.Make(carried),
-		live: live, cache: informers, ensurer: ensurer, operator: r.newOperator(t, config, informers),
+		config: config, live: live, cache: informers, ensurer: ensurer, operator: r.newOperator(t, config, informers, keepersConcurrency),
 	}
+}
+
+// withDeployments spares a run without deployers their watches.
+func (r *run) withDeployments(kinds []client.Object) []client.Object {
+	if r.deployers == 0 {
+		return kinds
+	}
+	return append(kinds, &appsv1.Deployment{})
 }
 
 func (r *run) clients(t *testing.T, config *rest.Config, informers client.Reader) (live, cached client.Client) {
 	live, err := client.New(config, client.Options{Mapper: r.admin.RESTMapper()})
 	require.NoError(t, err)
-	cached, err = client.New(config, client.Options{Mapper: r.admin.RESTMapper(), Cache: &client.CacheOptions{Reader: informers}})
+	cached, err = r.cachedClient(config, informers)
 	require.NoError(t, err)
-	if r.wrap != nil {
-		cached = r.wrap(cached)
-	}
 	return live, cached
 }
 
-// watchVersions checks every version of every binding, and of the keepers' Secrets, however briefly it exists.
+func (r *run) cachedClient(config *rest.Config, informers client.Reader) (client.Client, error) {
+	cached, err := client.New(config, client.Options{Mapper: r.admin.RESTMapper(), Cache: &client.CacheOptions{Reader: informers}})
+	if err == nil && r.wrap != nil {
+		cached = r.wrap(cached)
+	}
+	return cached, err
+}
+
+// watchVersions checks every version of every binding and Deployment, and of the keepers' Secrets, however briefly it exists.
 func (r *run) watchVersions(t *testing.T) {
 	check := func(older, newer any) {
 		if missed, ok := older.(toolscache.DeletedFinalStateUnknown); ok {
@@ -365,12 +420,16 @@ func (r *run) watchVersions(t *testing.T) {
 		if isKeepers(cmp.Or(after, before)) {
 			err = cmp.Or(err, harmed(before, after))
 		}
+		if deployment, ok := after.(*appsv1.Deployment); ok {
+			last, _ := before.(*appsv1.Deployment)
+			err = cmp.Or(err, damaged(last, deployment))
+		}
 		if err != nil {
 			r.violate(err)
 		}
 	}
-	kinds := []client.Object{&rbacv1.RoleBinding{}, &rbacv1.ClusterRoleBinding{}, &corev1.Secret{}}
-	informers := r.startCache(t, nil, kinds...)
+	kinds := r.withDeployments([]client.Object{&rbacv1.RoleBinding{}, &rbacv1.ClusterRoleBinding{}, &corev1.Secret{}})
+	informers := r.startCache(t, nil, nil, kinds...)
 	for _, kind := range kinds {
 		informer, err := informers.GetInformer(r.ctx, kind)
 		require.NoError(t, err)
@@ -419,6 +478,10 @@ func (r *run) living(at place) client.Object {
 	return r.blank(at)
 }
 
+func (r *run) remove(at place) {
+	r.persist(func() error { return client.IgnoreNotFound(r.admin.Delete(r.ctx, r.blank(at))) })
+}
+
 func (r *run) patchMetadata(at place, metadata string) {
 	patch := client.RawPatch(types.MergePatchType, []byte(`{"metadata":`+metadata+`}`))
 	r.persist(func() error { return client.IgnoreNotFound(r.admin.Patch(r.ctx, r.blank(at), patch)) })
@@ -441,6 +504,13 @@ func (r *run) tenantsBindings() (bindings []client.Object, _ error) {
 func (s *scenario) count(err error) {
 	if s.operations.Add(1); err != nil {
 		s.failed.Add(1)
+	}
+}
+
+func (s *scenario) countDeployers(err error) {
+	s.count(err)
+	if s.deployersCalls.Add(1); err != nil {
+		s.deployersFailed.Add(1)
 	}
 }
 
