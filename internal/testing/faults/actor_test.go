@@ -64,7 +64,7 @@ func (a *actor) step() {
 	next := op(dry)
 	var results []ensure.Result
 	rbac := a.randomEnsurer(dry).With(ensure.Observe(func(_ context.Context, r ensure.Result) { results = append(results, r) }))
-	ctx, cancel := a.impatientContext()
+	ctx, cancel := a.impatientContext(a.replica.ctx)
 	defer cancel()
 
 	applied, err := next.call(ctx, rbac)
@@ -93,8 +93,8 @@ func (a *actor) randomEnsurer(dry bool) *ensure.Ensurer {
 }
 
 // impatientContext returns the context for a call. Some are cancelled while the call runs.
-func (a *actor) impatientContext() (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(a.replica.ctx)
+func (a *actor) impatientContext(parent context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(parent)
 	patience := time.Duration(a.random.IntN(20)) * time.Millisecond
 	if !a.chance(12) {
 		return ctx, cancel

@@ -53,7 +53,7 @@ type rollout struct {
 func (c *rollout) disturbed() bool { return c.interrupted || mentionsFault(c.err) }
 
 func (r *run) newDeployer(name string, replicas []*replica, random *rand.Rand) *deployer {
-	d := &deployer{actor: &actor{run: r, name: name, replica: replicas[0], random: random}, replicas: replicas}
+	d := &deployer{actor: &actor{run: r, name: name, random: random}, replicas: replicas}
 	d.startGeneration()
 	return d
 }
@@ -104,7 +104,8 @@ func (d *deployer) step() {
 	case d.chance(3):
 		d.ambush(d.workloads[d.random.IntN(len(d.workloads))])
 	}
-	ctx, cancel := d.impatientContext()
+	// Not a replica's context: in an idle process, the stopped timer of a recreate can keep its witness alive for a minute.
+	ctx, cancel := d.impatientContext(d.ctx)
 	defer cancel()
 	c := &rollout{uncached: d.chance(4), dry: d.chance(12)}
 	d.call(ctx, c)
@@ -130,7 +131,7 @@ func (d *deployer) rest() {
 		d.restart()
 	}
 	c := &rollout{uncached: true}
-	d.call(d.replica.ctx, c)
+	d.call(d.ctx, c)
 	d.countDeployers(c.err)
 	d.report(d.judge(c))
 	if c.traffic.writes > 0 {
@@ -201,7 +202,7 @@ func (d *deployer) reconcile() error {
 		return nil
 	}
 	c := &rollout{}
-	d.call(d.replica.ctx, c)
+	d.call(d.ctx, c)
 	d.report(d.judge(c))
 	if c.disturbed() {
 		return c.err

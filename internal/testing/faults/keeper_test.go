@@ -155,7 +155,7 @@ func (k *keeper) take(turns ...*turn) {
 	var wg sync.WaitGroup
 	var contexts []context.Context
 	for _, t := range turns {
-		ctx, cancel := k.impatientContext()
+		ctx, cancel := k.impatientContext(k.replica.ctx)
 		defer cancel()
 		if t.retyped {
 			ctx = k.replica.ctx // a late create with that type would make the member fail for good

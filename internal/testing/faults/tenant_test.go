@@ -82,7 +82,7 @@ func (t *tenant) step() {
 	}
 
 	rbac := t.randomEnsurer(dry)
-	ctx, cancel := t.impatientContext()
+	ctx, cancel := t.impatientContext(t.replica.ctx)
 	defer cancel()
 	c := t.call(ctx, rbac, next)
 	t.count(c.err)
