@@ -193,6 +193,9 @@ func (d *deployer) readOwner() bool {
 
 func (r *run) readDeployment(at place) *appsv1.Deployment {
 	obj, _ := r.read(at).(*appsv1.Deployment)
+	if r.ctx.Err() != nil { // the run has ended in a violation, and obj may be blank
+		return nil
+	}
 	return obj
 }
 
