@@ -41,6 +41,8 @@ type deployer struct {
 // rollout is a deployer's Sync or Finalize.
 type rollout struct {
 	uncached, dry bool
+	// usurped is where a stranger replaces the object, just before the first write.
+	usurped place
 
 	results []ensure.Result
 	err     error
@@ -98,16 +100,16 @@ func (d *deployer) step() {
 		return
 	}
 
+	c := &rollout{uncached: d.chance(4), dry: d.chance(12)}
 	switch p := d.process; {
 	case d.chance(8):
 		p.arm(1+d.random.IntN(3), func() { p.dead.Store(true) })
 	case d.chance(3):
-		d.ambush(d.workloads[d.random.IntN(len(d.workloads))])
+		d.ambush(c, d.workloads[d.random.IntN(len(d.workloads))])
 	}
 	// Not a replica's context: in an idle process, the stopped timer of a recreate can keep its witness alive for a minute.
 	ctx, cancel := d.impatientContext(d.ctx)
 	defer cancel()
-	c := &rollout{uncached: d.chance(4), dry: d.chance(12)}
 	d.call(ctx, c)
 	d.countDeployers(c.err)
 	d.report(d.judge(c))

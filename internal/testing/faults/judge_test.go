@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -40,7 +41,9 @@ func mentionsFault(err error) bool {
 	case interface{ Unwrap() []error }:
 		return slices.ContainsFunc(err.Unwrap(), mentionsFault)
 	case apierrors.APIStatus:
-		return !strings.Contains(err.Status().Message, denial)
+		status := err.Status()
+		refusesDeployment := status.Reason == metav1.StatusReasonInvalid && status.Details != nil && status.Details.Kind == "Deployment"
+		return !strings.Contains(status.Message, denial) && !refusesDeployment
 	case interface{ Unwrap() error }:
 		return mentionsFault(err.Unwrap())
 	}

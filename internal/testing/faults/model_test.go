@@ -79,6 +79,7 @@ func TestModel(t *testing.T) {
 		// A rare path may not have come up yet. One that further runs do not reach either is no longer exercised.
 		s.keepers, s.onlyDeployers, s.steps = 0, true, shortRun
 		for last := seed + 30; len(s.applies.missingPaths()) > 0 && seed < last; seed++ {
+			t.Logf("seed %d is for the paths %q", seed, s.applies.missingPaths())
 			require.NoError(t, s.play(t, seed), "seed %d, with the deployers only", seed)
 		}
 		assert.Empty(t, s.applies.missingPaths(), "the deployers must take each path")

@@ -70,9 +70,7 @@ func (d *deployer) meddle(w workload) {
 	switch choice := d.random.IntN(8); {
 	case stored == nil && choice < 3:
 		what = "a stranger's"
-		obj := d.deployment(workload{at: w.at, image: "theirs", track: w.track})
-		obj.Labels = map[string]string{strangersLabel: "true"}
-		_ = d.admin.Create(d.ctx, obj, client.FieldOwner("stranger"))
+		d.createStrangers(w)
 	case stored == nil && d.owner.GetNamespace() == d.tenantsNamespace && !d.finalizing():
 		what = "a legacy object"
 		obj := d.deployment(workload{at: w.at, image: "legacy", track: w.track, replicas: 4, optional: optionalFields()})
@@ -105,9 +103,25 @@ func (d *deployer) meddle(w workload) {
 	d.remember("%s at %s: %s", what, w.at.name, describeDeployment(d.stored[w.at]))
 }
 
-// ambush has an addition or the autoscaler come between a call's read and one of its writes.
-func (d *deployer) ambush(w workload) {
-	if stored := d.stored[w.at]; stored == nil || isStrangersDeployment(stored) {
+// createStrangers gives it the selector of w, or the server would refuse an apply that the lock has let through.
+func (r *run) createStrangers(w workload) {
+	obj := r.deployment(workload{at: w.at, image: "theirs", track: w.track})
+	obj.Labels = map[string]string{strangersLabel: "true"}
+	_ = r.admin.Create(r.ctx, obj, client.FieldOwner("stranger"))
+}
+
+// ambush has a stranger, an addition or the autoscaler come between a call's read and one of its writes.
+func (d *deployer) ambush(c *rollout, w workload) {
+	stored := d.stored[w.at]
+	if isStrangersDeployment(stored) {
+		return
+	}
+	if stored == nil || d.chance(3) {
+		c.usurped = w.at
+		d.process.arm(1, func() {
+			d.remove(w.at)
+			d.createStrangers(w)
+		})
 		return
 	}
 	addition, replicas := d.anyOf(additions()), d.autoscaled()

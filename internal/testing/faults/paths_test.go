@@ -29,6 +29,7 @@ const (
 	refusedSelector  = "selector refused"
 	refusedByWebhook = "denied by admission"
 	lostItsOwner     = "owner gone"
+	lostItsName      = "name taken during a call"
 	wasInterrupted   = "interrupted"
 	wroteInTurn      = "writes in turn"
 	wroteAtOnce      = "writes at once"
@@ -41,7 +42,8 @@ func (c *coverage) missingPaths() []string {
 	return slices.DeleteFunc([]string{
 		wasCreated, wasPruned, wasRecreated, wasAdopted, wasInherited, wasAtRest, droppedField, mendedDrift, leftReplicas,
 		keptAutoscaled, keptAddition + "sidecar", keptAddition + "restart", keptAddition + "finalizer",
-		refusedStranger, refusedSelector, refusedByWebhook, lostItsOwner, wasInterrupted, wroteInTurn, wroteAtOnce,
+		refusedStranger, refusedSelector, refusedByWebhook, lostItsOwner, lostItsName,
+		wasInterrupted, wroteInTurn, wroteAtOnce,
 	}, func(path string) bool { return c.events[path] > 0 })
 }
 

@@ -30,6 +30,9 @@ func survived(before, after *appsv1.Deployment) bool {
 
 // damaged returns the harm between two versions of a Deployment, either of which may be nil. Versions may have been skipped.
 func damaged(before, after *appsv1.Deployment) error {
+	if isStrangersDeployment(after) && len(reservedKeys(after)) > 0 {
+		return fmt.Errorf("%s is a stranger's, and was taken: it is %s", after.Name, describeDeployment(after))
+	}
 	if !survived(before, after) {
 		return nil
 	}
@@ -68,7 +71,13 @@ func (d *deployer) judge(c *rollout) error {
 		}
 		d.stored[w.at] = t.after
 		d.remember("\t%+v: %q, leaving %s", t.workload, t.result, describeDeployment(t.after))
-		breaches = append(breaches, damaged(t.before, t.after), checkKept(c, t), checkReplicas(c, t))
+		breaches = append(breaches, damaged(t.before, t.after))
+		if c.traffic.trapped && c.usurped == w.at {
+			d.unseen.Insert(w.at)
+			d.applies.addThoseTaken(map[string]bool{lostItsName: t.wanted && isStrangersDeployment(t.after)})
+			continue
+		}
+		breaches = append(breaches, checkKept(c, t), checkReplicas(c, t))
 		if !c.dry {
 			breaches = append(breaches, d.checkOutcome(c, t))
 		}

@@ -33,7 +33,7 @@ func optionalFields() []string {
 
 // edited returns w with some of its fields changed.
 func (d *deployer) edited(w workload) workload {
-	w.wanted, w.recreate = !d.chance(8), !d.chance(4)
+	w.wanted, w.recreate = !d.chance(8), !d.chance(3)
 	if d.chance(2) || w.image == string(banned) {
 		w.image = fmt.Sprint("app:", d.random.IntN(3))
 	}
