@@ -66,7 +66,8 @@ func (d *deployer) autoscaled() int32 { return leastAutoscaled + d.random.Int32N
 
 // meddle makes one change at the place of w, between two calls.
 func (d *deployer) meddle(w workload) {
-	stored, what, mayMislead := d.stored[w.at], "", true
+	var what string
+	stored, mayMislead := d.stored[w.at], true
 	switch choice := d.random.IntN(8); {
 	case stored == nil && choice < 3:
 		what = "a stranger's"
