@@ -122,9 +122,12 @@ func (f *ownerFinalizer) settle(ctx context.Context, members []*member, held map
 		return nil
 	}
 	for _, m := range members {
-		stored := cmp.Or(m.result.stored, held[m.call.objectKey()])
-		isHeld := stored != nil && f.holder.MayHold(stored)
-		if isHeld && !m.call.opts.flags.has(withoutFinalizer) && f.holder.OutlivesOwner(m.call.kind, stored) {
+		stored := m.result.stored
+		if stored == nil {
+			stored = held[m.call.objectKey()]
+		}
+		outlives := stored != nil && f.holder.OutlivesOwner(m.call.kind, stored)
+		if outlives && !m.call.opts.flags.has(withoutFinalizer) && f.holder.MayHold(stored) {
 			return f.addIfUsable(ctx)
 		}
 	}
