@@ -25,6 +25,8 @@ linters:
           files: ["**/ensure/*.go", "!$test"]
           list-mode: lax
           allow:
+            - github.com/rbackit/rbackit/access$
+            - github.com/rbackit/rbackit/internal/authorship
             - github.com/rbackit/rbackit/internal/writer$
             - github.com/rbackit/rbackit/internal/expiring
             - github.com/rbackit/rbackit/internal/kube
@@ -39,6 +41,19 @@ linters:
             - github.com/rbackit/rbackit/ownership
             - github.com/rbackit/rbackit/merge
             - github.com/rbackit/rbackit/retry
+          deny:
+            - pkg: github.com/rbackit/rbackit
+              desc: imports point down the layers in CONTRIBUTING.md
+        access:
+          files: ["**/access/*.go", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/rbackit/rbackit/internal/authorship
+            - github.com/rbackit/rbackit/internal/kube
+            - github.com/rbackit/rbackit/internal/kinds
+            - github.com/rbackit/rbackit/internal/rules
+            - github.com/rbackit/rbackit/internal/errs
+            - github.com/rbackit/rbackit/internal/object
           deny:
             - pkg: github.com/rbackit/rbackit
               desc: imports point down the layers in CONTRIBUTING.md
@@ -157,7 +172,7 @@ linters:
             - pkg: github.com/rbackit/rbackit
               desc: imports point down the layers in CONTRIBUTING.md
         pprof: # whoever imports these gets /debug/pprof on http.DefaultServeMux
-          files: ["**/ensure/**", "**/ownership/**", "**/merge/**", "**/retry/**", "**/internal/**", "!**/internal/testing/**", "!**/internal/benchmarks/**", "!$test"]
+          files: ["**/ensure/**", "**/access/**", "**/ownership/**", "**/merge/**", "**/retry/**", "**/internal/**", "!**/internal/testing/**", "!**/internal/benchmarks/**", "!$test"]
           list-mode: lax
           deny:
             - pkg: sigs.k8s.io/controller-runtime$

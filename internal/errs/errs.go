@@ -23,6 +23,9 @@ var (
 	ErrContested   = errors.New("contested")
 )
 
+// ErrDenied is the class that package access exports.
+var ErrDenied = errors.New("denied")
+
 // worded is an error in the library's own words, which wraps its causes without repeating them.
 type worded struct {
 	text   string

@@ -105,12 +105,30 @@ func BuiltInOf(obj client.Object) (k *Kind, isNil bool) {
 	return nil, object.IsNil(obj)
 }
 
+// Whole returns the built-in description of k if it is one of the seven kinds in any form, and otherwise k.
+func (k *Kind) Whole() *Kind {
+	for _, builtIn := range AllBuiltIn() {
+		if builtIn.ID == k.ID {
+			return builtIn
+		}
+	}
+	return k
+}
+
 // RoleOf names the role that a binding in namespace refers to.
 func RoleOf(ref *rbacv1.RoleRef, namespace string) Key {
 	if ref.Kind == ClusterRole.GVK.Kind {
 		return ClusterRole.KeyOf(client.ObjectKey{Name: ref.Name})
 	}
 	return Role.KeyOf(client.ObjectKey{Namespace: namespace, Name: ref.Name})
+}
+
+// KindOfRole returns the kind of a Key that RoleOf has returned.
+func KindOfRole(role Key) *Kind {
+	if role.Kind == ClusterRole.ID {
+		return ClusterRole
+	}
+	return Role
 }
 
 // builtIn completes k with the two functions that map its Go type. write need not set the metadata.

@@ -80,6 +80,9 @@ func (k *Kind) IsRole() bool { return k.Body == Rules }
 // SameForm reports whether an object of k can stand in for one of other.
 func (k *Kind) SameForm(other *Kind) bool { return k.GVK == other.GVK && k.Form == other.Form }
 
+// Resource returns the name that RBAC has for k, which must be one of the seven kinds.
+func (k *Kind) Resource() string { return strings.ToLower(k.GVK.Kind) + "s" }
+
 // KeyOf names an object of kind k.
 func (k *Kind) KeyOf(key client.ObjectKey) Key { return Key{Kind: k.ID, Object: key} }
 

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -42,6 +43,19 @@ func (c *Client) IsLimited() bool { return len(c.namespaces) > 0 }
 // ListsIn reports whether lists cover the objects in namespace, which is empty for cluster-scoped ones.
 func (c *Client) ListsIn(namespace string) bool {
 	return !c.IsLimited() || namespace == "" || slices.Contains(c.namespaces, namespace)
+}
+
+// Namespaces returns those that lists cover, with the empty one for all.
+func (c *Client) Namespaces() []string {
+	if !c.IsLimited() {
+		return []string{""}
+	}
+	return c.namespaces
+}
+
+// Mapping returns the resource and the scope of a kind.
+func (c *Client) Mapping(gvk schema.GroupVersionKind) (*meta.RESTMapping, error) {
+	return c.client.RESTMapper().RESTMapping(gvk.GroupKind(), gvk.Version)
 }
 
 // Scheme returns the scheme of the wrapped client.
