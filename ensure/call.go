@@ -38,6 +38,8 @@ type call struct {
 	listed client.Object
 	// live keeps the call from the cache, which may not show what a live list has.
 	live bool
+	// denied marks the release of a member that a policy refuses. Nothing is to take its place, so it waits for nothing.
+	denied bool
 
 	// desired is the user's object in the form of its kind, if it could be read.
 	desired client.Object
@@ -47,6 +49,8 @@ type call struct {
 	revokedAhead *writer.Outcome
 	// look is set once a Sync has had a first look at the cache for this call.
 	look *writer.Look
+	// roles is set for the members of a Set in which one has policies.
+	roles *roleSource
 	// took is the time spent on the call so far, if it has an observer.
 	took time.Duration
 }
@@ -132,6 +136,12 @@ func (co *core) run(ctx context.Context, c *call) Result {
 // write has the writer carry out request on the call's object.
 func (co *core) write(ctx context.Context, c *call, request plan.Request) writer.Outcome {
 	job := c.job(request)
+	if c.isPoliced() && c.intent == ensuring {
+		switch request.(type) {
+		case *plan.Ensure, *plan.Apply, *plan.Metadata:
+			job.Veto = co.judgeOf(c).veto(request)
+		}
+	}
 	if c.holder == nil {
 		return co.writer.Do(ctx, job)
 	}
@@ -203,7 +213,7 @@ func (c *call) result(outcome *writer.Outcome) (r Result) {
 	}
 	r.Operation, r.Err = Failed, errs.About(r.Kind, r.Key, err)
 	isMember := c.intent == ensuring && c.holder != nil && c.holder.InSet()
-	if outcome.Skip || isMember && errors.Is(err, ErrTerminating) {
+	if outcome.Skip || isMember && errors.Is(err, ErrTerminating) && !isObjection(outcome.Err) {
 		r.Operation = Skipped
 	}
 	return r

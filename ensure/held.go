@@ -193,10 +193,27 @@ func (cl *cleanup) addHeld(m managedKind, key client.ObjectKey, listed client.Ob
 	if cl.wanted[id] != nil {
 		return
 	}
-	c := &call{intent: releasing, opts: m.opts, kind: m.kind, key: key, holder: cl.holder, guard: cl.guard, live: live}
+	c := cl.addRelease(m, key)
+	c.live = live
 	if kube.IsWhole(m.kind, listed) {
 		c.listed = listed
 	}
+}
+
+func (cl *cleanup) isHeld(key kinds.Key) bool {
+	_, held := cl.held[key]
+	return held
+}
+
+// addDenied adds the release of a member that a policy refuses.
+func (cl *cleanup) addDenied(key kinds.Key) {
+	i := slices.IndexFunc(cl.managed, func(m managedKind) bool { return m.kind.ID == key.Kind })
+	cl.addRelease(cl.managed[i], key.Object).denied = true
+}
+
+func (cl *cleanup) addRelease(m managedKind, key client.ObjectKey) *call {
+	c := &call{intent: releasing, opts: m.opts, kind: m.kind, key: key, holder: cl.holder, guard: cl.guard}
 	c.request = cl.core.newRelease(c)
 	cl.calls = append(cl.calls, c)
+	return c
 }

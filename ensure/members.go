@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -27,6 +28,11 @@ type member struct {
 	sameAs *member
 	// mayWant is the subjects of members that name this binding and differ.
 	mayWant []rbacv1.Subject
+
+	// denied says that a policy has refused it, and judged that a kept member has had its turn with the policies.
+	denied, judged bool
+	// lostSubject says why a binding is written without one of the subjects that it was given.
+	lostSubject error
 
 	// result has no Operation until the member has had its turn.
 	result Result
@@ -52,7 +58,7 @@ func (s *Set) prepare(h *plan.Holder, managed managedKinds) ([]*member, map[kind
 			continue
 		}
 		if misplaced := c.opts.given & (ownedBy | dryRun | succeeds | adoptControlled | inNamespaces | concurrency); misplaced != 0 {
-			c.opts, m.err = s.opts, misplaced.misplaced()
+			c.opts, m.err = s.opts.withPolicies(c.opts.policies), misplaced.misplaced()
 		}
 		m.err = cmp.Or(m.err, co.checkNamespace(c))
 		if m.err == nil && !m.keep {
@@ -71,6 +77,9 @@ func (s *Set) prepare(h *plan.Holder, managed managedKinds) ([]*member, map[kind
 // meant, so the object is left as it is.
 func (m *member) collapse(duplicate *member) {
 	duplicate.sameAs = m
+	if duplicate.call.opts.given.has(allow) {
+		m.call.opts = m.call.opts.withPolicies(slices.Concat(m.call.opts.policies, duplicate.call.opts.policies))
+	}
 	if !m.wantsTheSame(duplicate) {
 		m.err = errs.Errorf(ErrInvalid, "it is in the Set twice, and the two differ: merge them, or rename one")
 		for _, c := range []*call{&m.call, &duplicate.call} {

@@ -166,7 +166,7 @@ func Retry(policy retry.Policy) Option {
 
 // Concurrency lets [Set.Sync], [Ensurer.Finalize] and the [Collector] make up to n calls of one stage at once. It is for
 // [New], [Ensurer.With] and [Ensurer.For]. The default is 1: with more, the client and the functions given to [MergeWith],
-// [Trust] and [Retry] must be safe for concurrent use, and members of one stage are written in no particular order.
+// [Trust], [Allow] and [Retry] must be safe for concurrent use, and members of one stage are written in no particular order.
 //
 // Results keep their order, and observers still run on the caller's goroutine. A Sync that finds nothing to do in the
 // cache starts no goroutine. The client's rate limit applies as ever.

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/ownership"
 )
@@ -113,6 +114,25 @@ func InNamespaces(namespaces ...string) Option {
 // WithoutFinalizer keeps Sync from putting a finalizer on the owner. Clean-up is left to [Ensurer.Finalize] or the
 // [Collector]. Given to [New], it also makes Sync remove a finalizer that is there.
 func WithoutFinalizer() Option { return func(s *settings) { s.set(withoutFinalizer) } }
+
+// Allow bounds what is ensured. Policies add up, and all must agree. They are asked about each object as it would be stored,
+// also if nothing is to change, and never about a removal. A call that one denies fails with [access.ErrDenied].
+//
+// In a [Set] a denial also revokes: a denied role is released with its bindings, as is a denied binding, and a denied
+// ServiceAccount is no longer bound. Other denied members stay, so no data is lost. Members that are kept or have failed are
+// judged as stored. A policy that could not tell fails its member, and revokes nothing.
+//
+// Nothing is revoked before the next Sync, so watch what the policies read. docs/permissions.md says what they do not cover.
+func Allow(policies ...access.Policy) Option {
+	return func(s *settings) {
+		s.set(allow)
+		if len(policies) == 0 || slices.ContainsFunc(policies, func(policy access.Policy) bool { return policy == nil }) {
+			s.refuse("%s was given no policy, or a nil one, so it would bound nothing: pass one", allow)
+			return
+		}
+		s.policies = slices.Concat(s.policies, policies)
+	}
+}
 
 // Trust sets which claims to trust; the default is all. A claim that policy rejects leads to no write: it is not
 // released, keeps nothing alive, and is not made in the first place.

@@ -13,6 +13,7 @@ import (
 // Without Err it is the operation: Unchanged, Created, Patched, Recreated or Deleted. The zero Result has Unknown. With
 // Err it is the first of these that applies, since an error can have several causes:
 //
+//	Denied           a policy given to [Allow] refused
 //	Invalid, Immutable, NotOwned, Terminating, Missing, TooLarge, Contested
 //	                 Err is [ErrInvalid], [ErrImmutable], and so on
 //	AdmissionDenied  a webhook or a ValidatingAdmissionPolicy refused, with a code other than 408, 429 and 5xx
@@ -47,7 +48,8 @@ func (r Result) Reason() string {
 type cause uint8
 
 const (
-	causeInvalid cause = iota
+	causeDenied cause = iota
+	causeInvalid
 	causeImmutable
 	causeNotOwned
 	causeTerminating
@@ -69,6 +71,8 @@ func (c cause) reason() string {
 // words returns the reason, and what a condition's message says. Users' alerts match on the reason, so it must never change.
 func (c cause) words() (reason, explanation string) {
 	switch c {
+	case causeDenied:
+		return "Denied", "not allowed by the operator's policy"
 	case causeInvalid:
 		return "Invalid", "the desired object or an option is invalid"
 	case causeImmutable:
@@ -107,6 +111,8 @@ func causeOf(err error) cause {
 	switch {
 	case err == nil:
 		return causeFailed
+	case errors.Is(err, errs.ErrDenied):
+		return causeDenied
 	case errors.Is(err, ErrInvalid):
 		return causeInvalid
 	case errors.Is(err, ErrImmutable):

@@ -22,10 +22,7 @@ import (
 // The exception is a binding of the operator itself. The other releases may need what it grants, so it goes after them.
 func (cl *cleanup) release(ctx context.Context) {
 	defer cl.pool.abandon()
-	slices.SortStableFunc(cl.calls, func(a, b *call) int {
-		return cmp.Or(cmp.Compare(releaseRank(a.kind), releaseRank(b.kind)), cmp.Compare(a.kind.GVK.Kind, b.kind.GVK.Kind),
-			cmp.Compare(a.key.Namespace, b.key.Namespace), cmp.Compare(a.key.Name, b.key.Name))
-	})
+	slices.SortStableFunc(cl.calls, compareCalls)
 	own, ownRoles := cl.operatorsBindings(ctx)
 	var first, last []*call
 	for _, c := range cl.calls {
@@ -59,6 +56,11 @@ func (cl *cleanup) releaseByRank(ctx context.Context, calls []*call) {
 		cl.startRelease(ctx, c)
 	}
 	cl.pool.wait()
+}
+
+func compareCalls(a, b *call) int {
+	return cmp.Or(cmp.Compare(releaseRank(a.kind), releaseRank(b.kind)), cmp.Compare(a.kind.GVK.Kind, b.kind.GVK.Kind),
+		cmp.Compare(a.key.Namespace, b.key.Namespace), cmp.Compare(a.key.Name, b.key.Name))
 }
 
 func releaseRank(k *kinds.Kind) int {
@@ -143,7 +145,7 @@ func (cl *cleanup) failedWithinReachOf(binding *call) bool {
 func (cl *cleanup) startRelease(ctx context.Context, c *call) {
 	switch _, done := cl.finished[c]; {
 	case done:
-	case cl.postponed.Has(c.key.Namespace):
+	case cl.postponed.Has(c.key.Namespace) && !c.denied:
 		cl.postpone(ctx, c, "a member of the Set failed there with a transient error")
 	case cl.isRoleNeeded(c):
 		cl.postpone(ctx, c, "a binding that may refer to it has not been released")

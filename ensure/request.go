@@ -165,7 +165,7 @@ func checkRemovalOptions(c *call) error {
 
 // ensureOptions returns the options that apply only to ensuring the call's object.
 func ensureOptions(c *call, hasMergeFunc bool) flag {
-	applicable := pruneStale | withoutLabels | withoutAnnotations | updateOnly | metadataOnly
+	applicable := pruneStale | withoutLabels | withoutAnnotations | updateOnly | metadataOnly | allow
 	switch {
 	case c.opts.flags.has(metadataOnly):
 		return applicable

@@ -24,8 +24,9 @@ func (co *core) revokeIfFailed(ctx context.Context, c *call, outcome *writer.Out
 	if stored := outcome.Stored; stored != nil && !c.holder.MayHold(stored) {
 		return
 	}
-	// A binding that waits for another member has not failed itself, whatever happened to that one.
-	if errs.IsTransient(outcome.Err) && !isWithheld(c, outcome.Err) || c.kind.CheckKey(c.key) != nil {
+	// A binding that waits for another member or for a policy has not failed itself, whatever happened to those.
+	waits := isWithheld(c, outcome.Err) || isObjection(outcome.Err)
+	if errs.IsTransient(outcome.Err) && !waits || c.kind.CheckKey(c.key) != nil {
 		return
 	}
 	// What admission stores in place of a wanted subject is as good as wanted.
@@ -37,6 +38,10 @@ func (co *core) revokeIfFailed(ctx context.Context, c *call, outcome *writer.Out
 	outcome.Changes = fields.Combine(outcome.Changes, revocation.Changes)
 	if revocation.Err != nil && revocation.Err.Error() != outcome.Err.Error() {
 		outcome.Skip = false
-		outcome.Err = errs.Errorf(nil, "%w; and its stale subjects are still bound: %w", c.kind.Explain(outcome.Err), c.kind.Explain(revocation.Err))
+		err := errs.Errorf(nil, "%w; and its stale subjects are still bound: %w", c.kind.Explain(outcome.Err), c.kind.Explain(revocation.Err))
+		if isObjection(outcome.Err) {
+			err = objection{err}
+		}
+		outcome.Err = err
 	}
 }

@@ -2,11 +2,15 @@ package ensure
 
 import (
 	"cmp"
+	"maps"
 	"unicode/utf8"
 
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/ownership"
@@ -76,6 +80,36 @@ func (s *Set) Keep(obj client.Object) *Set {
 	return s
 }
 
+// Objects returns copies of what was added, in that order, for [access.CheckGrant] and [access.Granted]. It makes no request,
+// and leaves out nil and what is only kept. A role or binding with [MetadataOnly] comes as a PartialObjectMetadata, since
+// the rest of it says nothing about what is granted.
+func (s *Set) Objects() []client.Object {
+	var objects []client.Object
+	for _, m := range s.members {
+		switch {
+		case m.keep || object.IsNil(m.obj):
+		case m.err != nil: // an Unstructured whose own DeepCopy would panic
+			objects = append(objects, &unstructured.Unstructured{Object: maps.Clone(m.obj.(*unstructured.Unstructured).Object)})
+		case m.opts.flags.has(metadataOnly):
+			objects = append(objects, withoutGrant(object.Copy(m.obj), m.opts))
+		default:
+			objects = append(objects, object.Copy(m.obj))
+		}
+	}
+	return objects
+}
+
+// withoutGrant returns the metadata of a role or binding, and any other object as it is.
+func withoutGrant(obj client.Object, s *settings) client.Object {
+	gvk, err := object.Kind(obj, s.scheme)
+	if err != nil || gvk.Group != rbacv1.GroupName {
+		return obj
+	}
+	partial := meta.AsPartialObjectMetadata(obj)
+	partial.SetGroupVersionKind(gvk)
+	return partial
+}
+
 func (s *Set) settings() *settings {
 	if s.opts == nil {
 		s.opts = &settings{}
@@ -87,7 +121,7 @@ func (s *Set) settings() *settings {
 // copyUnstructured returns obj itself, to be identified by, if it cannot be copied.
 func copyUnstructured(obj *unstructured.Unstructured) (client.Object, error) {
 	if obj.GetKind() == "" {
-		return obj, nil
+		return obj, errs.Errorf(ErrInvalid, "it has no kind: set apiVersion and kind")
 	}
 	copied, err := kinds.Other(obj.GroupVersionKind(), false, kinds.Unstructured, nil).Normalise(obj)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/kube"
 	"github.com/rbackit/rbackit/internal/object"
@@ -48,6 +49,7 @@ const (
 	adoptControlled
 	concurrency
 	serverSideApply
+	allow
 	// reaching stands for Trust and Reader, which apply everywhere, and change what a clean-up can reach.
 	reaching
 )
@@ -80,6 +82,7 @@ func (f flag) describe() (name, where string) {
 		{"AdoptControlled", "For"},
 		{"Concurrency", "New, With and For"},
 		{"ServerSideApply", "ensuring a whole object of a kind without built-in rules, since those have lists that an apply would replace whole"},
+		{"Allow", "ensuring an object, since no policy holds up a removal"},
 	}[bits.TrailingZeros32(uint32(f))]
 	return "ensure." + option[0], option[1]
 }
@@ -120,6 +123,7 @@ type settings struct {
 	adopt         labels.Selector
 	manages       []client.Object
 	trust         ownership.Policy
+	policies      []access.Policy
 
 	namespaces      []string
 	adoptControlled []client.Object
@@ -140,6 +144,12 @@ func (s *settings) with(opts []Option) *settings {
 		}
 	}
 	return &layer
+}
+
+func (s *settings) withPolicies(policies []access.Policy) *settings {
+	changed := *s
+	changed.policies = policies
+	return &changed
 }
 
 func (s *settings) set(option flag) {
@@ -196,7 +206,7 @@ func (s *settings) mergeFuncFor(desired client.Object) plan.MergeFunc {
 
 // wantTheSame reports whether two members' options lead to the same object.
 func (s *settings) wantTheSame(other *settings) bool {
-	const withoutEffect = pruneStale | whenForeign | reaching // a member always prunes, and the policy is compared by value
+	const withoutEffect = pruneStale | whenForeign | reaching | allow // a member always prunes, WhenForeign is compared by value, and policies add up
 	sameKeys := slices.Equal(s.withoutLabels, other.withoutLabels) && slices.Equal(s.withoutAnnotations, other.withoutAnnotations) &&
 		slices.Equal(s.initialData, other.initialData) && slices.Equal(s.formerFieldManagers, other.formerFieldManagers)
 	sameOwnership := s.foreign == other.foreign && equality.Semantic.DeepEqual(s.anchor, other.anchor)

@@ -12,15 +12,16 @@ import (
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/plan"
+	"github.com/rbackit/rbackit/internal/subject"
 	"github.com/rbackit/rbackit/internal/writer"
 )
 
 // Sync ensures the Set's members, and releases what this manager, owner and scope hold and no longer want. It returns a
 // Result for each added member, in the order of adding; then one for each kept member that it takes over from a former
-// owner; and then one for each release. If the owner is being deleted, Sync is [Ensurer.Finalize], whatever was added.
+// owner, or that [Allow] objects to; and then one for each release. If the owner is being deleted, Sync is [Ensurer.Finalize], whatever was added.
 //
-// A member that cannot be identified (nil, unnamed, of a kind outside [Manages]) fails the Sync before any write. Any
-// other failure is that member's alone: it is Failed and not pruned, and the errors are joined. A binding that fails
+// A member that cannot be identified (nil, unnamed, of a kind outside [Manages]) fails the Sync, which then only
+// revokes what [Allow] denies. Any other failure is that member's alone: it is Failed and not pruned, and the errors are joined. A binding that fails
 // still loses its stale subjects. A member that is terminating, or whose namespace is, is Skipped. A transient error
 // (conflict, timeout, 429, 5xx) postpones pruning in its namespace. Members that name one object count as one if they are
 // alike, and otherwise fail.
@@ -43,6 +44,11 @@ func (s *Set) Sync(ctx context.Context) ([]Result, error) {
 	h.Scope, h.ScopeHash = s.scopeName(), claim.Hash(s.scopeName())
 	h.Formers = co.formersOf(h, s.opts.formers)
 	members, byKey, err := s.prepare(h, managed)
+	if err != nil && len(s.opts.policies) > 0 {
+		run := syncRun{core: co, cleanup: newCleanup(co, s.opts, h, managed.withSettings(s.opts), nil)}
+		results, revokeErr := run.revokeDenied(ctx, s.opts)
+		return results, errors.Join(err, revokeErr)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -52,6 +58,7 @@ func (s *Set) Sync(ctx context.Context) ([]Result, error) {
 		cleanup:   newCleanup(co, s.opts, h, managed.withSettings(s.opts), byKey),
 		finalizer: ownerFinalizer{core: co, opts: s.opts, holder: h, managed: managed},
 	}
+	run.police(s.opts)
 	results, err := run.sync(ctx)
 	for _, m := range members {
 		co.recycle(m.call.request)
@@ -71,6 +78,9 @@ type syncRun struct {
 	finalizer ownerFinalizer
 	// unusable holds the members that nothing may rely on, and nil for kept ones that have been found usable.
 	unusable map[kinds.Key]*Result
+	// deniedAccounts holds the ServiceAccounts that policies have refused, and keptResults what they say of kept members.
+	deniedAccounts map[subject.ID]*member
+	keptResults    []Result
 }
 
 func (r *syncRun) sync(ctx context.Context) ([]Result, error) {
@@ -92,7 +102,7 @@ func (r *syncRun) sync(ctx context.Context) ([]Result, error) {
 	}
 	r.cleanup.noteMembers(ctx, r.members)
 	r.cleanup.release(ctx)
-	results := append(append(r.memberResults(ctx), takenOver...), r.cleanup.results...)
+	results := append(r.memberResults(ctx), slices.Concat(takenOver, r.keptResults, r.cleanup.results)...)
 	return results, joinFailures(results, append(r.cleanup.errs, finalizerErr))
 }
 
@@ -130,7 +140,13 @@ func (r *syncRun) memberResults(ctx context.Context) []Result {
 func (r *syncRun) ensureStage(ctx context.Context, stage kinds.Stage) {
 	var gaining []*member
 	for _, m := range r.members {
-		if m.keep || m.sameAs != nil || m.call.kind.Stage() != stage || m.result.Operation != "" {
+		if m.sameAs != nil || m.call.kind.Stage() != stage {
+			continue
+		}
+		if m.keep && !m.judged && m.call.isPoliced() {
+			r.judgeKept(ctx, m)
+		}
+		if m.keep || m.result.Operation != "" {
 			continue
 		}
 		r.ensure(ctx, m, true, func(outcome *writer.Outcome) {
@@ -142,6 +158,9 @@ func (r *syncRun) ensureStage(ctx context.Context, stage kinds.Stage) {
 		})
 	}
 	r.cleanup.pool.wait()
+	if stage == kinds.Identities {
+		r.unwantDeniedAccounts()
+	}
 	if len(gaining) == 0 {
 		return
 	}
@@ -169,6 +188,9 @@ func (r *syncRun) ensure(ctx context.Context, m *member, stopAtNewRules bool, fi
 	}
 	if request, ok := c.request.(*plan.Ensure); ok && err == nil {
 		request.Withheld = r.withheld(ctx, c)
+		if m.lostSubject != nil && len(c.kind.Read(c.desired).Subjects) == 0 {
+			request.Withheld = &plan.Withheld{Err: m.lostSubject}
+		}
 		request.StopAtNewRules = stopAtNewRules && c.kind.IsRole() && !c.opts.flags.has(dryRun) && r.hasBindings()
 	}
 	var outcome writer.Outcome
@@ -179,6 +201,10 @@ func (r *syncRun) ensure(ctx context.Context, m *member, stopAtNewRules bool, fi
 			outcome = writer.Outcome{Err: err}
 		}
 		r.core.revokeIfFailed(ctx, c, &outcome)
+		if c.isPoliced() && !errors.Is(outcome.Err, plan.ErrNewRules) {
+			r.judgeStored(ctx, m, &outcome)
+			outcome.Err = cmp.Or(outcome.Err, m.lostSubject)
+		}
 	}, func() { finish(&outcome) })
 }
 
@@ -192,6 +218,9 @@ func (r *syncRun) finish(ctx context.Context, m *member, outcome *writer.Outcome
 	c := &m.call
 	m.result = c.result(outcome)
 	c.report(ctx, &m.result)
+	if isDenial(outcome.Err) {
+		r.noteDenial(m)
+	}
 	if m.result.Operation != Failed && !errors.Is(m.result.Err, ErrNotOwned) {
 		return
 	}

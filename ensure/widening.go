@@ -46,6 +46,7 @@ func (r *syncRun) revokeAhead(ctx context.Context, roles sets.Set[kinds.Key]) ma
 	for role := range roles {
 		w.holdUp(role, r.cleanup.bindingsUnknown)
 	}
+	w.judgeAhead(ctx)
 	w.self = r.cleanup.operator(ctx)
 	for calls := range slices.Chunk(r.bindingCalls(), max(1, r.cleanup.pool.limit)) {
 		for i, stored := range w.read(ctx, calls) {
@@ -85,7 +86,7 @@ func (w *widening) noteReadError(c *call, err error) {
 	if err == nil || w.unread.Has(c.key.Namespace) {
 		return
 	}
-	if _, held := w.cleanup.held[c.objectKey()]; !held && !errs.IsTransient(err) {
+	if !w.cleanup.isHeld(c.objectKey()) && !errs.IsTransient(err) {
 		return
 	}
 	w.unread.Insert(c.key.Namespace)
@@ -106,7 +107,7 @@ func (r *syncRun) bindingCalls() (calls []*call) {
 	}
 	for _, m := range r.members {
 		c := &m.call
-		if c.kind.IsBinding() && !m.keep && m.sameAs == nil && c.kind.CheckKey(c.key) == nil && r.core.client.ListsIn(c.key.Namespace) {
+		if c.kind.IsBinding() && !m.keep && !m.denied && m.sameAs == nil && r.core.canReach(c) {
 			calls = append(calls, c)
 		}
 	}
@@ -143,7 +144,7 @@ func grantsOf(members []*member) sets.Set[grant] {
 	grants := sets.New[grant]()
 	for _, m := range members {
 		c := &m.call
-		if !c.kind.IsBinding() || c.desired == nil || c.opts.flags.has(metadataOnly) {
+		if !c.kind.IsBinding() || c.desired == nil || c.opts.flags.has(metadataOnly) || m.denied || m.sameAs != nil {
 			continue
 		}
 		role := roleOf(c, c.desired)

@@ -1,6 +1,8 @@
 package writer
 
 import (
+	"context"
+
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -20,8 +22,9 @@ type Job struct {
 	Listed client.Object
 	// Live keeps the job from the cache: Listed, if there is one, is from the API server.
 	Live bool
-	// Look may be nil.
+	// Look and Veto may be nil.
 	Look *Look
+	Veto Veto
 
 	Reads *kube.Reads
 	// Retry is nil for the default policy.
@@ -31,6 +34,17 @@ type Job struct {
 	// Tag lists the object for Writer.Tagged, or with Untag takes it off that list. It may be zero.
 	Tag   Tag
 	Untag bool
+}
+
+// Veto is asked about each plan of a job, with the object that it was made on. An error is then the job's answer, as it is.
+// Like a plan it runs on the object's worker too, but never after the caller has left.
+type Veto func(ctx context.Context, live client.Object, d plan.Decision) error
+
+func (j *Job) veto(ctx context.Context, live client.Object, d *plan.Decision) error {
+	if j.Veto == nil {
+		return nil
+	}
+	return j.Veto(ctx, live, *d)
 }
 
 // Tag names a list of recently written objects, which a cache may not show yet. An object under a Tag with a Member is

@@ -145,7 +145,11 @@ func (q *queuedJob) decide(live client.Object) plan.Decision {
 	if err := q.ctx.Err(); err != nil {
 		return plan.Decision{Err: err}
 	}
-	return plan.Decide(q.job.Request, live)
+	d := plan.Decide(q.job.Request, live)
+	if err := q.job.veto(q.ctx, live, &d); err != nil {
+		return plan.Decision{Err: err}
+	}
+	return d
 }
 
 // sharedContext has the values of the first job's context, and ends when the contexts of all have.

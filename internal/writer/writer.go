@@ -44,7 +44,7 @@ func (w *Writer) Do(ctx context.Context, job *Job) Outcome {
 	}
 	settled := trusted && d.Op == plan.None
 	if settled && d.Err == nil {
-		return Outcome{Stored: cached}
+		return Outcome{Stored: cached, Err: job.veto(ctx, cached, &d)}
 	}
 	outsideCache := errors.Is(readErr, kube.ErrNotCached)
 	if outsideCache {
@@ -52,6 +52,11 @@ func (w *Writer) Do(ctx context.Context, job *Job) Outcome {
 	}
 	if err := cmp.Or(job.Kind.CheckKey(job.Key), job.Request.Validate(), readErr, ctx.Err()); err != nil {
 		return Outcome{Err: err}
+	}
+	if trusted {
+		if err := job.veto(ctx, cached, &d); err != nil {
+			return Outcome{Stored: cached, Err: err}
+		}
 	}
 	if settled {
 		return Outcome{Stored: cached, Err: d.Err, Skip: d.Skip}
