@@ -44,7 +44,9 @@ func Record(config *rest.Config) (*rest.Config, *Recorder) {
 		prefix = strings.TrimSuffix(server.Path, "/")
 	}
 	config = rest.CopyConfig(config)
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return &transport{recorder: r, prefix: prefix, next: next} })
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return &transport{recorder: r, prefix: prefix, next: next}
+	})
 	return config, r
 }
 

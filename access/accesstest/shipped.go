@@ -113,7 +113,7 @@ func (installed installation) read(file, defaultNamespace string) error {
 
 func (installed installation) add(k *kinds.Kind, key client.ObjectKey, obj client.Object) error {
 	f := k.Read(obj)
-	if err := cmp.Or(k.CheckKey(key), f.Validate()); err != nil {
+	if err := cmp.Or(k.CheckKey(key), f.CheckRules(), f.Validate()); err != nil {
 		return err
 	}
 	if earlier := installed[k.KeyOf(key)]; earlier != nil && !equality.Semantic.DeepEqual(earlier, obj) {
