@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/ownership"
 	"github.com/rbackit/rbackit/retry"
@@ -81,6 +82,7 @@ func everyOption() []placedOption {
 		{"WithoutFinalizer", toNew, fixed(ensure.WithoutFinalizer())},
 		{"Manages", toNew, fixed(ensure.Manages(&corev1.ServiceAccount{}))},
 		{"Trust", toNew, func(m *meeting) ensure.Option { return m.ownersHere() }},
+		{"Allow", toFor, fixed(ensure.Allow(access.OwnNamespace(), access.AtMost()))},
 		{"Reader", toNew, func(*meeting) ensure.Option { return ensure.Reader(server.admin) }},
 		{"Uncached", toNew, func(m *meeting) ensure.Option { return ensure.Uncached(m.member("", "")) }},
 		{"Retry", toNew, fixed(ensure.Retry(retry.Policy{Attempts: 1}))},
@@ -252,6 +254,7 @@ func TestAnOptionInTheWrongPlaceIsRefusedBeforeAnyWrite(t *testing.T) {
 		{"InNamespaces applies only to New", errorOf(made().Ensure(w.ctx, s, here))},
 		{"no namespaces", sync(made(ensure.InNamespaces()).For(owner).Add(s))},
 		{"cannot be a namespace", sync(made(ensure.InNamespaces(w.ns, "")).For(owner).Add(s))},
+		{"no policy holds up a removal", errorOf(made().EnsureAbsent(w.ctx, s, ensure.Allow(access.AtMost())))},
 		{"no keys", errorOf(made().Ensure(w.ctx, s, ensure.InitialData()))},
 		{"cannot be a key", errorOf(made().Ensure(w.ctx, s, ensure.InitialData("pass word")))},
 		{"InitialData applies only", errorOf(made().Ensure(w.ctx, b, ensure.InitialData("a")))},

@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/internal/testing/webhook"
 )
@@ -29,7 +30,7 @@ func TestTheReasonOfAnErrorIsItsFirstClass(t *testing.T) {
 		reason string
 		err    error
 	}{
-		{"Invalid", ensure.ErrInvalid}, {"Immutable", ensure.ErrImmutable}, {"NotOwned", ensure.ErrNotOwned},
+		{"Denied", access.ErrDenied}, {"Invalid", ensure.ErrInvalid}, {"Immutable", ensure.ErrImmutable}, {"NotOwned", ensure.ErrNotOwned},
 		{"Terminating", ensure.ErrTerminating}, {"Missing", ensure.ErrMissing}, {"TooLarge", ensure.ErrTooLarge},
 		{"Contested", ensure.ErrContested}, {"Transient", context.DeadlineExceeded}, {"Failed", errors.New("other")},
 	}
