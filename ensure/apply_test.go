@@ -289,6 +289,27 @@ func TestAnAppliedObjectWhoseClaimAdmissionStripsIsDeletedAgain(t *testing.T) {
 	w.ensure(ensure.Created, desired)
 }
 
+func TestAnApplyThatCannotPutItsClaimOnAnExistingObjectIsNotRepeated(t *testing.T) {
+	w := newApplyWorld(t)
+	desired := w.deployment()
+	w.catchUp(create(w.world, desired))
+	remove := webhook.Install(t, server.admin, w.ns, func(r webhook.Request) error {
+		if r.Object != nil {
+			r.Object.SetLabels(usersKeys(r.Object.GetLabels()))
+		}
+		return nil
+	})
+	adopt := func() (ensure.Result, error) {
+		return w.rbac.Ensure(w.ctx, withImage(desired, "app:2"), ensure.OwnedBy(w.parent), ensure.WhenForeign(ensure.Adopt))
+	}
+	w.expectError(ensure.ErrContested)(adopt())
+	w.catchUp(desired)
+	w.expectError(ensure.ErrContested)(adopt())
+	assert.Empty(t, w.writes())
+	remove()
+	w.expect(ensure.Patched)(adopt())
+}
+
 func TestAnApplyThatKeepsBeingUndoneBacksOffAndNamesTheField(t *testing.T) {
 	w := newApplyWorld(t)
 	desired := w.deployment()
@@ -334,8 +355,9 @@ func TestAnApplyNeverTakesAStrangersObjectNorRevivesADeletedOne(t *testing.T) {
 			return nil
 		},
 	})
+	image := "app:2"
 	call := func(opts ...ensure.Option) (ensure.Result, error) {
-		return w.ensurer(stale, manager, ensure.ServerSideApply(), ensure.OwnedBy(w.parent)).Ensure(w.ctx, withImage(desired, "app:2"), opts...)
+		return w.ensurer(stale, manager, ensure.ServerSideApply(), ensure.OwnedBy(w.parent)).Ensure(w.ctx, withImage(desired, image), opts...)
 	}
 
 	strangers := create(w.world, desired)
@@ -344,7 +366,7 @@ func TestAnApplyNeverTakesAStrangersObjectNorRevivesADeletedOne(t *testing.T) {
 	w.delete(desired)
 
 	cached = w.expect(ensure.Created)(call()).Object().(*appsv1.Deployment)
-	cached.Labels = nil // so that there is something to apply
+	image = "app:3" // so that there is something to apply
 	w.delete(desired)
 	w.expect(ensure.Skipped)(call(ensure.UpdateOnly()))
 	assert.False(t, w.exists(desired))
