@@ -305,7 +305,9 @@ func TestAnApplyThatCannotPutItsClaimOnAnExistingObjectIsNotRepeated(t *testing.
 	w.expectError(ensure.ErrContested)(adopt())
 	w.catchUp(desired)
 	w.expectError(ensure.ErrContested)(adopt())
-	assert.Empty(t, w.writes())
+	sent := w.log.Take()
+	assert.Empty(t, sent.Writes())
+	assert.Contains(t, sent.String(), "patch deployments "+w.ns+"/"+desired.Name+" (dry run)")
 	remove()
 	w.expect(ensure.Patched)(adopt())
 }
