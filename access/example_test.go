@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/rbackit/rbackit/access"
+	"github.com/rbackit/rbackit/ensure"
 )
 
 func ExampleGranted() {
@@ -33,6 +37,19 @@ func ExampleGranted() {
 	//   verbs: [get, list]
 	// // +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=clusterroles,resourceNames=view,verbs=bind
 	// // +kubebuilder:rbac:groups="",resources=configmaps,verbs=get;list,namespace=team-a
+}
+
+func ExampleCheckGrant() {
+	// set is what the reconciler would sync for the object that is being admitted.
+	_ = func(ctx context.Context, c client.Client, req admission.Request, set *ensure.Set) admission.Response {
+		switch err := access.CheckGrant(ctx, c, req.UserInfo, set.Objects()...); {
+		case errors.Is(err, access.ErrDenied):
+			return admission.Denied(err.Error())
+		case err != nil:
+			return admission.Errored(http.StatusInternalServerError, err)
+		}
+		return admission.Allowed("")
+	}
 }
 
 func ExampleAtMost() {

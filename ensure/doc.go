@@ -9,6 +9,6 @@
 // under an optimistic lock, and merges again if another writer came first. It does not trust a cache that may be behind
 // its own writes. Concurrent calls on one object share writes.
 //
-// Functions that you pass in ([MergeWith], [Trust], [Ensurer.RemoveSubjectsFunc]) may run more than once and on another
-// goroutine, though never after the call has returned. They must not call the Ensurer.
+// Functions that you pass in ([MergeWith], [Trust], [Allow], [Ensurer.RemoveSubjectsFunc]) may run more than once and on
+// another goroutine, though never after the call has returned. They must not call the Ensurer.
 package ensure

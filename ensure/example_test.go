@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/ownership"
 )
@@ -60,6 +61,33 @@ func ExampleSet_Sync() {
 	// Output:
 	// [ServiceAccount team-a/backup created: +claim ServiceAccount team-b/backup created: +claim]
 	// [ServiceAccount team-a/backup unchanged ServiceAccount team-b/backup deleted]
+}
+
+func ExampleAllow() {
+	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ops", Name: "nightly"}} // your custom resource
+	rbac := ensure.New(fake.NewClientBuilder().WithObjects(owner).Build(), "backup-operator",
+		ensure.Manages(&rbacv1.Role{}), ensure.Allow(access.OwnNamespace()))
+
+	results, _ := rbac.For(owner).
+		Add(&rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Namespace: "ops", Name: "backup"}}).
+		Add(&rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "backup"}}).
+		Sync(context.Background())
+	for _, result := range results {
+		fmt.Println(result.Key, result.Reason())
+	}
+	// Output:
+	// ops/backup Created
+	// kube-system/backup Denied
+}
+
+func ExampleEnsurer_Needs() {
+	rbac := ensure.New(fake.NewClientBuilder().Build(), "backup-operator", ensure.Manages(&rbacv1.Role{}, &rbacv1.RoleBinding{}))
+
+	needs, _ := rbac.Needs(&corev1.ConfigMap{}) // your custom resource
+	fmt.Print(needs.Markers())
+	// Output:
+	// // +kubebuilder:rbac:groups="",resources=configmaps,verbs=get;list;patch;watch
+	// // +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=rolebindings;roles,verbs=create;delete;get;list;patch;watch
 }
 
 func ExampleEnsurer_Collector() {

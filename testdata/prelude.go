@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	kubefake "k8s.io/client-go/kubernetes/fake"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,6 +28,8 @@ import (
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/rbackit/rbackit/access"
+	"github.com/rbackit/rbackit/access/accesstest"
 	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/ensure/clientset"
 	"github.com/rbackit/rbackit/ensure/ensuretest"
@@ -75,6 +79,14 @@ var (
 
 	_ = []any{errors.Is, testing.Short, labels.Parse, meta.SetStatusCondition, fake.NewClientBuilder, controllerutil.CreateOrUpdate, ctrlmetrics.Registry,
 		ensuretest.Record, metrics.Register, merge.Pod, ownership.Set}
+)
+
+// For the page on permissions.
+var (
+	envtestConfig *rest.Config
+	runScenarios  func(*testing.T, *rest.Config)
+
+	_ = []any{access.In, accesstest.Record, authenticationv1.UserInfo{}}
 )
 
 // For an operator that is built on client-go.
