@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -96,6 +97,17 @@ func TestAnAppliedObjectIsJudgedByWhatIsApplied(t *testing.T) {
 	w.assertAtRest(desired)
 	w.expectError(access.ErrDenied)(w.rbac.Ensure(w.ctx, labelled(desired, strs{"forbidden": "yes"}), ensure.OwnedBy(w.parent)))
 	assert.Empty(t, w.log.Take())
+}
+
+func TestAStrayNamespaceDoesNotPassAClusterScopedObjectOffAsLocal(t *testing.T) {
+	w := newApplyWorld(t)
+	w.restart(ensure.OwnedBy(w.parent), ensure.Allow(access.OwnNamespace()))
+	for _, obj := range []client.Object{
+		&corev1.Namespace{ObjectMeta: named(w.ns, w.ns+"-x")}, with(clusterRole(w.ns), func(r *rbacv1.ClusterRole) { r.Namespace = w.ns }),
+	} {
+		w.expectError(access.ErrDenied)(w.rbac.Ensure(w.ctx, obj))
+	}
+	assert.Empty(t, w.writes())
 }
 
 func TestAPolicyIsAskedAgainAfterALostRace(t *testing.T) {

@@ -73,7 +73,7 @@ func (j *judge) veto(request plan.Request) writer.Veto {
 		switch _, otherUID := d.Err.(plan.OtherUID); { //nolint:errorlint // it is never wrapped
 		case allowed && (applies || live == allowedOn): // the worker plans again on what the cache had
 			return nil
-		case d.Op == plan.None && d.Err != nil && (otherUID || metadataOnly || errors.Is(d.Err, ErrInvalid)):
+		case d.Op == plan.None && d.Err != nil && (otherUID || metadataOnly):
 			return nil // nothing is written, and there is no object to speak of
 		case applies || d.Op == plan.None && d.Err != nil:
 			next = j.desired
