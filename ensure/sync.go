@@ -161,22 +161,9 @@ func (r *syncRun) ensureStage(ctx context.Context, stage kinds.Stage) {
 	if stage == kinds.Identities {
 		r.unwantDeniedAccounts()
 	}
-	if len(gaining) == 0 {
-		return
+	if len(gaining) > 0 {
+		r.widen(ctx, gaining)
 	}
-	roles := sets.New[kinds.Key]()
-	for _, m := range gaining {
-		roles.Insert(m.call.objectKey())
-	}
-	waits := r.revokeAhead(ctx, roles)
-	for _, m := range gaining {
-		if err := waits[m.call.objectKey()]; err != nil {
-			r.cleanup.pool.then(func() { r.finish(ctx, m, &writer.Outcome{Err: err}) })
-		} else {
-			r.ensure(ctx, m, false, func(outcome *writer.Outcome) { r.finish(ctx, m, outcome) })
-		}
-	}
-	r.cleanup.pool.wait()
 }
 
 // ensure starts the write of m, and has finish called in its turn.

@@ -23,7 +23,9 @@ import (
 // widening is what one Sync does before some of its roles gain rules.
 type widening struct {
 	*syncRun
+	// roles have yet to be written, and moves wait for one of them.
 	roles sets.Set[kinds.Key]
+	moves []move
 	// waits says why a role must wait, and unread holds the namespaces in which a binding could not be read.
 	waits  map[kinds.Key]error
 	unread sets.Set[string]
@@ -39,19 +41,48 @@ type grant struct {
 	subject   subject.ID
 }
 
-// revokeAhead takes the unwanted subjects and bindings off roles that are about to gain rules. It returns why a role must
-// wait, by its key.
-func (r *syncRun) revokeAhead(ctx context.Context, roles sets.Set[kinds.Key]) map[kinds.Key]error {
-	w := widening{syncRun: r, roles: roles, waits: map[kinds.Key]error{}, unread: sets.New[string]()}
-	for role := range roles {
-		w.holdUp(role, r.cleanup.bindingsUnknown)
+// widen writes roles that gain rules, each once its unwanted subjects and bindings have gone.
+func (r *syncRun) widen(ctx context.Context, gaining []*member) {
+	w := widening{syncRun: r, roles: sets.New[kinds.Key](), waits: map[kinds.Key]error{}, unread: sets.New[string]()}
+	for _, m := range gaining {
+		w.roles.Insert(m.call.objectKey())
+		w.holdUp(m.call.objectKey(), r.cleanup.bindingsUnknown)
 	}
+	w.revokeAhead(ctx)
+	for len(gaining) > 0 {
+		var later []*member
+		left := w.rolesBeingLeft()
+		for _, m := range gaining {
+			if left.Has(m.call.objectKey()) {
+				later = append(later, m)
+			} else {
+				w.writeRole(ctx, m)
+			}
+		}
+		r.cleanup.pool.wait()
+		w.advanceMoves(ctx)
+		gaining = later
+	}
+}
+
+func (w *widening) writeRole(ctx context.Context, m *member) {
+	w.roles.Delete(m.call.objectKey())
+	if err := w.waits[m.call.objectKey()]; err != nil {
+		w.cleanup.pool.then(func() { w.finish(ctx, m, &writer.Outcome{Err: err}) })
+	} else {
+		w.ensure(ctx, m, false, func(outcome *writer.Outcome) { w.finish(ctx, m, outcome) })
+	}
+}
+
+// revokeAhead takes the unwanted subjects and bindings off the roles.
+func (w *widening) revokeAhead(ctx context.Context) {
+	r := w.syncRun
 	w.judgeAhead(ctx)
 	w.self = r.cleanup.operator(ctx)
 	for calls := range slices.Chunk(r.bindingCalls(), max(1, r.cleanup.pool.limit)) {
 		for i, stored := range w.read(ctx, calls) {
 			switch c := calls[i]; {
-			case stored == nil || !roles.Has(roleOf(c, stored)):
+			case stored == nil || !w.roles.Has(roleOf(c, stored)):
 			case c.intent == releasing:
 				w.releaseAhead(ctx, c, stored)
 			default:
@@ -60,7 +91,6 @@ func (r *syncRun) revokeAhead(ctx context.Context, roles sets.Set[kinds.Key]) ma
 		}
 		r.cleanup.pool.wait()
 	}
-	return w.waits
 }
 
 // holdUp makes role wait, unless cause is nil.
@@ -167,15 +197,8 @@ func (w *widening) pruneAhead(ctx context.Context, m *member, stored client.Obje
 		}
 	case !c.holder.MayHold(stored) || roleOf(c, c.desired) == role:
 		w.writeAhead(ctx, c, role, request)
-	default: // it is to have another role, so none of its subjects is wanted for this one
-		w.ensure(ctx, m, false, func(outcome *writer.Outcome) {
-			w.finish(ctx, m, outcome)
-			now := outcome.Stored
-			revoked := outcome.Absent || now != nil && (roleOf(c, now) != role || len(c.kind.Read(now).Subjects) == 0)
-			if !revoked {
-				w.holdUp(role, m.result.Err)
-			}
-		})
+	default:
+		w.startMove(ctx, move{binding: m, from: role, to: roleOf(c, c.desired)})
 	}
 }
 

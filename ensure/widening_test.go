@@ -1,8 +1,10 @@
 package ensure_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -140,6 +142,65 @@ func TestARoleGainsRulesOnlyAfterABindingHasMovedAwayFromIt(t *testing.T) {
 	w.log.Take()
 	assert.Equal(t, []ensure.Operation{ensure.Patched, ensure.Unchanged, ensure.Recreated}, operations(w.sync(set(ensure.Recreate()))))
 	assert.Equal(t, []string{"delete", "create", "patch"}, w.writes())
+}
+
+func TestAMovingBindingGrantsNeitherItsOldRolesNewRulesNorItsNewRolesOldOnes(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		// to is the new role of each binding, which starts with the role of its own name.
+		to      strs
+		refused string
+		// emptied says that a binding may lose its subjects before it is replaced.
+		emptied bool
+	}{
+		"a chain":                   {to: strs{"a": "b", "b": "c", "c": "c"}},
+		"a swap":                    {to: strs{"a": "b", "b": "a", "c": "a"}, emptied: true},
+		"the new role is refused":   {to: strs{"a": "b", "b": "b", "c": "c"}, refused: "b"},
+		"a swapped role is refused": {to: strs{"a": "b", "b": "a", "c": "c"}, refused: "b", emptied: true},
+	} {
+		for _, n := range []int{1, width} {
+			t.Run(fmt.Sprint(name, ", ", n, " at once"), func(t *testing.T) {
+				w := newGrantWorld(t)
+				owner := w.owner(w.ns, "owner")
+				set := func(rbac *ensure.Ensurer, verb string, to strs) *ensure.Set {
+					set := rbac.For(owner, ensure.Concurrency(n))
+					for _, name := range []string{"a", "b", "c"} {
+						r := role(w.ns, name, rule(verb, "pods"))
+						set.Add(r).Add(withRoleRef(bindingOf(r, user(name)), cmp.Or(to[name], name)), ensure.Recreate())
+					}
+					return set
+				}
+				isNew := func(name string) bool { return stored(w, role(w.ns, name)).Rules[0].Verbs[0] == "list" }
+				w.sync(set(w.rbac, "get", nil))
+				rbac := w.intercepted(refusing(func(obj client.Object) error {
+					name := obj.GetName()
+					if b, ok := obj.(*rbacv1.RoleBinding); ok && b.RoleRef.Name != "" && b.RoleRef.Name != name {
+						assert.True(t, isNew(b.RoleRef.Name), "%s gets the old rules of %s", name, b.RoleRef.Name)
+					}
+					if r, ok := obj.(*rbacv1.Role); ok && name == test.refused {
+						return errors.New("no")
+					} else if ok && test.to[name] != name {
+						b := stored(w, bindingOf(r))
+						assert.True(t, b.RoleRef.Name != name || test.emptied && len(b.Subjects) == 0, "%s gets new rules", name)
+					}
+					return nil
+				}))
+
+				_, err := set(rbac, "list", test.to).Sync(w.ctx)
+				require.Equal(t, test.refused != "", err != nil, "%v", err)
+				if err != nil {
+					w.settle()
+					w.sync(set(w.rbac, "list", test.to))
+				}
+				for name, to := range test.to {
+					b := stored(w, bindingOf(role(w.ns, name)))
+					assert.Equal(t, to, b.RoleRef.Name)
+					assert.Equal(t, []string{name}, names(b.Subjects))
+					assert.True(t, isNew(name))
+				}
+			})
+		}
+	}
 }
 
 func TestARoleDoesNotWaitForAMovingBindingThatHasGone(t *testing.T) {
