@@ -454,6 +454,29 @@ func TestAPanicOrGoexitReachesTheCallerOnceNoCallRuns(t *testing.T) {
 	}
 }
 
+func TestAPanicCancelsLaterCallsWhileEarlierOnesEnd(t *testing.T) {
+	w := newWorld(t)
+	together, cancelled := newBarrier(width), make(chan struct{})
+	var once sync.Once
+	var reported []string
+	rbac := w.concurrent(w.beforeGets(func(ctx context.Context, name string) {
+		together.pass(w)
+		switch name {
+		case "earlier":
+			w.await(cancelled)
+		case "boom":
+			panic("boom")
+		default:
+			w.await(ctx.Done())
+			once.Do(func() { close(cancelled) })
+		}
+	}), ensure.Observe(func(_ context.Context, r ensure.Result) { reported = append(reported, r.Key.Name) }))
+	set := addRoles(rbac.For(w.owner(w.ns, "owner")), w.ns, "earlier", "boom", "later")
+	assert.PanicsWithValue(t, "boom", func() { _, _ = set.Sync(w.ctx) })
+	assert.Equal(t, []string{"earlier"}, reported)
+	assert.False(t, w.exists(role(w.ns, "later")))
+}
+
 func TestConcurrencyIsRefusedBelowOneAndWhereItCannotApply(t *testing.T) {
 	w := newWorld(t)
 	owner, r := w.owner(w.ns, "owner"), role(w.ns, "x")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"slices"
 
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -84,6 +85,9 @@ func (p *pool) wait() {
 
 func (p *pool) awaitOne() {
 	ended := p.receive()
+	if ended.abort != nil {
+		cancelRunning(p.unfinished[slices.Index(p.unfinished, ended):]) // what they wrote would never be reported
+	}
 	for len(p.unfinished) > 0 && !p.unfinished[0].running {
 		next := p.unfinished[0]
 		p.unfinished = p.unfinished[1:]
@@ -106,13 +110,17 @@ func (p *pool) receive() *task {
 
 // abandon must be deferred. If a panic ends the caller, say an observer's, no user's function may go on running.
 func (p *pool) abandon() {
-	for _, t := range p.unfinished {
+	cancelRunning(p.unfinished)
+	for p.running > 0 {
+		p.receive()
+	}
+}
+
+func cancelRunning(tasks []*task) {
+	for _, t := range tasks {
 		if t.running {
 			t.cancel()
 		}
-	}
-	for p.running > 0 {
-		p.receive()
 	}
 }
 
