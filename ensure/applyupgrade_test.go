@@ -303,6 +303,43 @@ func TestFieldsDoNotMoveASecondTimeForASuccessorOrAfterARelease(t *testing.T) {
 	}
 }
 
+func TestAnOperatorThatGetsAnEarlierNameBackCanDropWhatItAppliedMeanwhile(t *testing.T) {
+	w := newApplyWorld(t)
+	more := w.deployment()
+	less := withPod(more, func(pod *corev1.PodSpec, _ *corev1.Container) { pod.InitContainers = nil })
+	syncAs := func(name, former string, desired *appsv1.Deployment) {
+		rbac := w.ensurer(w.client, name, ensure.ServerSideApply(), ensure.Manages(desired), ensure.Succeeds(ownership.Claim{Manager: former}))
+		w.sync(rbac.For(w.parent).Add(desired))
+		w.catchUp(desired)
+	}
+	syncAs("a", "b", less)
+	syncAs("b", "a", more)
+	syncAs("a", "b", less)
+	assert.Empty(t, stored(w.world, less).Spec.Template.Spec.InitContainers)
+}
+
+func TestKeepFinishesASuccessionThatWasStoppedAfterItsApply(t *testing.T) {
+	w := newApplyWorld(t)
+	desired, successor := w.deployment(), w.owner(w.ns, "successor")
+	opts := []ensure.Option{ensure.ServerSideApply(), ensure.Manages(desired), ensure.WithoutFinalizer()}
+	succeeds := ensure.Succeeds(ownership.Claim{Owner: ownership.Ref{Name: w.parent.Name}})
+	w.restart(opts...)
+	w.sync(w.rbac.For(w.parent).Add(desired))
+	w.catchUp(desired)
+	stopping := interceptor.NewClient(w.client, refusing(func(client.Object) error {
+		if w.claims(desired)[0].Owner.Name == successor.Name {
+			return errors.New("stopped")
+		}
+		return nil
+	}))
+	require.Error(t, errorOf(w.ensurer(stopping, manager, opts...).For(successor, succeeds).Add(desired).Sync(w.ctx)))
+	require.Equal(t, []string{w.parent.Name}, w.referencedBy(desired))
+	w.catchUp(desired)
+
+	w.sync(w.rbac.For(successor, succeeds).Keep(desired))
+	assert.Equal(t, []string{successor.Name}, w.referencedBy(desired))
+}
+
 func TestWhatAdmissionAddedOnCreationSurvivesTheMoveToApply(t *testing.T) {
 	w := newApplyWorld(t)
 	webhook.Install(t, server.admin, w.ns, func(r webhook.Request) error {

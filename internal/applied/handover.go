@@ -3,6 +3,7 @@ package applied
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -10,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/record"
 )
@@ -84,7 +86,18 @@ func (h *Handover) movesWhole(all []metav1.ManagedFieldsEntry) func(metav1.Manag
 	case indexOfApply(all, h.Manager) < 0: // the operator has been renamed
 		return hasApplied
 	}
-	return func(metav1.ManagedFieldsEntry) bool { return false }
+	// It has got an earlier name back, under which it still owns a few fields.
+	return func(e metav1.ManagedFieldsEntry) bool { return e.Manager != h.Manager && hasApplied(e) && ownsHash(e) }
+}
+
+func ownsHash(entry metav1.ManagedFieldsEntry) bool {
+	annotations := fieldsOf(entry).WithPrefix(fieldpath.FieldNameElement("metadata")).WithPrefix(fieldpath.FieldNameElement("annotations"))
+	for key := range annotations.Members.All() {
+		if key.FieldName != nil && strings.HasPrefix(*key.FieldName, claim.AppliedPrefix) {
+			return true
+		}
+	}
+	return false
 }
 
 func (b *Body) movable(owned *fieldpath.Set, recorded sets.Set[record.Entry]) *fieldpath.Set {

@@ -50,15 +50,17 @@ func (t *Target) retie(live, inherited client.Object, o Ownership, wantsWhole bo
 	}
 	obj := cmp.Or(inherited, live)
 	own, controller := t.ownClaim(obj), metav1.GetControllerOfNoCopy(obj)
+	// An apply moves the claim before the reference, and may have been stopped between the two.
+	tiedToFormer := controller != nil && t.refersToFormer(*controller)
 	var c desiredClaim
 	switch {
 	case own != nil && own.Mode != claim.Contributor:
-		if !t.changedOwner(live, obj) || own.Scope != "" && own.Scope != t.scopeOver(own) {
+		if !t.changedOwner(live, obj) && !tiedToFormer || own.Scope != "" && own.Scope != t.scopeOver(own) {
 			return nil
 		}
 		o.Retain = own.Retain || o.Retain && own.Mode == claim.Exclusive
 		c = t.nextClaim(own, own.Mode, o)
-	case controller == nil || !t.refersToFormer(*controller):
+	case !tiedToFormer:
 		return nil
 	case own == nil && wantsWhole:
 		o.Foreign = Refuse
