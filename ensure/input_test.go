@@ -52,7 +52,7 @@ func TestBadObjectsAreRefusedBeforeAnyRequest(t *testing.T) {
 		"rules[0] has no verbs":                role(ns, "x", rbacv1.PolicyRule{}),
 		"lacks apiGroups":                      role(ns, "x", rbacv1.PolicyRule{Verbs: []string{"get"}, Resources: []string{"pods"}}),
 		"move it to a ClusterRole":             role(ns, "x", rbacv1.PolicyRule{Verbs: []string{"get"}, NonResourceURLs: []string{"/"}}),
-		"use ensure.MergeWith":                 &appsv1.Deployment{ObjectMeta: named(ns, "x")},
+		"use ensure.ServerSideApply, ensure.MergeWith":                 &appsv1.Deployment{ObjectMeta: named(ns, "x")},
 		"set its apiVersion and kind":          &unstructured.Unstructured{},
 		`unknown field "rules[0].resourceName"`: loose("Role", "rules", []map[string][]string{
 			{"apiGroups": {""}, "resources": {"secrets"}, "verbs": {"get"}, "resourceName": {"one"}},

@@ -23,6 +23,11 @@ func (b *Body) Drift(entry Entry, live client.Object) []string {
 	return slices.Compact(drifted)
 }
 
+// IsOwnedWhole reports whether the entry still has every field of the body, whatever their values and order are.
+func (b *Body) IsOwnedWhole(entry Entry, live client.Object) bool {
+	return entry.Exists() && !b.walk(entry, live).lostField
+}
+
 // LostEmptyMap reports whether the reply to the body has null for one of its empty maps. The server stores that when an
 // apply removes the last field of a map, and the empty map at the next.
 func (b *Body) LostEmptyMap(entry Entry, reply client.Object) bool {
@@ -38,8 +43,10 @@ func (b *Body) walk(entry Entry, live client.Object) *walk {
 // walk goes through a body, its manager's fields and the stored object together.
 type walk struct {
 	// custom says that the kind is a custom resource, whose values the server stores as they are sent.
-	custom       bool
-	drifted      []string
+	custom  bool
+	drifted []string
+	// lostField says that somebody may have taken one of those from the manager.
+	lostField    bool
 	lostEmptyMap bool
 }
 
@@ -80,6 +87,7 @@ func (w *walk) value(path fieldpath.Path, sent any, parent *fieldpath.Set, store
 		holds = bothEmpty || holds && (!w.custom || contains(stored, sent))
 	}
 	if !holds {
+		w.lostField = w.lostField || w.custom || !parent.Members.Has(element)
 		w.note(path)
 	}
 }
@@ -94,9 +102,13 @@ func (w *walk) items(path fieldpath.Path, sent []any, owned *fieldpath.Set, stor
 	last := -1
 	for i, id := range ids.match(sent) {
 		position, isStored := positions[id]
-		if id == "" || !isStored || position < last {
+		if id == "" || !isStored {
+			w.lostField = true
 			w.note(path)
 			return
+		}
+		if position < last {
+			w.note(path)
 		}
 		last = position
 		if element := ids.elements[id]; element.Key != nil {

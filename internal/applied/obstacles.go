@@ -3,17 +3,25 @@ package applied
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/rbackit/rbackit/internal/errs"
 )
 
 // An apply adds its fields beside those of others, and cannot remove one that it does not own. Say that an administrator
 // has turned an emptyDir into a hostPath: the apply would leave a volume with both, which the server refuses, and with it
 // every later change. So what the refusal points to is patched out, if it has taken the place of something in the body.
+// A field that merely does not go with the body, such as a limit below its request, may be a safeguard, and stays.
+
+// listIndex is left out of names, since the server counts the items of what it would have stored, not of what it has.
+var listIndex = regexp.MustCompile(`\[\d+\]`)
 
 // Operation is one step of a JSON patch.
 type Operation struct {
@@ -22,9 +30,9 @@ type Operation struct {
 	Value any    `json:"value,omitzero"`
 }
 
-// ClearWay returns the patch that removes from live what has made the server refuse the given fields of the body. It is
+// ClearWay returns the patch that removes from live what has made the server refuse the body for these causes. It is
 // empty if nothing but the body itself can be the cause.
-func (b *Body) ClearWay(live client.Object, manager string, refused []string) []Operation {
+func (b *Body) ClearWay(live client.Object, manager string, causes []metav1.StatusCause) []Operation {
 	root := place{own: &fieldpath.Set{}, others: &fieldpath.Set{}}
 	all := live.GetManagedFields()
 	for i, entry := range all {
@@ -36,7 +44,10 @@ func (b *Body) ClearWay(live client.Object, manager string, refused []string) []
 			root.others = root.others.Union(owned)
 		}
 	}
-	c, stored := clearing{refused: refused}, contentOf(live)
+	c, stored := clearing{causes: slices.Clone(causes)}, contentOf(live)
+	for i := range c.causes {
+		c.causes[i].Field = listIndex.ReplaceAllString(c.causes[i].Field, "[]")
+	}
 	for _, name := range slices.Sorted(maps.Keys(b.content)) {
 		if isBody(name) {
 			c.value(root.field(name), b.content[name], stored[name])
@@ -69,7 +80,7 @@ func (p place) field(name string) place {
 }
 
 func (p place) item(element fieldpath.PathElement, index int) place {
-	return p.child(element, fmt.Sprintf("%s[%d]", p.name, index), fmt.Sprintf("%s/%d", p.pointer, index))
+	return p.child(element, p.name+"[]", fmt.Sprintf("%s/%d", p.pointer, index))
 }
 
 func (p place) child(element fieldpath.PathElement, name, pointer string) place {
@@ -78,14 +89,18 @@ func (p place) child(element fieldpath.PathElement, name, pointer string) place 
 }
 
 type clearing struct {
-	refused []string
-	patch   []Operation
+	causes []metav1.StatusCause
+	patch  []Operation
 }
 
-func (c *clearing) isRefused(p place) bool { return slices.Contains(c.refused, p.name) }
+func (c *clearing) isRefused(p place, matches func(metav1.StatusCause) bool) bool {
+	return slices.ContainsFunc(c.causes, func(cause metav1.StatusCause) bool { return cause.Field == p.name && matches(cause) })
+}
+
+func (c *clearing) isExcluded(p place) bool { return c.isRefused(p, errs.IsExclusion) }
 
 func (c *clearing) isRefusedWithin(p place) bool {
-	return slices.ContainsFunc(c.refused, func(field string) bool { return strings.HasPrefix(field+".", p.name+".") })
+	return slices.ContainsFunc(c.causes, func(cause metav1.StatusCause) bool { return strings.HasPrefix(cause.Field+".", p.name+".") })
 }
 
 func (c *clearing) value(at place, sent, stored any) {
@@ -103,34 +118,27 @@ func (c *clearing) value(at place, sent, stored any) {
 
 func (c *clearing) fields(at place, sent, stored map[string]any) {
 	// The server turns a map from which an apply removes the last field into null, which a custom resource refuses.
-	if len(sent) == 0 && !at.own.Empty() && at.others.Empty() && c.isRefused(at) {
+	if len(sent) == 0 && !at.own.Empty() && at.others.Empty() && c.isRefusedWithin(at) {
 		c.patch = append(c.patch, Operation{"replace", at.pointer, sent})
 		return
 	}
-	sentNames, storedNames := sets.KeySet(sent), sets.KeySet(stored)
-	missing := sets.List(sentNames.Difference(storedNames))
-	var added, obstacles []place
-	for _, name := range sets.List(storedNames.Difference(sentNames)) {
-		field := at.field(name)
-		if !field.isOthers {
-			continue
-		}
-		added = append(added, field)
-		// What the body has dropped stays for the sake of another's part in it, as a probe does for its timeout.
-		wasDropped := !field.own.Empty()
-		if wasDropped && c.isRefusedWithin(field) || len(missing) > 0 && c.isRefused(field) {
-			obstacles = append(obstacles, field)
+	// displaced are the body's fields that are missing, or that have another's value.
+	displaced := sets.KeySet(sent).Difference(sets.KeySet(stored))
+	var added []string
+	for _, name := range sets.List(sets.KeySet(stored)) {
+		_, isText := sent[name].(string)
+		if _, isSent := sent[name]; !isSent && at.field(name).isOthers {
+			added = append(added, name)
+		} else if isText && sent[name] != stored[name] && at.field(name).isOthers {
+			displaced.Insert(name)
 		}
 	}
-	// Of two fields that exclude each other, the server names one.
-	if len(added) == 1 && slices.ContainsFunc(missing, func(name string) bool { return c.isRefused(at.field(name)) }) {
-		obstacles = added
+	obstacles := c.obstacles(at, added, sets.List(displaced))
+	for _, name := range obstacles {
+		c.patch = append(c.patch, Operation{Op: "remove", Path: at.field(name).pointer})
 	}
-	for _, obstacle := range obstacles {
-		c.patch = append(c.patch, Operation{Op: "remove", Path: obstacle.pointer})
-	}
-	for _, name := range sets.List(sentNames) {
-		if storedNames.Has(name) {
+	for _, name := range sets.List(sets.KeySet(sent)) {
+		if !displaced.Has(name) {
 			c.value(at.field(name), sent[name], stored[name])
 		} else if len(obstacles) > 0 {
 			c.patch = append(c.patch, Operation{"add", at.field(name).pointer, sent[name]})
@@ -138,14 +146,28 @@ func (c *clearing) fields(at place, sent, stored map[string]any) {
 	}
 }
 
+// obstacles returns those of the fields that others have added to one map which must go. Of two fields that exclude each
+// other, the server names one, or the map.
+func (c *clearing) obstacles(at place, added, displaced []string) []string {
+	namesOurs := slices.ContainsFunc(displaced, func(name string) bool { return c.isExcluded(at.field(name)) })
+	return slices.DeleteFunc(slices.Clone(added), func(name string) bool {
+		field := at.field(name)
+		// What the body has dropped stays for the sake of another's part in it, as a probe does for its timeout.
+		wasDropped := !field.own.Empty() && c.isRefusedWithin(field)
+		inMapsError := c.isRefused(at, func(cause metav1.StatusCause) bool {
+			complaint := cause.Message[strings.LastIndex(cause.Message, ": ")+1:] // the value before it may have any name
+			return errs.IsExclusion(cause) && (strings.Contains(complaint, name) || len(added) == 1 && len(displaced) == 1)
+		})
+		replaces := len(displaced) > 0 && (c.isExcluded(field) || inMapsError || namesOurs && len(added) == 1)
+		return !wasDropped && !replaces
+	})
+}
+
 func (c *clearing) items(at place, sent, stored []any) {
 	ids := identitiesIn(at.own.Union(at.others))
 	if len(ids.keys) == 0 {
 		return
 	}
-	namesClash := slices.ContainsFunc(c.refused, func(field string) bool {
-		return strings.HasPrefix(field, at.name+"[") && strings.HasSuffix(field, "].name")
-	})
 	matched := ids.match(sent)
 	for position, item := range stored {
 		id := ids.textOf(item)
@@ -160,12 +182,21 @@ func (c *clearing) items(at place, sent, stored []any) {
 		}
 		// A port whose number somebody has changed is another item, of the same name.
 		for i := range sent {
-			if matched[i] == "" && namesClash && here.isOthers && nameOf(sent[i]) == nameOf(item) {
+			if matched[i] == "" && here.isOthers && nameOf(sent[i]) == nameOf(item) && c.namesClash(here, nameOf(item)) {
 				c.patch, matched[i] = append(c.patch, Operation{"replace", here.pointer, sent[i]}), id
 				break
 			}
 		}
 	}
+}
+
+// namesClash reports whether the server refuses two items of that name. A Service may have one port without a name.
+func (c *clearing) namesClash(item place, name string) bool {
+	complaint := metav1.CauseTypeFieldValueDuplicate
+	if name == "" {
+		complaint = metav1.CauseTypeFieldValueRequired
+	}
+	return c.isRefused(item.field("name"), func(cause metav1.StatusCause) bool { return cause.Type == complaint })
 }
 
 func nameOf(item any) string {

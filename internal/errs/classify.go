@@ -40,6 +40,8 @@ var (
 	// unchangeable is how validation words an immutable field, for which there is no type of cause.
 	unchangeable = regexp.MustCompile(`is immutable|may not change once set|cannot change roleRef|` +
 		`^Forbidden: (?:updates to .* are forbidden|pod updates may not change fields)`)
+	// exclusive is how validation, and the rules of most CRDs, word fields that exclude each other.
+	exclusive = regexp.MustCompile(`(?i)(?:more than|only|exactly|at most) (?:1|one) |may not be specified when|cannot be both set|mutually exclusive`)
 )
 
 // StatusOf returns the API server's answer that err wraps. Its Code is zero if there is none. It is for classifying, and
@@ -128,15 +130,23 @@ func RefusesChange(err error) bool {
 	})
 }
 
-// RefusedFields returns the paths that validation has complained of, such as spec.ports[1].name.
-func RefusedFields(err error) (paths []string) {
+// Causes returns what validation has complained of, in fields such as spec.ports[1].name.
+func Causes(err error) []metav1.StatusCause {
 	if details := StatusOf(err).Details; details != nil {
-		for _, cause := range details.Causes {
-			paths = append(paths, cause.Field)
-		}
+		return details.Causes
 	}
-	return paths
+	return nil
 }
+
+// ShareCause reports whether two refusals make the same complaint.
+func ShareCause(a, b error) bool {
+	return hasCause(StatusOf(a), func(cause metav1.StatusCause) bool {
+		return hasCause(StatusOf(b), func(other metav1.StatusCause) bool { return cause.Message == other.Message })
+	})
+}
+
+// IsExclusion reports whether cause is about fields of which only one may be set.
+func IsExclusion(cause metav1.StatusCause) bool { return exclusive.MatchString(cause.Message) }
 
 func isImmutableField(cause metav1.StatusCause) bool {
 	if cause.Type != metav1.CauseTypeFieldValueInvalid && cause.Type != metav1.CauseTypeForbidden {

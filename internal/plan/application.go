@@ -23,6 +23,15 @@ type Application struct {
 	applier applied.Applier
 }
 
+// Clearing is what the writer needs to know about a ClearWay.
+type Clearing struct {
+	Patch []applied.Operation
+	// Refusal is the answer to the body that Patch is to mend.
+	Refusal error
+	// Untried is the body, unless the server has accepted that before.
+	Untried client.Object
+}
+
 // StateOf returns what is known of the server's reply to the body, or of the version to which it has refused that.
 func (a *Application) StateOf(stored client.Object) *applied.State {
 	return a.Body.StateOf(stored, a.applier)
@@ -36,6 +45,11 @@ func (a *Application) IsNew(live client.Object) bool {
 // NeedsAnother reports whether the reply to the body shows that only a second apply will store all of it.
 func (a *Application) NeedsAnother(reply client.Object) bool {
 	return a.Body.LostEmptyMap(applied.EntryOf(reply, a.applier.Manager), reply)
+}
+
+// isUntouched reports whether this body was the last to be applied to live, and nobody has taken a field of it since.
+func (a *Application) isUntouched(live client.Object) bool {
+	return !a.IsNew(live) && len(a.Drift) > 0 && a.Body.IsOwnedWhole(applied.EntryOf(live, a.applier.Manager), live)
 }
 
 // compare returns the State of live if that has the desired body, and otherwise the Application that would bring it.

@@ -92,6 +92,9 @@ func (r *Apply) Plan(live client.Object) Decision {
 	switch {
 	case err != nil:
 		return Decision{Err: err}
+	case known == nil && r.isRefused(live, a) && a.isUntouched(live):
+		// Admission has changed an immutable field on creation, and would do so again to a new object.
+		known = a.StateOf(live)
 	case known == nil:
 		return r.planChange(live, a, &desired, &c)
 	}
@@ -180,7 +183,7 @@ func (r *Apply) planNew(old client.Object, desired *fields.Fields, c *desiredCla
 // planChange returns the next step for an object that may lack the body.
 func (r *Apply) planChange(live client.Object, a *Application, desired *fields.Fields, c *desiredClaim) Decision {
 	t := &r.Target
-	if refused := r.Progress.Refused; refused.IsAbout(a.Body) && refused.Holds(live) {
+	if r.isRefused(live, a) {
 		return r.planRefused(live, a, desired, c)
 	}
 	after := t.Kind.Read(live)
@@ -210,12 +213,21 @@ func (r *Apply) planChange(live client.Object, a *Application, desired *fields.F
 	return Decision{Op: Send, Next: next, Application: a, NeedsLive: !entry.Exists(), MayBackOff: a.IsNew(live) || len(a.Drift) > 0}
 }
 
+// isRefused reports whether the server has refused to apply the body to live.
+func (r *Apply) isRefused(live client.Object, a *Application) bool {
+	return r.Progress.Refused.IsAbout(a.Body) && r.Progress.Refused.Holds(live)
+}
+
 // planRefused returns the next step for an object to which the server would not apply the body.
 func (r *Apply) planRefused(live client.Object, a *Application, desired *fields.Fields, c *desiredClaim) Decision {
 	refusal := r.Progress.Refusal
 	if !r.Progress.Cleared {
-		if patch := a.Body.ClearWay(live, r.Manager, errs.RefusedFields(refusal)); len(patch) > 0 {
-			return Decision{Op: ClearWay, Next: live, Patch: patch, Custom: applied.PatchedFields(patch)}
+		if patch := a.Body.ClearWay(live, r.Manager, errs.Causes(refusal)); len(patch) > 0 {
+			clearing := &Clearing{Patch: patch, Refusal: refusal}
+			if a.IsNew(live) {
+				clearing.Untried = a.Body.Object(&fields.Metadata{})
+			}
+			return Decision{Op: ClearWay, Next: live, Clearing: clearing, Custom: applied.PatchedFields(patch)}
 		}
 	}
 	if !r.Recreate {

@@ -69,8 +69,8 @@ type Decision struct {
 	// Application is set if Next is to be applied, and Known if an Apply has found that the object has its body.
 	Application *Application
 	Known       *applied.State
-	// Patch is that of ClearWay.
-	Patch []applied.Operation
+	// Clearing is set for ClearWay.
+	Clearing *Clearing
 }
 
 // Target is the object that a Request is about, and who asks.

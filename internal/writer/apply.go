@@ -28,16 +28,28 @@ func (w *worker) serveApply(queued *queuedJob, request *plan.Apply) Outcome {
 	progress.Known, _ = w.known.Get(w.key)
 	progress.DryRun = w.dryRun
 	var total Outcome
+	var refused *batchEntry
+	cleared := false
 	for range mostSteps {
 		b, err := w.attemptWithRetries(queued.ctx, jobs)
 		if err != nil && w.noteRefusal(progress, &b, err) {
+			refused = b.entries[0]
 			continue
 		}
 		if err != nil {
 			return total.then(w.failure(&b, queued, err))
 		}
 		entry := b.entries[0]
-		total = total.then(w.success(&b, entry))
+		step := b.outcome(entry, w.stored, w.reply)
+		switch {
+		case step.Effect == Unchanged || w.dryRun || cleared:
+		case b.op == plan.ClearWay: // a fight over a replaced field is told by the apply that was refused
+			w.noteChange(refused)
+			cleared = true
+		default:
+			w.noteChange(entry)
+		}
+		total = total.then(step)
 		if total.Err == nil {
 			w.noteProgress(progress, &entry.decision)
 		}
@@ -102,6 +114,17 @@ func (w *worker) apply(ctx context.Context, body, base client.Object) error {
 	return w.send(base, func() (client.Object, error) {
 		return w.client.Apply(ctx, w.first.job.Kind, body, base, w.options(w.dryRun))
 	})
+}
+
+// clearWay takes nothing from others for the sake of a body that is at fault itself, which a dry run of a create shows.
+func (w *worker) clearWay(ctx context.Context, b *batch) error {
+	if clearing := b.entries[0].decision.Clearing; clearing.Untried != nil {
+		err := w.checkCreate(ctx, clearing.Untried, b.base)
+		if errs.IsTransient(err) || errs.ShareCause(err, clearing.Refusal) {
+			return err
+		}
+	}
+	return w.patch(ctx, b.patch)
 }
 
 // appliedChanges returns what an apply has changed, by the server's reply: no plan can foresee defaults and removals.

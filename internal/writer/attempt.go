@@ -70,6 +70,8 @@ func (w *worker) store(ctx context.Context, b *batch) error {
 		err = w.recreate(ctx, b)
 	case b.op == plan.Send:
 		err = w.apply(ctx, b.next, b.base)
+	case b.op == plan.ClearWay:
+		err = w.clearWay(ctx, b)
 	case b.base == nil:
 		err = w.create(ctx, b.next)
 	default:

@@ -88,7 +88,7 @@ func (w *worker) planBatch(jobs []*queuedJob) batch {
 	case plan.HandOver:
 		b.patch = kube.ManagedFieldsPatch(jobs[0].job.Kind, base, b.next)
 	case plan.ClearWay:
-		b.patch = kube.ClearWayPatch(jobs[0].job.Kind, base, b.entries[0].decision.Patch)
+		b.patch = kube.ClearWayPatch(jobs[0].job.Kind, base, b.entries[0].decision.Clearing.Patch)
 	}
 	if b.op != plan.Write || base == nil {
 		return b
