@@ -35,16 +35,27 @@ func AtMost(rules ...rbacv1.PolicyRule) Policy {
 		} else if g.kind == kinds.ClusterRole {
 			err = checkAggregation(r.Object, g, authorship.From(ctx))
 		}
-		if err != nil || covers(bound, g.rules) {
+		if err != nil {
 			return err
 		}
-		return errs.Errorf(ErrDenied, "%s has rules that the operator does not grant (%s): ask for less", name, In("", g.rules...).Beyond(bound).summary())
+		return checkBound(name, g.rules, bound)
 	}
 }
 
-// covers is much cheaper than Beyond, which has the last word only past the limit of work in rules.Covers.
-func covers(bound Permissions, wanted []rbacv1.PolicyRule) bool {
-	return rules.Covers(bound.rules[""], wanted) || In("", wanted...).Beyond(bound).Empty()
+// checkBound tries Covers, which is much cheaper than Beyond. That has the last word past the limit of work in Covers.
+func checkBound(name string, wanted []rbacv1.PolicyRule, bound Permissions) error {
+	if rules.Covers(bound.rules[""], wanted) {
+		return nil
+	}
+	excess := "too many to list"
+	if rules.CountActions(wanted) <= mostActions {
+		beyond := In("", wanted...).Beyond(bound)
+		if beyond.Empty() {
+			return nil
+		}
+		excess = beyond.summary()
+	}
+	return errs.Errorf(ErrDenied, "%s has rules that the operator does not grant (%s): ask for less", name, excess)
 }
 
 func wholeGrantOf(obj client.Object) (*grant, error) {

@@ -9,6 +9,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
@@ -18,8 +19,11 @@ import (
 	"github.com/rbackit/rbackit/internal/rules"
 )
 
-// mostQuestions bounds what one custom resource can cost the API server.
-const mostQuestions = 2000
+// These bound what one custom resource can cost the API server, and the operator.
+const (
+	mostQuestions = 2000
+	mostActions   = 10 * mostQuestions
+)
 
 // CheckGrant reports whether user could have granted these roles and bindings, by the rule that the server applies to
 // their writer: hold what you grant, or have "escalate" for a role and "bind" for a binding. Call it in a validating
@@ -83,13 +87,21 @@ func (c *grantCheck) run(ctx context.Context) error {
 	}
 	var unexempt []*grant
 	var needs []Permissions
+	var actions int64
+	bound := sets.New[question]() // a role counts once in each namespace
 	for i, g := range all {
-		if c.inquiry.allowed[exemptions[i]] {
+		if c.inquiry.allowed[exemptions[i]] || bound.Has(exemptions[i]) {
 			continue
+		}
+		if g.kind.IsBinding() {
+			bound.Insert(exemptions[i])
 		}
 		granted, err := c.rulesOf(ctx, g)
 		if err != nil {
 			return err
+		}
+		if actions += rules.CountActions(granted); actions > mostActions {
+			return errTooManyQuestions
 		}
 		unexempt, needs = append(unexempt, g), append(needs, In(g.key.Namespace, granted...))
 	}

@@ -244,3 +244,20 @@ func TestCheckGrantNeverAllowsOnAnError(t *testing.T) {
 	assert.ErrorContains(t, access.CheckGrant(w.ctx, nil, user, reader), "the client is nil")
 	assert.ErrorContains(t, access.CheckGrant(w.ctx, server.admin, authenticationv1.UserInfo{}, reader), "neither a name nor a group")
 }
+
+func TestAShortRuleForVeryManyActionsIsDeniedWithoutBeingSpelledOut(t *testing.T) {
+	w := newWorld(t)
+	values := make([]string, 200)
+	for i := range values {
+		values[i] = fmt.Sprint("v", i)
+	}
+	wide := role(w.ns, "wide", rbacv1.PolicyRule{APIGroups: values, Resources: values, Verbs: []string{"get"}})
+
+	assert.ErrorContains(t, access.AtMost(rule("get", "pods"))(w.ctx, access.Request{Object: wide}), "too many to list")
+	assert.NoError(t, access.AtMost(ruleIn("*", "*", "*"))(w.ctx, access.Request{Object: wide}))
+
+	var sent requestlog.Log
+	err := access.CheckGrant(w.ctx, w.connect(sent.Wrap(server.Config())), authenticationv1.UserInfo{Username: "nobody"}, wide)
+	assert.ErrorIs(t, err, access.ErrDenied)
+	assert.Len(t, sent.Take(), 1, "only escalate is asked for")
+}

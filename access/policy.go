@@ -38,16 +38,23 @@ func OwnNamespace() Policy {
 		if err != nil || namespace == r.Owner.GetNamespace() {
 			return err
 		}
-		if _, isNamespace := r.Owner.(*corev1.Namespace); isNamespace && namespace == r.Owner.GetName() {
+		if isNamespace(r.Owner) && namespace == r.Owner.GetName() {
 			return nil
 		}
 		return errs.Errorf(ErrDenied, "its owner may have objects only in its own namespace: leave this one out")
 	}
 }
 
+// isNamespace also knows one that is Unstructured, or metadata alone.
+func isNamespace(obj client.Object) bool {
+	_, typed := obj.(*corev1.Namespace)
+	return typed || obj.GetObjectKind().GroupVersionKind() == corev1.SchemeGroupVersion.WithKind("Namespace")
+}
+
 // Namespaces allows an owner the objects in those namespaces for which allowed returns true, as when they consent by a
 // label. It is asked about the owner's own namespace too. Only a cluster-scoped owner gets cluster-scoped objects, and a
-// call without an owner gets none at all. Of a namespace that r does not have, it cannot tell.
+// call without an owner gets none at all. Of a namespace that r does not have, it cannot tell, which revokes nothing: so r
+// must not be a cache that filters Namespaces by the label of consent.
 //
 // r is usually the manager's client, which then needs to list and watch Namespaces. Watch them: consent that is withdrawn
 // revokes at the owner's next Sync. Like [OwnNamespace], it bounds reach, not rules.
@@ -63,7 +70,7 @@ func Namespaces(r client.Reader, allowed func(owner client.Object, ns *corev1.Na
 		var namespace corev1.Namespace
 		switch err := r.Get(ctx, client.ObjectKey{Name: name}, &namespace); {
 		case apierrors.IsNotFound(err):
-			return errs.Errorf(errs.ErrMissing, "there is no namespace %s to ask for its consent: create it", object.Quote(name))
+			return errs.Errorf(errs.ErrMissing, "there is no namespace %s to ask for its consent: create it, or let it through the cache's filter", object.Quote(name))
 		case err != nil:
 			return errs.Errorf(nil, "reading its namespace failed: %w", err)
 		case !allowed(request.Owner, &namespace):

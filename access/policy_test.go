@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/access"
@@ -28,6 +29,7 @@ func TestThePoliciesOfReach(t *testing.T) {
 	consenting, other := w.namespace(), w.namespace()
 	namespaces := access.Namespaces(server.admin, func(_ client.Object, ns *corev1.Namespace) bool { return ns.Name == consenting })
 	tenant, global, namespace := &corev1.ConfigMap{ObjectMeta: named(w.ns, "o")}, role("", "o"), &corev1.Namespace{ObjectMeta: named("", other)}
+	partial := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}, ObjectMeta: namespace.ObjectMeta}
 	for name, c := range map[string]struct {
 		owner, object   client.Object
 		own, consenting string
@@ -43,6 +45,7 @@ func TestThePoliciesOfReach(t *testing.T) {
 		"both cluster-scoped":            {global, role("", "r"), "yes", "yes"},
 		"a cluster-scoped owner":         {global, role(other, "r"), "no", "no"},
 		"a Namespace as the owner":       {namespace, role(other, "r"), "yes", "no"},
+		"the metadata of one":            {partial, role(other, "r"), "yes", "no"},
 		"no object":                      {tenant, nil, "cannot tell", "cannot tell"},
 	} {
 		request := access.Request{Owner: c.owner, Object: c.object}

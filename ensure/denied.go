@@ -3,6 +3,7 @@ package ensure
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -21,7 +22,7 @@ import (
 
 // police prepares a Sync in which some member has policies. Then all are judged: a binding goes with its denied role.
 func (r *syncRun) police(opts *settings) {
-	if !slices.ContainsFunc(r.members, func(m *member) bool { return m.call.isPoliced() }) {
+	if !anyPoliced(r.members) {
 		return
 	}
 	roles := &roleSource{core: r.core, opts: opts, members: r.byKey}
@@ -30,8 +31,13 @@ func (r *syncRun) police(opts *settings) {
 	}
 }
 
-// revokeDenied is all that a Sync does if it cannot tell what is wanted: it takes what it holds for kept.
-func (r *syncRun) revokeDenied(ctx context.Context, opts *settings) ([]Result, error) {
+func anyPoliced(members []*member) bool {
+	return slices.ContainsFunc(members, func(m *member) bool { return m.call.isPoliced() })
+}
+
+// revokeDenied is all that a Sync does if it cannot tell what is wanted. It takes for kept the members that it could
+// identify, which may have policies of their own, and all else that it holds.
+func (r *syncRun) revokeDenied(ctx context.Context, opts *settings, identified map[kinds.Key]*member) ([]Result, error) {
 	cl := r.cleanup
 	defer cl.pool.abandon()
 	cl.findHeld(ctx, false)
@@ -39,11 +45,16 @@ func (r *syncRun) revokeDenied(ctx context.Context, opts *settings) ([]Result, e
 		return nil, err
 	}
 	r.byKey = map[kinds.Key]*member{}
-	for _, held := range cl.calls {
-		m := &member{keep: true, call: call{intent: ensuring, opts: held.opts, kind: held.kind, key: held.key, holder: held.holder, guard: held.guard}}
-		r.members, r.byKey[held.objectKey()] = append(r.members, m), m
+	keep := func(c *call) {
+		r.byKey[c.objectKey()] = &member{keep: true, call: call{intent: ensuring, opts: c.opts, kind: c.kind, key: c.key, holder: c.holder, guard: cl.guard}}
 	}
-	slices.SortFunc(r.members, func(a, b *member) int { return compareCalls(&a.call, &b.call) })
+	for _, held := range cl.calls {
+		keep(held)
+	}
+	for _, m := range identified {
+		keep(&m.call)
+	}
+	r.members = slices.SortedFunc(maps.Values(r.byKey), func(a, b *member) int { return compareCalls(&a.call, &b.call) })
 	cl.calls = nil
 	r.police(opts)
 	r.ensureStage(ctx, kinds.Identities)
@@ -93,7 +104,7 @@ func (r *syncRun) judgeStored(ctx context.Context, m *member, outcome *writer.Ou
 		return
 	case c.kind == kinds.ServiceAccount: // a subject outlives its account, and may be a stranger's
 		stored = cmp.Or(stored, c.kind.Blank(c.key))
-	case stored == nil || !c.holder.MayHold(stored) && !r.cleanup.isHeld(c.objectKey()):
+	case stored == nil || !c.holder.MayHold(stored) && !c.holder.Controls(stored) && !r.cleanup.isHeld(c.objectKey()):
 		return
 	}
 	if unwritten {
@@ -106,7 +117,7 @@ func (r *syncRun) judgeStored(ctx context.Context, m *member, outcome *writer.Ou
 		outcome.Err, outcome.Skip = err, false
 	}
 	if mayBindDenied && !isDenial(err) {
-		r.revokeDeniedAccounts(ctx, &c, stored, outcome)
+		r.revokeDeniedAccounts(ctx, &c, stored, m.lostSubject != nil, outcome)
 	}
 }
 
@@ -119,13 +130,14 @@ func (co *core) canReach(c *call) bool {
 	return c.kind.CheckKey(c.key) == nil && co.client.ListsIn(c.key.Namespace)
 }
 
-// revokeDeniedAccounts is for a binding whose own write has not pruned them: it is kept, or could not be understood.
-func (r *syncRun) revokeDeniedAccounts(ctx context.Context, c *call, stored client.Object, outcome *writer.Outcome) {
+// revokeDeniedAccounts is for a binding whose own write has not pruned them: it is kept, could not be understood, or was
+// bound to them before it had a record. They need no record if it was added with one of them, and is the Set's alone.
+func (r *syncRun) revokeDeniedAccounts(ctx context.Context, c *call, stored client.Object, askedFor bool, outcome *writer.Outcome) {
 	wanted, cause := r.withoutDeniedAccounts(c, c.kind.Read(stored).Subjects)
 	if cause == nil {
 		return
 	}
-	revocation := r.core.write(ctx, c, &plan.Revoke{Target: r.core.target(c), Wanted: wanted})
+	revocation := r.core.write(ctx, c, &plan.Revoke{Target: r.core.target(c), Wanted: wanted, Exact: askedFor})
 	if revocation.Err != nil {
 		cause = errs.Errorf(nil, "%w; but it is still bound: %w", cause, c.kind.Explain(revocation.Err))
 	} else if len(revocation.Changes) == 0 {
@@ -180,6 +192,13 @@ func (r *syncRun) noteDenial(m *member) {
 	case (k.IsRole() || k.IsBinding()) && r.core.canReach(c):
 		// Also if no list has shown it: a cache may lag, or filter by a label that somebody has taken off.
 		r.cleanup.addDenied(c.objectKey())
+	}
+}
+
+// judgeGaining judges a role that waits to gain rules as it would then be stored, before its bindings are judged by it.
+func (r *syncRun) judgeGaining(ctx context.Context, m *member, outcome *writer.Outcome) {
+	if err := r.core.judgeOf(&m.call).ask(ctx, m.wouldStore(outcome.Stored)); isDenial(err) {
+		outcome.Err = err
 	}
 }
 

@@ -11,7 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/ensure"
@@ -263,6 +265,99 @@ func TestAStrangersObjectIsNeverReleasedForADenial(t *testing.T) {
 	results, _ = w.rbac.For(owner, atMostPods(), ensure.WhenForeign(ensure.Adopt)).Add(theirs).Sync(w.ctx)
 	assert.Equal(t, []ensure.Operation{ensure.Failed}, operations(results))
 	assert.Empty(t, w.writes())
+}
+
+// earlierWriters store an object that a Set would take as its own, but has not yet.
+func earlierWriters() map[string]func(w *world, owner, obj client.Object) {
+	return map[string]func(w *world, owner, obj client.Object){
+		"a single call": func(w *world, owner, obj client.Object) {
+			w.expect(ensure.Created)(w.rbac.Ensure(w.ctx, obj, ensure.OwnedBy(owner)))
+		},
+		"code from before rbackit": func(w *world, owner, obj client.Object) {
+			obj = clone(obj)
+			require.NoError(w, controllerutil.SetControllerReference(owner, obj, server.admin.Scheme()))
+			create(w, obj)
+		},
+	}
+}
+
+func TestADenialRevokesWhatTheSetHasYetToTakeOver(t *testing.T) {
+	t.Parallel()
+	for name, write := range earlierWriters() {
+		for _, put := range []string{"Add", "Keep", "invalid"} {
+			t.Run(name+", "+put, func(t *testing.T) {
+				w := newWorld(t)
+				owner, r := w.owner(w.ns, "owner"), role(w.ns, "r", rule("get", "secrets"))
+				b, unnamed := bindingOf(r, user("alice")), binding(w.ns, "not-a-member", "view", user("bob"))
+				set := w.rbac.For(owner, atMostPods())
+				for _, obj := range []client.Object{r, b} {
+					write(w, owner, obj)
+					ordinaryMoves()[put](set, obj)
+				}
+				write(w, owner, unnamed)
+				w.settle()
+
+				assert.ErrorIs(t, errorOf(set.Sync(w.ctx)), access.ErrDenied)
+				assert.False(t, w.exists(r) || w.exists(b))
+				assert.True(t, w.exists(unnamed))
+			})
+		}
+		t.Run(name+", an account", func(t *testing.T) {
+			w := newWorld(t)
+			owner, b := w.owner(w.ns, "owner"), binding(w.ns, "x", "view", robot(w.ns, "robot"), user("alice"))
+			write(w, owner, with(b, func(b *rbacv1.RoleBinding) { b.Subjects = append(b.Subjects, user("theirs")) }))
+			w.settle()
+
+			assert.ErrorIs(t, errorOf(w.rbac.For(owner).Add(account(w.ns, "robot"), denying(in(w.ns))).Add(b).Sync(w.ctx)), access.ErrDenied)
+			assert.Equal(t, []string{"alice", "theirs"}, w.boundBy(b))
+		})
+	}
+}
+
+func TestAMembersOwnPolicyRevokesBesideAMemberWithoutAName(t *testing.T) {
+	c := newTenancy(t)
+
+	_, err := c.rbac.For(c.parent).Add(c.role, denying(in(c.role.Namespace))).Add(role(c.ns, "")).Sync(c.ctx)
+
+	assert.ErrorIs(t, err, access.ErrDenied)
+	assert.False(t, c.exists(c.binding) || c.exists(c.role))
+	assert.True(t, c.exists(c.account) && c.exists(c.data))
+}
+
+func TestAKeptBindingGoesWithARoleThatIsDeniedOnlyAsMerged(t *testing.T) {
+	c := newTenancy(t)
+	edit(c.world, c.role, func(r *rbacv1.Role) { r.Rules = append(r.Rules, rule("get", "secrets")) })
+	c.settle()
+	wider := role(c.role.Namespace, c.role.Name, rule("get,list", "pods"))
+
+	_, err := c.rbac.For(c.parent).Add(wider, ensure.AdditiveRules(), atMostPods()).Keep(c.binding).Sync(c.ctx)
+
+	assert.ErrorIs(t, err, access.ErrDenied)
+	assert.False(t, c.exists(c.binding))
+}
+
+func TestAnAggregationRuleIsTheCallersOnlyIfItHoldsTheRole(t *testing.T) {
+	t.Parallel()
+	for _, holds := range []bool{false, true} {
+		for _, put := range []string{"Keep", "MetadataOnly"} {
+			t.Run(fmt.Sprint(put, ", holds: ", holds), func(t *testing.T) {
+				w := newWorld(t)
+				owner, r := w.owner(w.ns, "owner"), labelled(clusterRole(w.ns), strs{"a": "b"})
+				r.AggregationRule = &rbacv1.AggregationRule{ClusterRoleSelectors: []metav1.LabelSelector{{MatchLabels: strs{w.ns: "true"}}}}
+				if holds {
+					w.sync(w.rbac.For(owner).Add(r))
+				} else {
+					create(w, r)
+					w.settle()
+					w.sync(w.rbac.For(owner).Add(r, ensure.MetadataOnly()))
+				}
+				set := w.rbac.For(owner, atMostPods())
+				ordinaryMoves()[put](set, r)
+
+				assert.Equal(t, holds, errors.Is(errorOf(set.Sync(w.ctx)), access.ErrDenied))
+			})
+		}
+	}
 }
 
 func TestThePoliciesOfDuplicatesAddUp(t *testing.T) {

@@ -208,7 +208,10 @@ func (cl *cleanup) isHeld(key kinds.Key) bool {
 // addDenied adds the release of a member that a policy refuses.
 func (cl *cleanup) addDenied(key kinds.Key) {
 	i := slices.IndexFunc(cl.managed, func(m managedKind) bool { return m.kind.ID == key.Kind })
-	cl.addRelease(cl.managed[i], key.Object).denied = true
+	c := cl.addRelease(cl.managed[i], key.Object)
+	request := cl.core.newRelease(c)
+	request.Denied = true
+	c.request, c.denied = request, true
 }
 
 func (cl *cleanup) addRelease(m managedKind, key client.ObjectKey) *call {

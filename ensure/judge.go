@@ -150,12 +150,13 @@ func (j *judge) copyOf(ctx context.Context, obj client.Object) (client.Object, e
 // foreignParts returns what of obj this call does not ask for, and no earlier one of this holder has recorded.
 func (j *judge) foreignParts(obj client.Object) authorship.Foreign {
 	var recorded []ownership.Entry
+	holds := false
 	for _, holder := range ownership.Inspect(obj) {
 		if record.Prefix+holder.ID == j.recordKey {
-			recorded = holder.Entries
+			recorded, holds = holder.Entries, holder.ClaimState == ownership.Valid && holder.Claim.Mode != ownership.Contributor
 		}
 	}
-	foreign := authorship.Foreign{AggregationRule: j.desired != nil && j.opts.flags.has(metadataOnly)}
+	foreign := authorship.Foreign{AggregationRule: !holds && (j.desired == nil || j.opts.flags.has(metadataOnly))}
 	for label := range obj.GetLabels() {
 		isOwn := slices.Contains(recorded, ownership.Entry{Field: "label", Key: label})
 		if j.desired != nil && !isOwn {

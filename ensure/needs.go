@@ -85,7 +85,7 @@ func (n *needs) addOwner(owner client.Object) error {
 	}
 	switch namespaced, err := n.add(k, verbs...); {
 	case meta.IsNoMatchError(err):
-		return errs.Errorf(ErrMissing, "the cluster does not serve %s (%w): install the CRD", k.GVK.Kind, err)
+		return errs.Errorf(ErrMissing, "the cluster does not serve %s (%w): install the CRD, or give a clientset the option Dynamic", k.GVK.Kind, err)
 	case err != nil:
 		return errs.About(k.GVK.Kind, client.ObjectKey{}, err)
 	case namespaced:

@@ -44,9 +44,9 @@ func (s *Set) Sync(ctx context.Context) ([]Result, error) {
 	h.Scope, h.ScopeHash = s.scopeName(), claim.Hash(s.scopeName())
 	h.Formers = co.formersOf(h, s.opts.formers)
 	members, byKey, err := s.prepare(h, managed)
-	if err != nil && len(s.opts.policies) > 0 {
+	if err != nil && (len(s.opts.policies) > 0 || anyPoliced(members)) {
 		run := syncRun{core: co, cleanup: newCleanup(co, s.opts, h, managed.withSettings(s.opts), nil)}
-		results, revokeErr := run.revokeDenied(ctx, s.opts)
+		results, revokeErr := run.revokeDenied(ctx, s.opts, byKey)
 		return results, errors.Join(err, revokeErr)
 	}
 	if err != nil {
@@ -188,7 +188,11 @@ func (r *syncRun) ensure(ctx context.Context, m *member, stopAtNewRules bool, fi
 			outcome = writer.Outcome{Err: err}
 		}
 		r.core.revokeIfFailed(ctx, c, &outcome)
-		if c.isPoliced() && !errors.Is(outcome.Err, plan.ErrNewRules) {
+		switch {
+		case !c.isPoliced():
+		case errors.Is(outcome.Err, plan.ErrNewRules):
+			r.judgeGaining(ctx, m, &outcome)
+		default:
 			r.judgeStored(ctx, m, &outcome)
 			outcome.Err = cmp.Or(outcome.Err, m.lostSubject)
 		}

@@ -94,13 +94,20 @@ func TestShippedFollowsTheBindings(t *testing.T) {
 	).String(), accesstest.Shipped(t, operator, "testdata/rbac.yaml", "testdata/rbac.yaml").String())
 }
 
+func TestShippedTakesAnEmptyListOfNamesForEveryObject(t *testing.T) {
+	sound, err := os.ReadFile("testdata/rbac.yaml")
+	require.NoError(t, err)
+	file := filepath.Join(t.TempDir(), "rbac.yaml")
+	require.NoError(t, os.WriteFile(file, []byte(strings.Replace(string(sound), "[lock]", "[]", 1)), 0o600))
+	assert.Equal(t, []rbacv1.PolicyRule{rule("coordination.k8s.io", "get", "leases")}, accesstest.Shipped(t, operator, file).Rules("system"))
+}
+
 func TestShippedEndsTheTestIfTheFilesDoNotSayWhatIsGranted(t *testing.T) {
 	sound, err := os.ReadFile("testdata/rbac.yaml")
 	require.NoError(t, err)
 	for words, change := range map[string][2]string{
 		"ClusterRole view is not in the files":  {"ClusterRole, name: secrets}", "ClusterRole, name: view}"},
 		`unknown field "rules[0].resourceName"`: {"resourceNames:", "resourceName:"},
-		"would grant every object":              {"[lock]", "[]"},
 		"it is there twice":                     {"metadata: {name: unbound}", "metadata: {name: secrets}"},
 		"is of an unknown kind":                 {"kind: Group", "kind: group"},
 		"not valid YAML":                        {"[lock]", "[lock"},

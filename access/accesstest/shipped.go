@@ -113,6 +113,11 @@ func (installed installation) read(file, defaultNamespace string) error {
 
 func (installed installation) add(k *kinds.Kind, key client.ObjectKey, obj client.Object) error {
 	f := k.Read(obj)
+	for i := range f.Rules {
+		if len(f.Rules[i].ResourceNames) == 0 { // to the server, an empty list means every object too
+			f.Rules[i].ResourceNames = nil
+		}
+	}
 	if err := cmp.Or(k.CheckKey(key), f.CheckRules(), f.Validate()); err != nil {
 		return err
 	}

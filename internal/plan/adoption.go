@@ -11,11 +11,16 @@ import (
 	"github.com/rbackit/rbackit/internal/kinds"
 )
 
-// matchesAdoption applies AdoptMatching and AdoptControlled, which are for objects from before the operator made claims.
-// Even a void claim shows that an object is younger than that, and so does the mark of one that was retained.
+// isUnclaimed reports whether live may be from before the operator made claims. Even a void claim shows that an object is
+// younger than that, and so does the mark of one that was retained.
+func (t *Target) isUnclaimed(live client.Object) bool {
+	return !t.isOwner() && !claim.Any(live.GetAnnotations()) && !wasRetained(live)
+}
+
+// matchesAdoption applies AdoptMatching and AdoptControlled.
 func (t *Target) matchesAdoption(live client.Object) bool {
 	h := t.Holder
-	if h.Adopt == nil && len(h.AdoptControlled) == 0 || t.isOwner() || claim.Any(live.GetAnnotations()) || wasRetained(live) {
+	if h.Adopt == nil && len(h.AdoptControlled) == 0 || !t.isUnclaimed(live) {
 		return false
 	}
 	if h.AdoptsControlled(t.Kind) && h.Controls(live) {

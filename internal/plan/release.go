@@ -19,6 +19,9 @@ type Release struct {
 	Anchor *metav1.OwnerReference
 	// Retain keeps an object that would be deleted, although its claim does not say so.
 	Retain bool
+	// Denied is for a member of the Set, which may have been refused before the Set could take it: from a single call of
+	// its owner's, or from before the operator made claims.
+	Denied bool
 	// Precondition, if set, makes the release fail with a Conflict unless the object is still at this version.
 	Precondition client.Object
 }
@@ -48,7 +51,7 @@ func (r *Release) Plan(live client.Object) Decision {
 		return Decision{Err: errs.Errorf(errs.ErrNotOwned, "%s: release that with ensure.OwnedBy, or delete the object by hand", blocking)}
 	case t.Holder == nil:
 		return r.planDelete(live)
-	case t.matchesAdoption(live) && t.trustsHolder(live):
+	case (t.matchesAdoption(live) || r.Denied && t.isUnclaimed(live) && t.Holder.Controls(live)) && t.trustsHolder(live):
 		return r.planLast(live, &claims)
 	case !r.covers(live, &claims):
 		return t.notHeld()
@@ -101,7 +104,7 @@ func (r *Release) meetsPrecondition(live client.Object) bool {
 func (r *Release) covers(live client.Object, claims *existingClaims) bool {
 	h := r.Target.Holder
 	if claims.own != nil {
-		return !h.InSet() || claims.own.Scope == h.Scope
+		return !h.InSet() || claims.own.Scope == h.Scope || r.Denied && claims.own.Scope == ""
 	}
 	// Of an unreadable claim only the label is left to tell the scope.
 	inScope := !h.InSet() || live.GetLabels()[h.ClaimKey] == h.ScopeHash

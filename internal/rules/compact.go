@@ -77,6 +77,14 @@ func Grants(wanted, held []rbacv1.PolicyRule) []Grant {
 	return grants
 }
 
+// CountActions returns how many actions Grants would expand list to, without doing so. A short rule can have millions.
+func CountActions(list []rbacv1.PolicyRule) (count int64) {
+	for _, rule := range list {
+		count += int64(len(rule.Verbs)) * (int64(len(rule.APIGroups))*int64(len(rule.Resources)) + int64(len(rule.NonResourceURLs)))
+	}
+	return count
+}
+
 func eachAction(rule rbacv1.PolicyRule, visit func(Action)) {
 	for _, verb := range rule.Verbs {
 		for _, group := range rule.APIGroups {
