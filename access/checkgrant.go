@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -110,8 +109,17 @@ func (c *grantCheck) run(ctx context.Context) error {
 		return err
 	}
 	// The error names the first object that has a part in what is missing.
-	blamed := slices.IndexFunc(needs, func(need Permissions) bool { return !missing.Beyond(missing.Beyond(need)).Empty() })
-	return c.denial(unexempt[max(0, blamed)], "the user does not hold "+missing.summary())
+	blamed := unexempt[0]
+	for i, need := range needs {
+		if part := missing.Beyond(missing.Beyond(need)); !part.Empty() {
+			blamed, missing = unexempt[i], part
+			break
+		}
+	}
+	if blamed.aggregated {
+		return c.denial(blamed, "its aggregationRule could give it any rule")
+	}
+	return c.denial(blamed, "the user does not hold "+missing.summary())
 }
 
 func exemptionOf(g *grant) question {

@@ -16,6 +16,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
@@ -142,13 +143,14 @@ func TestCheckGrantJudgesABindingByTheRoleThatComesWithIt(t *testing.T) {
 
 	assert.NoError(t, check(binding(w.ns, "b", "Role", "new"), role(w.ns, "new", rule("get", "pods"))))
 	assert.NoError(t, check(role(w.ns, "narrow", rule("get", "secrets"))), "escalate")
-	err := check(role(w.ns, "narrow", rule("get", "secrets")), binding(w.ns, "b", "Role", "narrow"))
+	err := check(role(w.ns, "narrow", rule("get", "secrets")), binding(w.ns, "b", "Role", "narrow"), role("default", "later", rule("get", "nodes")))
 	assert.ErrorIs(t, err, access.ErrDenied, "escalate does not permit binding")
 	assert.EqualError(t, err, fmt.Sprintf(`RoleBinding %[1]s/b: user %[2]q may not grant this, since the user does not hold get on secrets in namespace %[1]s: ask for less, or for the verb "bind"`, w.ns, user.Username))
 	assert.ErrorIs(t, check(metadataOf("Role", w.ns, "wide"), binding(w.ns, "b", "Role", "wide")), access.ErrDenied, "metadata says nothing of rules")
 	assert.ErrorIs(t, check(metadataOf("ClusterRole", "", "cluster-admin")), access.ErrDenied)
 	assert.NoError(t, check(metadataOf("ClusterRole", "", "absent")))
 
+	assert.ErrorContains(t, check(aggregated("new")), "its aggregationRule could give it any rule")
 	escalator := w.userWith(access.In("", ruleIn(rbacv1.GroupName, "escalate", "clusterroles")))
 	assert.NoError(t, access.CheckGrant(w.ctx, server.admin, escalator, aggregated("new")))
 	assert.ErrorIs(t, access.CheckGrant(w.ctx, server.admin, escalator, aggregated("new"), binding(w.ns, "b", "ClusterRole", "new")), access.ErrDenied)
@@ -186,6 +188,13 @@ func TestAnEditorMayBindEditThroughAClientset(t *testing.T) {
 
 	assert.NoError(t, access.CheckGrant(w.ctx, c, user, binding(w.ns, "a", "ClusterRole", "edit"), binding(w.ns, "b", "ClusterRole", "view")))
 	assert.ErrorIs(t, access.CheckGrant(w.ctx, c, user, binding(w.ns, "a", "ClusterRole", "cluster-admin")), access.ErrDenied)
+}
+
+func TestASchemeWithoutReviewsIsNamedAsTheCause(t *testing.T) {
+	w := newWorld(t)
+	c, err := client.New(server.Config(), client.Options{Scheme: runtime.NewScheme()})
+	require.NoError(t, err)
+	assert.ErrorContains(t, access.Check(w.ctx, c, access.In("", rule("get", "pods"))), "add k8s.io/api/authorization/v1")
 }
 
 func TestCheckGrantNeverAllowsOnAnError(t *testing.T) {

@@ -120,7 +120,8 @@ func WithoutFinalizer() Option { return func(s *settings) { s.set(withoutFinaliz
 //
 // In a [Set] a denial also revokes: a denied role is released with its bindings, as is a denied binding, and a denied
 // ServiceAccount is no longer bound. Other denied members stay, so no data is lost. Members that are kept or have failed are
-// judged as stored. A policy that could not tell fails its member, and revokes nothing.
+// judged as stored. [Set.Keep] takes no option, so give it to New, With or For. A policy that could not tell fails its member,
+// which then only loses its stale subjects.
 //
 // Nothing is revoked before the next Sync, so watch what the policies read. docs/permissions.md says what they do not cover.
 func Allow(policies ...access.Policy) Option {

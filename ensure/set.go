@@ -73,7 +73,7 @@ func (s *Set) Add(desired client.Object, opts ...Option) *Set {
 }
 
 // Keep puts the object that obj names in the Set, for when it could not be computed this time. Sync leaves it as it is,
-// except that it takes it over from an owner that the Set [Succeeds].
+// except that it takes it over from an owner that the Set [Succeeds], and revokes what [Allow] denies.
 func (s *Set) Keep(obj client.Object) *Set {
 	s.Add(obj)
 	s.members[len(s.members)-1].keep = true

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"fmt"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -11,7 +12,11 @@ import (
 
 // Review sends a question that the server does not store, such as a SubjectAccessReview, and fills in its status.
 func (c *Client) Review(ctx context.Context, review client.Object) error {
-	return c.client.Create(ctx, review, c.writeOption(WriteOptions{Uncached: true}))
+	err := c.client.Create(ctx, review, c.writeOption(WriteOptions{Uncached: true}))
+	if runtime.IsNotRegisteredError(err) {
+		return fmt.Errorf("%w: add k8s.io/api/authorization/v1 to the client's scheme", err)
+	}
+	return err
 }
 
 // Self returns who the API server takes this client for, or nil if it does not say. An answer is asked for once.
