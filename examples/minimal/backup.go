@@ -27,7 +27,8 @@ type Backup struct {
 
 // BackupSpec is what a Backup's author wants.
 type BackupSpec struct {
-	// Namespaces are those whose ConfigMaps the ServiceAccount may read. They are not asked for their consent.
+	// Namespaces are those whose ConfigMaps the ServiceAccount may read. Each but the Backup's own must consent, by the
+	// label minimal.rbackit.example/backup-from with the Backup's namespace as its value.
 	//
 	// +listType=set
 	// +kubebuilder:validation:items:MaxLength=63

@@ -1,36 +1,27 @@
 package main
 
 import (
-	"strings"
 	"testing"
 
-	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	ctrl "sigs.k8s.io/controller-runtime"
+	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
-	"github.com/rbackit/rbackit/internal/manifest"
-	"github.com/rbackit/rbackit/internal/testing/controlplane"
+	"github.com/rbackit/rbackit/access"
+	"github.com/rbackit/rbackit/access/accesstest"
 	"github.com/rbackit/rbackit/internal/testing/exampletest"
-	"github.com/rbackit/rbackit/internal/testing/requestlog"
 	"github.com/rbackit/rbackit/ownership"
 )
 
-// objectName is that of all objects of the sample Backup.
-const objectName = "backup.default.nightly"
-
 func TestABackupFromCreationToDeletion(t *testing.T) {
-	c := startCluster(t)
+	c := newCluster(t)
+	c.startOperator()
 
 	t.Log("The sample gets its access.")
-	c.apply("config/sample.yaml")
 	c.awaitReady("Ensured")
 	c.awaitAccess("default", true)
 	c.awaitAccess("kube-public", true)
@@ -47,127 +38,112 @@ func TestABackupFromCreationToDeletion(t *testing.T) {
 	}
 
 	t.Log("A namespace that leaves the list is pruned. A missing one is reported, and the retries leave the status alone.")
-	c.setNamespaces(`["default", "later"]`)
+	later := "later-" + rand.String(5)
+	c.setNamespaces("default", later)
 	version := c.awaitReady("Missing").ResourceVersion
 	c.awaitAccess("kube-public", false)
-	c.sent.Take()
-	retries := 0
-	exampletest.Eventually(t, func(t *assert.CollectT) {
-		retries += strings.Count(c.sent.Take().String(), "create roles later/")
-		assert.Greater(t, retries, 1)
-	})
+	failed := failedReconciles(t)
+	exampletest.Eventually(t, func(t *assert.CollectT) { assert.Greater(t, failedReconciles(t), failed+1) })
 	assert.Equal(t, version, c.awaitReady("Missing").ResourceVersion)
-	c.create(&corev1.Namespace{ObjectMeta: named("", "later")})
+	c.create(&corev1.Namespace{ObjectMeta: named("", later)})
+	c.consent(later, "default")
 	c.awaitReady("Ensured")
 
 	t.Log("A user's Role of that name is not bound, until it goes.")
-	usersOwn := &rbacv1.Role{ObjectMeta: named("kube-system", objectName)}
+	taken := c.namespace()
+	c.consent(taken, "default")
+	usersOwn := &rbacv1.Role{ObjectMeta: named(taken, objectName)}
 	c.create(usersOwn)
-	c.setNamespaces(`["later", "kube-system"]`)
+	c.setNamespaces(later, taken)
 	c.awaitReady("NotOwned")
-	c.awaitExists(&rbacv1.RoleBinding{ObjectMeta: named("kube-system", objectName)}, false)
+	c.awaitExists(&rbacv1.RoleBinding{ObjectMeta: named(taken, objectName)}, false)
 	require.NoError(t, c.admin.Delete(t.Context(), usersOwn))
 	backup := c.awaitReady("Ensured")
-	c.awaitAccess("kube-system", true)
+	c.awaitAccess(taken, true)
 
 	t.Log("Everything goes with the Backup, except an object with a forged claim.")
-	forged := &rbacv1.Role{ObjectMeta: named("later", "another-name")}
+	forged := &rbacv1.Role{ObjectMeta: named(later, "another-name")}
 	owner, err := ownership.RefOf(backup, c.admin.Scheme())
 	require.NoError(t, err)
 	require.NoError(t, ownership.Set(forged, ownership.Claim{Owner: owner, Manager: "backup-operator"}))
 	c.create(forged)
-	require.NoError(t, c.admin.Delete(t.Context(), backup))
-	c.awaitExists(backup, false)
-	c.awaitExists(&rbacv1.Role{ObjectMeta: named("later", objectName)}, false)
-	c.awaitAccess("kube-system", false)
+	c.deleteSample()
+	c.awaitExists(&rbacv1.Role{ObjectMeta: named(later, objectName)}, false)
+	c.awaitAccess(taken, false)
 	c.awaitExists(forged, true)
+
+	t.Log("The shipped role has what all this took, and what a conflict would have taken, and no more.")
+	needs, err := newReconciler(c.admin).rbac.Needs(&Backup{})
+	require.NoError(t, err)
+	accesstest.AssertLeastPrivilege(t, shipped(t), c.recorder.Used().With(needs))
 }
 
-// cluster is a control plane on which the operator runs, with config/role.yaml and no other permission.
-type cluster struct {
-	t     *testing.T
-	admin client.Client
-	// account is the ServiceAccount of the sample Backup.
-	account client.Client
-	sent    requestlog.Log
+func TestANamespaceGivesAccessOnlyWhileItConsents(t *testing.T) {
+	c := newCluster(t)
+	c.startOperator()
+	c.awaitReady("Ensured")
+	c.awaitAccess("kube-public", true)
+
+	t.Log("Withdrawing consent revokes. No retry is pending, so only the watch can cause that.")
+	c.consent("kube-public", "")
+	c.awaitAccess("kube-public", false)
+	c.awaitExists(&rbacv1.Role{ObjectMeta: named("kube-public", objectName)}, false)
+	c.awaitReady("Denied")
+	c.awaitAccess("default", true)
+
+	t.Log("Nothing is written to a namespace without the label, or with that for another's Backups.")
+	unlabelled, others := c.namespace(), c.namespace()
+	c.consent(others, "kube-system")
+	c.sent.Take()
+	c.setNamespaces(unlabelled, others)
+	c.awaitReady("Denied")
+	for _, write := range c.sent.Take().Writes() {
+		assert.NotContains(t, []string{unlabelled, others}, write.Namespace, write.String())
+	}
+
+	t.Log("Giving consent grants.")
+	c.consent(unlabelled, "default")
+	c.consent(others, "default")
+	c.awaitReady("Ensured")
+	c.awaitAccess(others, true)
+	c.deleteSample()
 }
 
-func startCluster(t *testing.T) *cluster {
-	controlplane.SkipIfShort(t)
-	ctrl.SetLogger(logr.Discard())
-	plane, err := controlplane.Start(t.Context(), controlplane.Options{CRDPaths: []string{"config/minimal.rbackit.example_backups.yaml"}})
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, plane.Stop()) })
-	scheme, err := newScheme()
-	require.NoError(t, err)
-	c := &cluster{t: t}
-	c.admin, err = client.New(plane.Config(), client.Options{Scheme: scheme})
-	require.NoError(t, err)
-	c.account, err = client.New(plane.ConfigAs("system:serviceaccount:default:"+objectName), client.Options{})
-	require.NoError(t, err)
+func TestTheBindingGoesWhenAWiderRoleTakesThePlaceOfTheOperators(t *testing.T) {
+	c := newCluster(t)
+	c.startOperator()
+	c.awaitReady("Ensured")
 
-	c.apply("config/role.yaml")
-	c.create(&rbacv1.ClusterRoleBinding{
-		ObjectMeta: named("", "backup-operator"),
-		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "backup-operator"},
-		Subjects:   []rbacv1.Subject{{Kind: "User", Name: "operator"}},
-	})
-	mgr, err := newManager(c.sent.Wrap(plane.ConfigAs("operator")), exampletest.ManagerOptions())
-	require.NoError(t, err)
-	exampletest.Run(t, mgr)
-	return c
+	wider := &rbacv1.Role{ObjectMeta: named("kube-public", objectName), Rules: []rbacv1.PolicyRule{exampletest.Rule("", "secrets", "get")}}
+	require.NoError(t, c.admin.Update(t.Context(), wider))
+
+	c.awaitExists(&rbacv1.RoleBinding{ObjectMeta: named("kube-public", objectName)}, false)
+	c.deleteSample()
+	require.NoError(t, c.admin.Delete(t.Context(), wider), "the Role is not the operator's to delete")
 }
 
-func named(namespace, name string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Namespace: namespace, Name: name}
-}
-
-func (c *cluster) create(obj client.Object) {
-	c.t.Helper()
-	require.NoError(c.t, c.admin.Create(c.t.Context(), obj, client.FieldValidation("Strict")))
-}
-
-func (c *cluster) apply(path string) {
-	c.t.Helper()
-	objects, err := manifest.ReadFile(path)
-	require.NoError(c.t, err)
-	for _, obj := range objects {
-		c.create(obj)
+func TestTheOperatorDoesNotStartWithoutARuleAndNamesIt(t *testing.T) {
+	for name, missing := range map[string]access.Permissions{
+		"one verb":       access.In("", exampletest.Rule("", "namespaces", "watch")),
+		"the whole role": shipped(t),
+	} {
+		t.Run(name, func(t *testing.T) {
+			user := exampletest.UserWith(t, plane, shipped(t).Beyond(missing))
+			_, err := newManager(t.Context(), plane.ConfigAs(user), exampletest.ManagerOptions())
+			exampletest.RequireLacks(t, err, missing)
+		})
 	}
 }
 
-func (c *cluster) setNamespaces(list string) {
-	c.t.Helper()
-	patch := client.RawPatch(types.MergePatchType, []byte(`{"spec": {"namespaces": `+list+`}}`))
-	require.NoError(c.t, c.admin.Patch(c.t.Context(), &Backup{ObjectMeta: named("default", "nightly")}, patch))
-}
-
-// awaitReady returns the Backup once its condition has this reason, and is about its current spec.
-func (c *cluster) awaitReady(reason string) *Backup {
-	c.t.Helper()
-	backup := &Backup{}
-	exampletest.Eventually(c.t, func(t *assert.CollectT) {
-		require.NoError(t, c.admin.Get(c.t.Context(), client.ObjectKey{Namespace: "default", Name: "nightly"}, backup))
-		ready := meta.FindStatusCondition(backup.Status.Conditions, "Ready")
-		require.NotNil(t, ready)
-		assert.Equal(t, reason, ready.Reason, ready.Message)
-		assert.Equal(t, backup.Generation, ready.ObservedGeneration)
-	})
-	return backup
-}
-
-func (c *cluster) awaitAccess(namespace string, allowed bool) {
-	c.t.Helper()
-	exampletest.Eventually(c.t, func(t *assert.CollectT) {
-		err := c.account.List(c.t.Context(), &corev1.ConfigMapList{}, client.InNamespace(namespace))
-		assert.True(t, allowed && err == nil || !allowed && apierrors.IsForbidden(err), "in %s: %v", namespace, err)
-	})
-}
-
-func (c *cluster) awaitExists(obj client.Object, exists bool) {
-	c.t.Helper()
-	exampletest.Eventually(c.t, func(t *assert.CollectT) {
-		err := c.admin.Get(c.t.Context(), client.ObjectKeyFromObject(obj), obj)
-		assert.True(t, exists && err == nil || !exists && apierrors.IsNotFound(err), "%T: %v", obj, err)
-	})
+func failedReconciles(t require.TestingT) (sum float64) {
+	families, err := metrics.Registry.Gather()
+	require.NoError(t, err)
+	for _, family := range families {
+		if family.GetName() == "controller_runtime_reconcile_errors_total" {
+			for _, series := range family.GetMetric() {
+				sum += series.GetCounter().GetValue()
+			}
+		}
+	}
+	return sum
 }

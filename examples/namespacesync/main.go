@@ -61,5 +61,8 @@ func run(ctx context.Context) error {
 	); err != nil {
 		return err
 	}
+	if err := controller.CheckPermissions(ctx, mgr); err != nil {
+		return err
+	}
 	return mgr.Start(ctx)
 }

@@ -2,6 +2,7 @@ package main_test
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"net"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -17,9 +19,10 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/access"
+	"github.com/rbackit/rbackit/access/accesstest"
 	"github.com/rbackit/rbackit/examples/namespacesync/api/v1alpha1"
 	"github.com/rbackit/rbackit/examples/namespacesync/controller"
 	"github.com/rbackit/rbackit/internal/testing/controlplane"
@@ -47,19 +50,23 @@ func TestTheProgramRunsAsItsDeploymentStartsIt(t *testing.T) {
 	require.NoError(t, admin.Create(ctx, &v1alpha1.NamespaceSync{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.Name}}))
 
 	key := client.ObjectKey{Namespace: "namespacesync-system", Name: "namespacesync"}
+	shipped := accesstest.Shipped(t, key, "config/rbac/role.yaml", "config/rbac/role_binding.yaml")
+	missing := access.In("", exampletest.Rule("", "secrets", "watch"))
+	lacking := exampletest.KubeconfigAs(t, plane, exampletest.UserWith(t, plane, shipped.Beyond(missing)))
+	bounded, cancel := context.WithTimeout(ctx, time.Minute) // without the check, the program would run on
+	defer cancel()
+	refusal, err = exec.CommandContext(bounded, program, "--kubeconfig", lacking, "--health-probe-bind-address=0").CombinedOutput()
+	require.Error(t, err)
+	assert.Contains(t, string(refusal), missing.String())
+
 	var deployment appsv1.Deployment
 	require.NoError(t, admin.Get(ctx, key, &deployment))
 	pod := deployment.Spec.Template.Spec
-	kubeconfig, err := clientcmd.Load(plane.Kubeconfig())
-	require.NoError(t, err)
-	for _, user := range kubeconfig.AuthInfos {
-		user.Impersonate = "system:serviceaccount:" + key.Namespace + ":" + pod.ServiceAccountName
-	}
-	require.NoError(t, clientcmd.WriteToFile(*kubeconfig, filepath.Join(dir, "kubeconfig")))
+	kubeconfig := exampletest.KubeconfigAs(t, plane, "system:serviceaccount:"+key.Namespace+":"+pod.ServiceAccountName)
 
 	metrics, probes := freeAddress(t), freeAddress(t)
 	onLoopback := strings.NewReplacer("$(POD_NAMESPACE)", key.Namespace, ":8080", metrics, ":8081", probes)
-	cmd := exec.CommandContext(ctx, program, "--kubeconfig", filepath.Join(dir, "kubeconfig"))
+	cmd := exec.CommandContext(ctx, program, "--kubeconfig", kubeconfig)
 	for _, arg := range pod.Containers[0].Args {
 		cmd.Args = append(cmd.Args, onLoopback.Replace(arg))
 	}

@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"flag"
+	"fmt"
 	"os"
 
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -25,7 +26,7 @@ func main() {
 	ctrl.SetLogger(zap.New(zap.UseFlagOptions(&logging)))
 
 	if err := run(ctrl.SetupSignalHandler(), options); err != nil {
-		ctrl.Log.Error(err, "The operator failed")
+		fmt.Fprintln(os.Stderr, "workload:", err) // not the log, whose JSON would put the missing rules on one line
 		os.Exit(1)
 	}
 }
@@ -37,6 +38,9 @@ func run(ctx context.Context, options ctrl.Options) error {
 	}
 	mgr, err := controller.NewManager(ctx, config, options)
 	if err != nil {
+		return err
+	}
+	if err := controller.CheckPermissions(ctx, mgr); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)

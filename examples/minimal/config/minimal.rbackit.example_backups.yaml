@@ -48,8 +48,9 @@ spec:
             description: BackupSpec is what a Backup's author wants.
             properties:
               namespaces:
-                description: Namespaces are those whose ConfigMaps the ServiceAccount
-                  may read. They are not asked for their consent.
+                description: |-
+                  Namespaces are those whose ConfigMaps the ServiceAccount may read. Each but the Backup's own must consent, by the
+                  label minimal.rbackit.example/backup-from with the Backup's namespace as its value.
                 items:
                   maxLength: 63
                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$

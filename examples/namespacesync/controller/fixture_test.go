@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
+	"github.com/rbackit/rbackit/access/accesstest"
 	"github.com/rbackit/rbackit/examples/namespacesync/api/v1alpha1"
 	"github.com/rbackit/rbackit/examples/namespacesync/controller"
 	"github.com/rbackit/rbackit/internal/testing/exampletest"
@@ -46,7 +47,9 @@ type fixture struct {
 	options        controller.Options
 	managerOptions func() manager.Options
 	requests       requestlog.Log
-	history        requestlog.Requests // all that take has returned
+	history        requestlog.Requests  // all that take has returned
+	manager        manager.Manager      // the last that was started
+	recorder       *accesstest.Recorder // of that manager
 	stop           func()
 	// expectRefusals turns off the check that the shipped permissions were enough.
 	expectRefusals bool
@@ -72,8 +75,10 @@ func running(t *testing.T, spec v1alpha1.Spec) (f *fixture, namespace string) {
 }
 
 func (f *fixture) start() {
-	mgr, err := manager.New(f.requests.Wrap(operator), f.managerOptions())
+	recorded, recorder := accesstest.Record(operator)
+	mgr, err := manager.New(f.requests.Wrap(recorded), f.managerOptions())
 	require.NoError(f.t, err)
+	f.manager, f.recorder = mgr, recorder
 	require.NoError(f.t, controller.Setup(f.ctx, mgr, f.options))
 	f.stop = exampletest.Run(f.t, mgr)
 	// Clean-ups run last first, so the controller is still there for this one.

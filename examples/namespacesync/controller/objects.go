@@ -11,7 +11,7 @@ import (
 	"github.com/rbackit/rbackit/ownership"
 )
 
-// The names of the managed objects. permissions.go repeats them.
+// The names of the managed objects. The markers in permissions.go repeat them.
 const (
 	accountName        = "pipeline"
 	editBindingName    = "openshift-pipelines-edit"

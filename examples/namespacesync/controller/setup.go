@@ -63,11 +63,7 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 		return err
 	}
 	s := &syncer{Options: opts, client: mgr.GetClient(), recorder: mgr.GetEventRecorder(managerName), ledger: newLedger()}
-	s.rbac = ensure.New(s.client, managerName,
-		ensure.Manages(&corev1.ServiceAccount{}, &corev1.ConfigMap{}, &rbacv1.Role{}, &rbacv1.RoleBinding{},
-			&rbacv1.ClusterRole{}, &rbacv1.ClusterRoleBinding{}),
-		ensure.WhenForeign(ensure.Skip), ensure.Recreate(),
-		ensure.Reader(mgr.GetAPIReader()), ensure.Events(s.recorder), measured)
+	s.rbac = newEnsurer(mgr).With(measured)
 	// A tenant can put a claim on any object of theirs. On one that the controller may not delete, it would keep the
 	// configuration from ever being deleted.
 	s.sets = s.rbac.With(ensure.Trust(func(_ ownership.Ref, obj client.Object) bool { return hasManagedName(obj) }))
@@ -75,4 +71,12 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 		return err
 	}
 	return errors.Join(s.watchNamespaces(mgr), s.watchCluster(mgr), s.watchStatus(mgr))
+}
+
+func newEnsurer(mgr manager.Manager) *ensure.Ensurer {
+	return ensure.New(mgr.GetClient(), managerName,
+		ensure.Manages(&corev1.ServiceAccount{}, &corev1.ConfigMap{}, &rbacv1.Role{}, &rbacv1.RoleBinding{},
+			&rbacv1.ClusterRole{}, &rbacv1.ClusterRoleBinding{}),
+		ensure.WhenForeign(ensure.Skip), ensure.Recreate(),
+		ensure.Reader(mgr.GetAPIReader()), ensure.Events(mgr.GetEventRecorder(managerName)))
 }

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/access/accesstest"
 	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/examples/workload/api/v1alpha1"
 	"github.com/rbackit/rbackit/examples/workload/controller"
@@ -55,6 +56,7 @@ type operator struct {
 	ctrl.Manager
 	stop     func()
 	requests requestlog.Log
+	recorder *accesstest.Recorder
 	syncs    atomic.Int64
 }
 
@@ -69,9 +71,10 @@ func (f *fixture) start(adjust ...func(*ctrl.Options)) *operator {
 	for _, change := range adjust {
 		change(&options)
 	}
-	op := &operator{}
+	config, recorder := accesstest.Record(asOperator)
+	op := &operator{recorder: recorder}
 	var err error
-	op.Manager, err = controller.NewManager(f.t.Context(), op.requests.Wrap(asOperator), options,
+	op.Manager, err = controller.NewManager(f.t.Context(), op.requests.Wrap(config), options,
 		ensure.Observe(func(_ context.Context, result ensure.Result) {
 			if result.Kind == "Role" {
 				op.syncs.Add(1)

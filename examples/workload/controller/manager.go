@@ -45,8 +45,7 @@ func NewManager(ctx context.Context, config *rest.Config, options ctrl.Options, 
 	if err != nil {
 		return nil, err
 	}
-	defaults := []ensure.Option{measured, ensure.Events(mgr.GetEventRecorder(Name)), ensure.Reader(mgr.GetAPIReader())}
-	r := NewReconciler(mgr.GetClient(), append(defaults, opts...)...)
+	r := reconcilerFor(mgr, append([]ensure.Option{measured}, opts...)...)
 	// For the copies of a Workload whose finalizer was removed by force.
 	collector, err := r.ensurer.Collector(ensure.CollectorOptions{Owners: []client.Object{&v1alpha1.Workload{}}})
 	if err != nil {
@@ -59,6 +58,11 @@ func NewManager(ctx context.Context, config *rest.Config, options ctrl.Options, 
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("ping", healthz.Ping),
 	)
+}
+
+func reconcilerFor(mgr ctrl.Manager, opts ...ensure.Option) *Reconciler {
+	defaults := []ensure.Option{ensure.Events(mgr.GetEventRecorder(Name)), ensure.Reader(mgr.GetAPIReader())}
+	return NewReconciler(mgr.GetClient(), append(defaults, opts...)...)
 }
 
 // cacheFilters keeps others' objects out of the operator's memory, their Secrets above all. Accounts and namespaces are

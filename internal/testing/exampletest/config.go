@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
+	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/internal/manifest"
 	"github.com/rbackit/rbackit/internal/testing/controlplane"
 )
@@ -50,7 +51,8 @@ func Load(dir string) ([]*unstructured.Unstructured, error) {
 }
 
 // Install creates the objects of the kustomization in dir, refusing unknown fields, and returns a configuration for the
-// ServiceAccount that its Deployment runs as. It leaves out CRDs: give those to [controlplane.Start], which waits for them.
+// ServiceAccount that its Deployment runs as. It waits until that account has the rules of all the roles. It leaves out
+// CRDs: give those to [controlplane.Start], which waits for them.
 func Install(ctx context.Context, plane *controlplane.ControlPlane, dir string) (*rest.Config, error) {
 	objects, err := Load(dir)
 	if err != nil {
@@ -61,6 +63,7 @@ func Install(ctx context.Context, plane *controlplane.ControlPlane, dir string) 
 		return nil, err
 	}
 	var operator *rest.Config
+	var created []client.Object
 	for _, obj := range objects {
 		switch obj.GetKind() {
 		case "CustomResourceDefinition":
@@ -72,9 +75,14 @@ func Install(ctx context.Context, plane *controlplane.ControlPlane, dir string) 
 		if err := admin.Create(ctx, obj, client.FieldValidation("Strict")); err != nil {
 			return nil, fmt.Errorf("%s %s: %w", obj.GetKind(), obj.GetName(), err)
 		}
+		created = append(created, obj)
 	}
 	if operator == nil {
 		return nil, errors.New(dir + ": the kustomization lists no Deployment")
 	}
-	return operator, nil
+	granted, err := access.Granted(created...)
+	if err != nil {
+		return nil, err
+	}
+	return operator, AwaitPermissions(ctx, operator, granted)
 }
