@@ -84,56 +84,57 @@ func (in installer) findInCache(ctx context.Context) (programs, error) {
 	}
 	home := filepath.Join(cache, "rbackit", in.version)
 	conda := filepath.Join(home, "conda-forge")
-	if found, err := installed(conda); err == nil {
+	if found, err := installed(conda, programsIn); err == nil {
 		return found, nil
 	}
 
 	var condaErr error
 	if _, err := exec.LookPath("micromamba"); err == nil {
-		found, err := in.once(ctx, conda, in.fromCondaForge)
+		found, err := once(ctx, in, conda, in.fromCondaForge, programsIn)
 		if err == nil || ctx.Err() != nil {
 			return found, err
 		}
 		in.say("That failed: %v", err)
 		condaErr = err
 	}
-	found, err := in.once(ctx, filepath.Join(home, "envtest"), in.fromEnvtest)
+	found, err := once(ctx, in, filepath.Join(home, "envtest"), in.fromEnvtest, programsIn)
 	if err != nil {
 		return programs{}, errors.Join(condaErr, err)
 	}
 	return found, nil
 }
 
-func installed(dir string) (programs, error) {
+// installed returns what find makes of dir/bin, if the install there is complete.
+func installed[T any](dir string, find func(bin string) (T, error)) (none T, _ error) {
 	if _, err := os.Stat(filepath.Join(dir, completeMarker)); err != nil {
-		return programs{}, err
+		return none, err
 	}
-	return programsIn(filepath.Join(dir, "bin"))
+	return find(filepath.Join(dir, "bin"))
 }
 
 // once has fill put the programs in dir/bin, unless some process has done so.
-func (in installer) once(ctx context.Context, dir string, fill func(ctx context.Context, dir string) error) (programs, error) {
+func once[T any](ctx context.Context, in installer, dir string, fill func(ctx context.Context, dir string) error, find func(bin string) (T, error)) (none T, _ error) {
 	if err := os.MkdirAll(filepath.Dir(dir), 0o750); err != nil {
-		return programs{}, err
+		return none, err
 	}
 	held, err := lock(ctx, dir+".lock", func() { in.say("Waiting for another process to install Kubernetes %s.", in.version) })
 	if err != nil {
-		return programs{}, err
+		return none, err
 	}
 	defer func() { _ = held.Close() }()
 
-	if found, err := installed(dir); err == nil {
+	if found, err := installed(dir, find); err == nil {
 		return found, nil
 	}
 	if err := os.RemoveAll(dir); err != nil {
-		return programs{}, err
+		return none, err
 	}
 	if err := fill(ctx, dir); err != nil {
-		return programs{}, err
+		return none, err
 	}
-	found, err := programsIn(filepath.Join(dir, "bin"))
+	found, err := find(filepath.Join(dir, "bin"))
 	if err != nil {
-		return programs{}, err
+		return none, err
 	}
 	return found, os.WriteFile(filepath.Join(dir, completeMarker), nil, 0o600)
 }

@@ -153,6 +153,39 @@ func TestEachVersionIsInstalledOnceInItsOwnFolder(t *testing.T) {
 	assert.Contains(t, calls[1], "conda-forge kubernetes-server=1.29.4 etcd")
 }
 
+func TestKubectlIsInstalledOnceAndLeavesTheServersAlone(t *testing.T) {
+	m := newMachine(t)
+	m.addMicromamba(fillPrefix)
+	servers, _ := m.mustFind()
+	inUse := filepath.Join(filepath.Dir(servers.etcd), "in-use")
+	require.NoError(t, os.WriteFile(inUse, nil, 0o600))
+
+	m.addMicromamba("echo disk full >&2; exit 1")
+	_, err := newInstaller(io.Discard).findKubectl(t.Context(), servers)
+	assert.ErrorContains(t, err, "put micromamba on PATH")
+	assert.ErrorContains(t, err, "disk full")
+
+	m.addMicromamba(`mkdir -p "$prefix/bin"; touch "$prefix/bin/kubectl"; chmod +x "$prefix/bin/kubectl"`)
+	for range 2 {
+		kubectl, err := newInstaller(io.Discard).findKubectl(t.Context(), servers)
+		require.NoError(t, err)
+		assert.FileExists(t, kubectl)
+	}
+	calls := m.micromambaCalls()
+	require.Len(t, calls, 3)
+	assert.Contains(t, calls[2], "conda-forge kubernetes-client=1.34.3")
+	assert.FileExists(t, inUse)
+}
+
+func TestEnvtestsDownloadBringsItsOwnKubectl(t *testing.T) {
+	servers, _ := newMachine(t).mustFind()
+
+	kubectl, err := newInstaller(io.Discard).findKubectl(t.Context(), servers)
+
+	require.NoError(t, err)
+	assert.Equal(t, filepath.Join(filepath.Dir(servers.etcd), "kubectl"), kubectl)
+}
+
 func TestAVersionThatIsNoVersionIsRefused(t *testing.T) {
 	m := newMachine(t)
 	t.Setenv(versionVariable, "../latest")

@@ -14,9 +14,13 @@ import (
 
 func (in installer) fromCondaForge(ctx context.Context, dir string) error {
 	in.say("Installing Kubernetes %s and etcd from conda-forge into %s. This happens once.", in.version, dir)
+	return micromambaCreate(ctx, dir, "kubernetes-server="+in.version, "etcd")
+}
+
+func micromambaCreate(ctx context.Context, dir string, packages ...string) error {
 	var output bytes.Buffer
-	err := runLeashed(ctx, &output, "micromamba", "create", "--yes", "--quiet", "--prefix", dir,
-		"--override-channels", "--channel", "conda-forge", "kubernetes-server="+in.version, "etcd")
+	args := []string{"create", "--yes", "--quiet", "--prefix", dir, "--override-channels", "--channel", "conda-forge"}
+	err := runLeashed(ctx, &output, "micromamba", append(args, packages...)...)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
