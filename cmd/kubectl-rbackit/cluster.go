@@ -1,0 +1,115 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/restmapper"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/kinds"
+)
+
+// cluster is the connection that one command works with.
+type cluster struct {
+	client client.Client
+	// namespace is from -n, or else from the kubeconfig.
+	namespace string
+	progress  *progress
+
+	// kinds are those whose objects can have a claim, sorted. undiscovered are the API groups whose kinds are not known.
+	kinds        []*kinds.Kind
+	undiscovered []unlisted
+	// crdChecks holds the answers of checkCRDGone.
+	crdChecks map[schema.GroupKind]error
+}
+
+func connect(ctx context.Context, opts *options, progress *progress) (*cluster, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = opts.kubeconfig
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &opts.overrides)
+	config, err := loader.ClientConfig()
+	if err != nil {
+		return nil, fmt.Errorf("cannot load the kubeconfig: %w: check --kubeconfig, --context and KUBECONFIG", err)
+	}
+	config.QPS = -1 // requests go one at a time
+
+	c := &cluster{progress: progress, crdChecks: map[schema.GroupKind]error{}}
+	if c.namespace, _, err = loader.Namespace(); err != nil {
+		return nil, fmt.Errorf("cannot tell the namespace: %w: give one with -n", err)
+	}
+	// Discovery takes no context, and Ctrl-C must not wait for a server that does not answer.
+	done := make(chan error, 1)
+	go func() { done <- c.discover(config) }()
+	select {
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case err := <-done:
+		if err != nil {
+			return nil, fmt.Errorf("cannot ask %s for its kinds: %w: check that kubectl api-resources works", config.Host, err)
+		}
+		return c, nil
+	}
+}
+
+// discover sets the kinds and the client. An aggregated API that is down does not keep it from the others.
+func (c *cluster) discover(config *rest.Config) error {
+	live, err := discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
+		return err
+	}
+	cached := memory.NewMemCacheClient(live)
+	lists, err := cached.ServerPreferredResources()
+	if partial := (*discovery.ErrGroupDiscoveryFailed)(nil); errors.As(err, &partial) {
+		for gv, cause := range partial.Groups {
+			reason := fmt.Sprintf("discovery failed (%v): mend or delete its APIService", cause)
+			c.undiscovered = append(c.undiscovered, unlisted{Group: gv.Group, Reason: reason})
+		}
+		slices.SortFunc(c.undiscovered, func(a, b unlisted) int { return strings.Compare(a.Group+" "+a.Reason, b.Group+" "+b.Reason) })
+	} else if err != nil {
+		return err
+	}
+	// A kind that cannot be patched, such as PodMetrics, only mirrors the labels of another.
+	for _, list := range discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "patch"}}, lists) {
+		for _, resource := range list.APIResources {
+			c.kinds = append(c.kinds, kindOf(schema.FromAPIVersionAndKind(list.GroupVersion, resource.Kind), resource.Namespaced))
+		}
+	}
+	slices.SortFunc(c.kinds, func(a, b *kinds.Kind) int { return strings.Compare(a.ID.Value().String(), b.ID.Value().String()) })
+
+	groups, err := restmapper.GetAPIGroupResources(cached)
+	if err != nil {
+		return err
+	}
+	mapper := restmapper.NewShortcutExpander(restmapper.NewDiscoveryRESTMapper(groups), cached, nil)
+	c.client, err = client.New(config, client.Options{Mapper: mapper})
+	return err
+}
+
+// servedKind returns the kind in its preferred version, or nil if discovery has not shown it.
+func (c *cluster) servedKind(gk schema.GroupKind) *kinds.Kind {
+	mapping, err := c.client.RESTMapper().RESTMapping(gk)
+	if err != nil {
+		return nil
+	}
+	return kindOf(mapping.GroupVersionKind, mapping.Scope.Name() == meta.RESTScopeNameNamespace)
+}
+
+// kindOf returns one of the seven kinds, or else one whose objects are read as metadata.
+func kindOf(gvk schema.GroupVersionKind, namespaced bool) *kinds.Kind {
+	for _, k := range kinds.AllBuiltIn() {
+		if k.GVK == gvk {
+			return k
+		}
+	}
+	return kinds.Other(gvk, namespaced, kinds.MetadataOnly, nil)
+}

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestABadCommandLineIsRefusedBeforeAnyRequest(t *testing.T) {
+	w := newWorld(t)
+	for line, want := range map[string]string{
+		"prune":                                "unknown command \"prune\": use tree, owners, orphans or release",
+		"tree":                                 "tree needs one KIND/NAME",
+		"tree backup nightly":                  "tree needs one KIND/NAME",
+		"owners secret/":                       "owners needs one KIND/NAME",
+		"orphans team-a":                       "choose a namespace with -n",
+		"orphans --force":                      "unknown flag: --force",
+		"orphans -o wide":                      "use json or yaml",
+		"orphans -n Team_A":                    "cannot be a namespace",
+		"tree bk/a -A":                         "--all-namespaces is only for orphans",
+		"orphans --confirm 1":                  "--confirm is only for release",
+		"release bk/a":                         "release needs --manager",
+		"release bk/a --manager \x1b":          `no operator can have the name "\x1b"`,
+		"release bk/a --manager m --confirm=":  "--confirm is empty",
+		"release bk/a --manager m --kinds=":    "--kinds has an empty kind",
+		"release bk/a --manager m --kinds=cm,": "--kinds has an empty kind",
+	} {
+		r := w.run(strings.Fields(line)...)
+		assert.Equal(t, exitUsage, r.code, line)
+		assert.Contains(t, r.stderr, want)
+		assert.Empty(t, r.stdout, line)
+		assert.Empty(t, r.requests, line)
+	}
+	for _, args := range [][]string{nil, {"help"}, {"release", "--help"}} {
+		assert.Equal(t, usage, w.mustRun(args...).stdout)
+	}
+}

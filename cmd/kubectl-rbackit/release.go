@@ -1,0 +1,162 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/ensure"
+	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/kinds"
+	"github.com/rbackit/rbackit/internal/object"
+)
+
+// outcome is what became of a confirmed plan.
+type outcome struct {
+	Released         int      `json:"released"`
+	Failures         []string `json:"failures,omitempty"`
+	FinalizerRemoved bool     `json:"finalizerRemoved"`
+}
+
+func release(ctx context.Context, c *cluster, opts *options) (report, error) {
+	covered, err := c.coveredKinds(opts.kinds)
+	if err != nil {
+		return nil, err
+	}
+	r, err := c.resolveOwner(ctx, opts.kind, opts.name)
+	if err != nil {
+		return nil, err
+	}
+	pl := newPlanner(c, r, opts.manager, covered)
+	p, err := pl.plan(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(p.Items)+len(p.Unlisted) == 0 && p.Finalizer == "":
+		return nil, fmt.Errorf("%s has no claim and no finalizer of the manager %q: tree shows its managers", p.Owner, p.Manager)
+	case opts.confirm == "":
+		return p, incomplete(p.Unlisted)
+	case opts.confirm != p.Digest:
+		// The right digest is not shown: it is to be had only together with its plan.
+		return nil, fmt.Errorf("nothing was released for %s, since its plan has changed or the digest is wrong: run release without --confirm, and read the plan", r)
+	}
+	p.Outcome = &outcome{}
+	if err := releaseObjects(ctx, pl, p, covered); err != nil {
+		return p, err
+	}
+	return p, freeOwner(ctx, pl, p)
+}
+
+func (c *cluster) coveredKinds(typed []string) (covered []*kinds.Kind, _ error) {
+	if len(typed) == 0 {
+		return kinds.AllBuiltIn(), nil
+	}
+	for _, name := range typed {
+		k, err := c.resolveKind(name)
+		if err != nil {
+			return nil, fmt.Errorf("%w: correct --kinds", err)
+		}
+		covered = append(covered, k)
+	}
+	return covered, nil
+}
+
+// releaseObjects has Finalize carry out the steps, in its order. The finalizer is left to freeOwner.
+func releaseObjects(ctx context.Context, pl *planner, p *releasePlan, covered []*kinds.Kind) error {
+	var managed []client.Object
+	for _, k := range covered {
+		// Finalize would take the guard's list for the objects themselves if it managed metadata alone.
+		whole := &unstructured.Unstructured{}
+		whole.SetGroupVersionKind(k.GVK)
+		managed = append(managed, whole)
+	}
+	g, done := newGuard(pl, p), p.Outcome
+	observe := func(ctx context.Context, result ensure.Result) {
+		if result.Err == nil {
+			done.Released++
+		} else if ctx.Err() == nil {
+			done.Failures = append(done.Failures, describeFailure(result.Kind, result.Key, result.Err))
+		}
+		pl.cluster.progress.show(fmt.Sprintf("Released %d of %d objects", done.Released, len(g.steps)))
+	}
+	// Finalize makes no request for an owner without a UID and a finalizer, so any version will do.
+	named := metadataOf(pl.owner.groupKind().WithVersion("v1"))
+	named.Namespace, named.Name = pl.owner.Namespace, pl.owner.Name
+	_, err := ensure.New(g, p.Manager, ensure.Reader(g), ensure.Manages(managed...), ensure.WithoutFinalizer(), ensure.Observe(observe)).
+		Finalize(ctx, named)
+	if len(done.Failures) > 0 {
+		return fmt.Errorf("%s still holds objects whose release failed: mend the causes, and make a new plan", pl.owner)
+	}
+	return err
+}
+
+// freeOwner removes the finalizer, if the plan says so and a second look finds nothing left.
+func freeOwner(ctx context.Context, pl *planner, p *releasePlan) error {
+	if p.leavesClaims() {
+		return cmp.Or(incomplete(p.Unlisted), fmt.Errorf("%s still holds the objects marked %s: the plan says what to do", pl.owner, keep))
+	}
+	left, err := pl.plan(ctx)
+	switch {
+	case err != nil:
+		return err
+	case left.leavesClaims() || slices.ContainsFunc(left.Items, step.writes):
+		return cmp.Or(incomplete(left.Unlisted), fmt.Errorf("%s has gained claims since the plan was made: stop its operator, and make a new plan", pl.owner))
+	case p.Finalizer != remove:
+		return nil
+	}
+	if err := pl.cluster.removeFinalizer(ctx, p.Owner, p.Manager); err != nil {
+		return errors.New(describeFailure(pl.owner.Kind, pl.owner.key(), fmt.Errorf("cannot remove the finalizer of %s: %w", pl.owner, err)))
+	}
+	p.Outcome.FinalizerRemoved = true
+	return nil
+}
+
+// describeFailure withholds what admission says about a Secret. The library masks its present values, but not very short
+// ones, nor earlier ones in the last-applied annotation.
+func describeFailure(kind string, key client.ObjectKey, err error) string {
+	if kind == kinds.Secret.GVK.Kind && (errs.IsDenial(err) || apierrors.IsInvalid(err)) {
+		return object.Name(kind, key) + ": admission refused the change, in words that may quote the Secret: try it with kubectl and --dry-run=server to see them"
+	}
+	return err.Error()
+}
+
+func (p *releasePlan) writeText(t *text) {
+	t.row(fmt.Sprintf("%s, manager %s", p.Owner, object.Quote(p.Manager)))
+	if len(p.Items) > 0 {
+		t.row()
+		t.row("ACTION", "OBJECT", "DETAIL")
+	}
+	for _, s := range p.Items {
+		details := s.Changes
+		if s.Reason != "" {
+			details = append(slices.Clip(details), s.Reason)
+		}
+		t.row(string(s.Action), s.Object.String(), strings.Join(details, ", "))
+	}
+	t.row()
+	if p.Outcome != nil {
+		for _, failure := range p.Outcome.Failures {
+			t.row("Failed: " + failure)
+		}
+		t.row(fmt.Sprintf("Objects released: %d.", p.Outcome.Released))
+	}
+	switch {
+	case p.Finalizer == "":
+	case p.Outcome == nil && p.Finalizer == remove:
+		t.row("The owner's finalizer will be removed.")
+	case p.Outcome != nil && p.Outcome.FinalizerRemoved:
+		t.row("The owner's finalizer was removed.")
+	default:
+		t.row("The owner's finalizer stays.")
+	}
+	if p.Outcome == nil {
+		t.row("Nothing has been changed. To carry this out, repeat the command with --confirm " + p.Digest)
+	}
+}
