@@ -1,7 +1,11 @@
 package controller_test
 
 import (
+	"context"
+	"os/exec"
+	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -43,4 +47,22 @@ func TestTheCheckAsksForAllThatIsShippedButLeaderElection(t *testing.T) {
 	mgr, err = controller.NewManager(t.Context(), plane.ConfigAs("nobody"), exampletest.ManagerOptions())
 	require.NoError(t, err)
 	exampletest.RequireLacks(t, controller.CheckPermissions(t.Context(), mgr), shipped(t).Beyond(leaderElection()))
+}
+
+// This test of package main is here to share the control plane.
+func TestTheProgramDoesNotStartWithoutARuleAndNamesIt(t *testing.T) {
+	t.Parallel()
+	program := filepath.Join(t.TempDir(), "workload")
+	built, err := exec.CommandContext(t.Context(), "go", "build", "-o", program, "..").CombinedOutput()
+	require.NoError(t, err, "%s", built)
+	missing := access.In("", exampletest.Rule("apps", "deployments", "watch"))
+	kubeconfig := exampletest.KubeconfigAs(t, plane, exampletest.UserWith(t, plane, shipped(t).Beyond(missing)))
+
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute) // without the check, the program would run on
+	defer cancel()
+	cmd := exec.CommandContext(ctx, program, "--kubeconfig", kubeconfig, "--metrics-bind-address=0", "--health-probe-bind-address=0")
+	refusal, err := cmd.CombinedOutput()
+
+	require.Error(t, err)
+	assert.Contains(t, string(refusal), missing.String())
 }
