@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -44,5 +45,10 @@ func (v grantValidator) checkGrant(ctx context.Context, backup *Backup) error {
 	if err != nil {
 		return err
 	}
-	return access.CheckGrant(ctx, v.operator.Client, request.UserInfo, v.operator.setFor(backup).Objects()...)
+	if err := access.CheckGrant(ctx, v.operator.Client, request.UserInfo, v.operator.setFor(backup).Objects()...); err != nil {
+		// If err wraps an API error, as when a review failed, controller-runtime replies with that alone. The author would
+		// take it for the answer to their own request, so pass on only the text.
+		return errors.New(err.Error())
+	}
+	return nil
 }
