@@ -22,13 +22,7 @@ func ownerChapter() chapter {
 		namespaces: append([]string{homeNamespace}, teams...),
 		kinds:      []string{"ConfigMap", "ServiceAccount", "Role", "RoleBinding"},
 		play: func(ctx context.Context, s *stage) error {
-			g := grants{
-				stage:   s,
-				rbac:    s.rbac.With(ensure.Manages(&corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{})),
-				owner:   client.ObjectKey{Namespace: homeNamespace, Name: "scanner"},
-				account: newAccount("scanner"),
-				teams:   teams,
-			}
+			g := newGrants(s, "scanner", teams)
 			return s.play(ctx,
 				scene{"A ConfigMap stands in for a custom resource. It asks for access to three namespaces.", g.askFor(teams...)},
 				scene{"The operator syncs it again.", g.reconcile},
@@ -47,6 +41,16 @@ type grants struct {
 	teams   []string
 }
 
+func newGrants(s *stage, name string, teams []string) grants {
+	return grants{
+		stage:   s,
+		rbac:    s.rbac.With(ensure.Manages(&corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{})),
+		owner:   client.ObjectKey{Namespace: homeNamespace, Name: name},
+		account: newAccount(name),
+		teams:   teams,
+	}
+}
+
 // reconcile is all that the operator has to write: Sync also prunes, and cleans up.
 func (g grants) reconcile(ctx context.Context) error {
 	var owner corev1.ConfigMap
@@ -62,23 +66,34 @@ func (g grants) reconcile(ctx context.Context) error {
 	return err
 }
 
-// askFor is the user writing the owner.
 func (g grants) askFor(namespaces ...string) func(context.Context) error {
 	return func(ctx context.Context) error {
-		owner := g.newOwner()
-		owner.Data = map[string]string{"namespaces": strings.Join(namespaces, " ")}
-		if _, err := ensure.New(g.admin, managerName+"-user").EnsureConfigMap(ctx, owner); err != nil {
+		if err := g.writeOwner(ctx, namespaces); err != nil {
 			return err
 		}
-		return g.react(ctx, namespaces)
+		if err := g.react(ctx); err != nil {
+			return err
+		}
+		return g.showAccessTo(ctx, namespaces)
 	}
+}
+
+// writeOwner is the user's part.
+func (g grants) writeOwner(ctx context.Context, namespaces []string) error {
+	owner := g.newOwner()
+	owner.Data = map[string]string{"namespaces": strings.Join(namespaces, " ")}
+	_, err := ensure.New(g.admin, managerName+"-user").EnsureConfigMap(ctx, owner)
+	return err
 }
 
 func (g grants) deleteOwner(ctx context.Context) error {
 	if err := g.admin.Delete(ctx, g.newOwner()); err != nil {
 		return err
 	}
-	if err := g.react(ctx, nil); err != nil {
+	if err := g.react(ctx); err != nil {
+		return err
+	}
+	if err := g.showAccessTo(ctx, nil); err != nil {
 		return err
 	}
 	if err := g.admin.Get(ctx, g.owner, &corev1.ConfigMap{}); !apierrors.IsNotFound(err) {
@@ -89,14 +104,16 @@ func (g grants) deleteOwner(ctx context.Context) error {
 }
 
 // react stands for the watch that enqueues an operator when an owner changes.
-func (g grants) react(ctx context.Context, granted []string) error {
+func (g grants) react(ctx context.Context) error {
 	g.touched[objectID{"ConfigMap", g.owner}] = true
 	if err := g.catchUp(ctx); err != nil {
 		return err
 	}
-	if err := g.reconcile(ctx); err != nil {
-		return err
-	}
+	return g.reconcile(ctx)
+}
+
+// showAccessTo confirms that the account has access to these of the teams, and to no other.
+func (g grants) showAccessTo(ctx context.Context, granted []string) error {
 	for _, namespace := range g.teams {
 		if err := g.showAccess(ctx, g.account, namespace, slices.Contains(granted, namespace)); err != nil {
 			return err

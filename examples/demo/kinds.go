@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// These hold for the seven kinds that package ensure knows, not for every kind.
+// These hold for the seven kinds that package ensure knows and for Namespace, not for every kind.
 
 func isRole(kind string) bool        { return strings.HasSuffix(kind, "Role") }
 func isBinding(kind string) bool     { return strings.HasSuffix(kind, "Binding") }

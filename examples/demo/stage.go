@@ -34,7 +34,7 @@ type stage struct {
 	close   func()
 }
 
-// objectID names an object of one of the seven kinds.
+// objectID names an object of one of the seven kinds, or a Namespace.
 type objectID struct {
 	kind string
 	key  client.ObjectKey

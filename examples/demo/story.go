@@ -23,6 +23,7 @@ func story() []chapter {
 	return []chapter{
 		driftChapter(),
 		ownerChapter(),
+		policyChapter(),
 		namespaceSyncChapter(),
 	}
 }

@@ -43,6 +43,15 @@ func TestTheStoryShowsEachResultWithItsCost(t *testing.T) {
 		`scanner may not list pods in demo-c`,
 		`The owner is gone`,
 
+		`RoleBinding demo-a/auditor created`,
+		`Role demo-b/auditor failed: .*namespace demo-b does not consent`,
+		`RoleBinding demo-b/auditor failed: it is not allowed`,
+		`auditor may list pods in demo-a`,
+		`auditor may not list pods in demo-b`,
+		`\$ kubectl rbackit tree configmap/auditor -n demo\n  ConfigMap demo/auditor \(Alive\)`,
+		`namespace demo-a\n +Role auditor \(Exclusive\)\n +RoleBinding auditor \(Exclusive\)\n\nThe owner is deleted`,
+		`The owner is gone`,
+
 		`create serviceaccounts  \[3 requests\]`,
 		`Ready, with 3 namespaces synced`,
 		`holds team-a/pipeline, team-b/pipeline, team-c/pipeline\.`,
