@@ -51,11 +51,17 @@ func CheckGrant(ctx context.Context, c client.Client, user authenticationv1.User
 		return errs.Errorf(ErrDenied, `checking what user %q would grant takes more than %d questions: grant less at once, or give the user "escalate" or "bind"`,
 			user.Username, mostQuestions)
 	case err != nil && !errors.Is(err, ErrDenied):
-		return fmt.Errorf("cannot tell whether user %q may grant this: %w", user.Username, err)
+		return fmt.Errorf("cannot tell whether user %q may grant this: %w", user.Username, withoutStatus{err})
 	default:
 		return err
 	}
 }
+
+// withoutStatus hides the server's answer to a review from errors.As. A webhook of controller-runtime would reply with that
+// alone, and the author would take it for the answer to their own request.
+type withoutStatus struct{ error }
+
+func (e withoutStatus) Is(target error) bool { return errors.Is(e.error, target) }
 
 // grantCheck is one call of CheckGrant.
 type grantCheck struct {

@@ -244,6 +244,7 @@ func TestCheckGrantNeverAllowsOnAnError(t *testing.T) {
 			err := access.CheckGrant(w.ctx, c, user, reader)
 			assert.ErrorContains(t, err, "cannot tell", "request %d", n+1)
 			assert.NotErrorIs(t, err, access.ErrDenied)
+			assert.False(t, apierrors.IsForbidden(err), "a webhook would reply with that status alone")
 		}
 	}
 

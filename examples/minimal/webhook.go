@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -45,10 +44,5 @@ func (v grantValidator) checkGrant(ctx context.Context, backup *Backup) error {
 	if err != nil {
 		return err
 	}
-	if err := access.CheckGrant(ctx, v.operator.Client, request.UserInfo, v.operator.setFor(backup).Objects()...); err != nil {
-		// If err wraps an API error, as when a review failed, controller-runtime replies with that alone. The author would
-		// take it for the answer to their own request, so pass on only the text.
-		return errors.New(err.Error())
-	}
-	return nil
+	return access.CheckGrant(ctx, v.operator.Client, request.UserInfo, v.operator.setFor(backup).Objects()...)
 }
