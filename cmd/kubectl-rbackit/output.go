@@ -24,7 +24,7 @@ type report interface{ writeText(*text) }
 func write(to io.Writer, f format, r report) error {
 	w := bufio.NewWriter(to) // it keeps the first error for Flush
 	if f == asText {
-		t := &text{columns: tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)}
+		t := &text{columns: tabwriter.NewWriter(w, 0, 0, columnGap, ' ', 0)}
 		r.writeText(t)
 		return cmp.Or(t.columns.Flush(), w.Flush())
 	}
@@ -41,13 +41,23 @@ func write(to io.Writer, f format, r report) error {
 	return w.Flush()
 }
 
+const (
+	columnGap = 3
+	// widestColumn is the longest cell that is aligned. A forged claim can have a name of 200 kB, and every row would be padded to it.
+	widestColumn = 200
+)
+
 // text is the only way for a report to print, so nothing gets out unescaped.
 type text struct{ columns *tabwriter.Writer }
 
 // row prints one line. The cells of adjacent rows are aligned, and an empty one is a dash.
 func (t *text) row(cells ...string) {
+	separator := "\t"
 	for i, cell := range cells {
 		cells[i] = cmp.Or(printable(cell), "-")
+		if i < len(cells)-1 && len(cells[i]) > widestColumn {
+			separator = strings.Repeat(" ", columnGap)
+		}
 	}
-	_, _ = io.WriteString(t.columns, strings.Join(cells, "\t")+"\n") // write reports it
+	_, _ = io.WriteString(t.columns, strings.Join(cells, separator)+"\n") // write reports it
 }

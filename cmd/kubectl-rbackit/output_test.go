@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -110,4 +111,31 @@ func TestNoSecretValueIsPrinted(t *testing.T) {
 	w.mustRun("tree", "bk/nightly")
 	w.mustRun("owners", "secret/own", "-n", w.far)
 	w.mustRun("orphans")
+}
+
+func TestASecretValueInTheErrorOfABrokenWebhookIsNotPrinted(t *testing.T) {
+	w := newWorld(t)
+	w.stuck("nightly", &corev1.Secret{ObjectMeta: named(w.far, "key"), Data: map[string][]byte{"pin": []byte("x#7")}})
+	// The server passes on the body of a webhook's HTTP error, which may echo the request.
+	broken := apierrors.NewInternalError(errors.New(`failed calling webhook "audit": cannot parse x#7`))
+	w.intercept(func(to http.ResponseWriter, r *http.Request) bool {
+		return r.Method == http.MethodDelete && answer(to, broken)
+	})
+
+	r := w.confirm("bk/nightly")
+
+	assert.Contains(t, r.stdout, "/key: the server answered 500 Internal Server Error")
+	assert.NotContains(t, r.stdout+r.stderr, "x#7")
+}
+
+func TestOneHugeCellDoesNotWidenTheOtherRows(t *testing.T) {
+	huge := strings.Repeat("m", 100_000)
+	var out strings.Builder
+	require.NoError(t, write(&out, asText, &orphansReport{Items: []finding{
+		{Problem: problem(ownership.Void), Object: ref{Kind: "Role", Name: "plain"}, Manager: manager},
+		{Problem: problem(ownership.Void), Object: ref{Kind: "Role", Name: "forged"}, Manager: huge},
+	}}))
+
+	assert.Less(t, out.Len(), len(huge)+1000)
+	assert.True(t, strings.Contains(out.String(), huge), "nothing is cut")
 }

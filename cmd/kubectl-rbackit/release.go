@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -40,7 +41,7 @@ func release(ctx context.Context, c *cluster, opts *options) (report, error) {
 	case err != nil:
 		return nil, err
 	case len(p.Items)+len(p.Unlisted) == 0 && p.Finalizer == "":
-		return nil, fmt.Errorf("%s has no claim and no finalizer of the manager %q: tree shows its managers", p.Owner, p.Manager)
+		return nil, fmt.Errorf("%s has no claim and no finalizer of the manager %q: tree and orphans show its managers", p.Owner, p.Manager)
 	case opts.confirm == "":
 		return p, incomplete(p.Unlisted)
 	case opts.confirm != p.Digest:
@@ -118,11 +119,17 @@ func freeOwner(ctx context.Context, pl *planner, p *releasePlan) error {
 	return nil
 }
 
-// describeFailure withholds what admission says about a Secret. The library masks its present values, but not very short
-// ones, nor earlier ones in the last-applied annotation.
+// describeFailure withholds what the server says about a Secret, unless it is a plain lack of permission: a webhook may quote
+// the Secret, in a denial or when it breaks. The library masks the present values, but not very short ones, nor earlier ones
+// in the last-applied annotation.
 func describeFailure(kind string, key client.ObjectKey, err error) string {
-	if kind == kinds.Secret.GVK.Kind && (errs.IsDenial(err) || apierrors.IsInvalid(err)) {
-		return object.Name(kind, key) + ": admission refused the change, in words that may quote the Secret: try it with kubectl and --dry-run=server to see them"
+	const withheld = ", in words that may quote the Secret: try it with kubectl and --dry-run=server to see them"
+	switch code := int(errs.StatusOf(err).Code); {
+	case kind != kinds.Secret.GVK.Kind:
+	case errs.IsDenial(err) || apierrors.IsInvalid(err):
+		return object.Name(kind, key) + ": admission refused the change" + withheld
+	case code != 0 && code != http.StatusForbidden:
+		return fmt.Sprintf("%s: the server answered %d %s%s", object.Name(kind, key), code, http.StatusText(code), withheld)
 	}
 	return err.Error()
 }
