@@ -41,6 +41,7 @@ func connect(ctx context.Context, opts *options, progress *progress) (*cluster, 
 	if err != nil {
 		return nil, fmt.Errorf("cannot load the kubeconfig: %w: check --kubeconfig, --context and KUBECONFIG", err)
 	}
+	opts.applyTo(config)
 	config.QPS = -1 // requests go one at a time
 
 	c := &cluster{progress: progress, crdChecks: map[schema.GroupKind]error{}}

@@ -6,10 +6,12 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 )
 
@@ -33,6 +35,8 @@ Flags:
       --kubeconfig FILE   As for kubectl
       --context NAME      As for kubectl
       --as USER           As for kubectl
+      --as-group GROUP    As for kubectl
+      --request-timeout   As for kubectl, such as 30s
 `
 
 // options is the command line, checked as far as that needs no server.
@@ -43,6 +47,8 @@ type options struct {
 
 	kubeconfig    string
 	overrides     clientcmd.ConfigOverrides
+	as            rest.ImpersonationConfig
+	timeout       time.Duration
 	allNamespaces bool
 	output        format
 
@@ -56,7 +62,9 @@ func parseOptions(args []string) (*options, error) {
 	flags.SetOutput(io.Discard)
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "")
 	flags.StringVar(&o.overrides.CurrentContext, "context", "", "")
-	flags.StringVar(&o.overrides.AuthInfo.Impersonate, "as", "", "")
+	flags.StringVar(&o.as.UserName, "as", "", "")
+	flags.StringArrayVar(&o.as.Groups, "as-group", nil, "")
+	flags.Func("request-timeout", "", o.setTimeout)
 	flags.StringVarP(&o.overrides.Context.Namespace, "namespace", "n", "", "")
 	flags.BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "")
 	flags.StringVarP((*string)(&o.output), "output", "o", "", "")
@@ -73,6 +81,22 @@ func parseOptions(args []string) (*options, error) {
 		return nil, err
 	}
 	return o, o.checkFlags(flags.Arg(0), flags)
+}
+
+func (o *options) setTimeout(typed string) (err error) {
+	if o.timeout, err = clientcmd.ParseTimeout(typed); err != nil || o.timeout < 0 {
+		return errors.New("it is no length of time, such as 30s: correct --request-timeout")
+	}
+	return nil
+}
+
+// applyTo sets what clientcmd's overrides would drop in a Pod without a kubeconfig. --as would then do nothing, and a release
+// would run with all the permissions of the Pod.
+func (o *options) applyTo(config *rest.Config) {
+	if o.as.UserName != "" {
+		config.Impersonate = o.as
+	}
+	config.Timeout = o.timeout
 }
 
 func (o *options) setCommand(name string, args []string) error {
@@ -115,9 +139,11 @@ func (o *options) checkFlags(command string, flags *pflag.FlagSet) error {
 	case namespace != "" && len(validation.IsDNS1123Label(namespace)) > 0:
 		return fmt.Errorf("%q cannot be a namespace: correct -n", namespace)
 	case command == "release" && strings.TrimSpace(o.manager) == "":
-		return errors.New("release needs --manager: tree shows the managers of an owner")
+		return errors.New("release needs --manager: tree and orphans show the managers of an owner")
 	case len(metav1validation.ValidateFieldManager(o.manager, nil)) > 0:
 		return fmt.Errorf("no operator can have the name %q: correct --manager, or remove such a claim by hand", o.manager)
+	case len(o.as.Groups) > 0 && o.as.UserName == "":
+		return errors.New("--as-group needs --as: name a user")
 	case flags.Changed("confirm") && o.confirm == "": // a script's variable was unset, and a mere plan would pass for success
 		return errors.New("--confirm is empty: pass the digest that release prints without it")
 	case flags.Changed("kinds") && (len(o.kinds) == 0 || slices.Contains(o.kinds, "")):

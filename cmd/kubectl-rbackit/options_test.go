@@ -16,6 +16,8 @@ func TestABadCommandLineIsRefusedBeforeAnyRequest(t *testing.T) {
 		"owners secret/":                       "owners needs one KIND/NAME",
 		"orphans team-a":                       "choose a namespace with -n",
 		"orphans --force":                      "unknown flag: --force",
+		"orphans --as-group staff":             "--as-group needs --as",
+		"orphans --request-timeout soon":       "correct --request-timeout",
 		"orphans -o wide":                      "use json or yaml",
 		"orphans -n Team_A":                    "cannot be a namespace",
 		"tree bk/a -A":                         "--all-namespaces is only for orphans",
