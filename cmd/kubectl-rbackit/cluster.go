@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/rest"
@@ -31,6 +33,8 @@ type cluster struct {
 	undiscovered []unlisted
 	// crdChecks holds the answers of checkCRDGone.
 	crdChecks map[schema.GroupKind]error
+	// crdKinds holds the kind of each CRD that has been read. A CRD may be a megabyte, and its kind does not change.
+	crdKinds map[types.UID]string
 }
 
 func connect(ctx context.Context, opts *options, progress *progress) (*cluster, error) {
@@ -44,7 +48,7 @@ func connect(ctx context.Context, opts *options, progress *progress) (*cluster, 
 	opts.applyTo(config)
 	config.QPS = -1 // requests go one at a time
 
-	c := &cluster{progress: progress, crdChecks: map[schema.GroupKind]error{}}
+	c := &cluster{progress: progress, crdChecks: map[schema.GroupKind]error{}, crdKinds: map[types.UID]string{}}
 	if c.namespace, _, err = loader.Namespace(); err != nil {
 		return nil, fmt.Errorf("cannot tell the namespace: %w: give one with -n", err)
 	}
@@ -79,8 +83,7 @@ func (c *cluster) discover(config *rest.Config) error {
 	} else if err != nil {
 		return err
 	}
-	// A kind that cannot be patched, such as PodMetrics, only mirrors the labels of another.
-	for _, list := range discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "patch"}}, lists) {
+	for _, list := range discovery.FilteredBy(discovery.ResourcePredicateFunc(canHaveClaims), lists) {
 		for _, resource := range list.APIResources {
 			c.kinds = append(c.kinds, kindOf(schema.FromAPIVersionAndKind(list.GroupVersion, resource.Kind), resource.Namespaced))
 		}
@@ -94,6 +97,13 @@ func (c *cluster) discover(config *rest.Config) error {
 	mapper := restmapper.NewShortcutExpander(restmapper.NewDiscoveryRESTMapper(groups), cached, nil)
 	c.client, err = client.New(config, client.Options{Mapper: mapper})
 	return err
+}
+
+// canHaveClaims leaves out a read-only kind, such as PodMetrics, which only mirrors the labels of another. While a CRD is being
+// deleted, discovery shows delete but not patch, and that is just when its objects wait for finalizers.
+func canHaveClaims(_ string, resource *metav1.APIResource) bool {
+	has := func(verb string) bool { return slices.Contains(resource.Verbs, verb) }
+	return has("list") && (has("patch") || has("delete"))
 }
 
 // servedKind returns the kind in its preferred version, or nil if discovery has not shown it.

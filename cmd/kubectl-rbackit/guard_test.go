@@ -177,3 +177,44 @@ func TestOnlyTheConfirmedOwnerLosesItsFinalizer(t *testing.T) {
 	assert.Contains(t, r.stderr, "another owner has taken its name")
 	assert.True(t, s.exists(s.nightly))
 }
+
+func TestAnOwnerThatComesBackWithItsCRDDuringAReleaseLosesNothingMore(t *testing.T) {
+	w := newWorld(t)
+	w.create(w.claimedBy(ownership.Ref{Group: "example.org", Kind: "Restored", Namespace: w.ns, Name: "main"}, configMap(w.far, "settings")))
+	const name = "Restored.example.org/main"
+	p := w.plan(name)
+	w.before(http.MethodGet, "/settings", func() {
+		w.create(newCRD("Restored", "restored", "Namespaced"))
+	})
+	defer w.uninstallCRD(newCRD("Restored", "restored", "Namespaced"), "Restored")
+
+	r := w.carryOut(p, name)
+
+	assert.Equal(t, exitFailed, r.code)
+	assert.Contains(t, r.stdout, "its CRD restoreds.example.org exists")
+	assert.Empty(t, r.requests.Writes())
+}
+
+func TestAnOwnerThatCannotBeReadDuringAReleaseLosesNothingMore(t *testing.T) {
+	s := newScene(t)
+	p := s.plan("bk/nightly")
+	s.before(http.MethodGet, "/shared", func() { s.fail("/backups/nightly", apierrors.NewServiceUnavailable("not now")) })
+
+	r := s.carryOut(p, "bk/nightly")
+
+	assert.Equal(t, exitFailed, r.code)
+	assert.Contains(t, r.stdout, "cannot tell whether")
+	assert.Empty(t, r.requests.Writes())
+}
+
+func TestAKindThatCannotBeListedAfterTheReleasesKeepsTheFinalizer(t *testing.T) {
+	s := newScene(t)
+	p := s.plan("bk/nightly")
+	s.before(http.MethodPatch, "/shared", func() { s.fail("/secrets", apierrors.NewServiceUnavailable("not now")) })
+
+	r := s.carryOut(p, "bk/nightly")
+
+	assert.Equal(t, exitFailed, r.code)
+	assert.Contains(t, r.stderr, "could not be listed: Secret")
+	assert.True(t, s.exists(s.nightly))
+}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -105,22 +107,26 @@ func (c *cluster) checkCRDGone(ctx context.Context, gk schema.GroupKind) error {
 // findCRD returns the name of the CRD of gk, or "". That name has the plural in it, which a claim lacks, so it takes a list.
 func (c *cluster) findCRD(ctx context.Context, gk schema.GroupKind) (string, error) {
 	crds := schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}
-	var inGroup []string
+	inGroup := map[string]types.UID{}
 	err := c.list(ctx, kindOf(crds, false), query{}, func(crd client.Object) {
 		if _, group, _ := strings.Cut(crd.GetName(), "."); group == gk.Group {
-			inGroup = append(inGroup, crd.GetName())
+			inGroup[crd.GetName()] = crd.GetUID()
 		}
 	})
 	if err != nil {
 		return "", err
 	}
-	for _, name := range inGroup {
-		crd := &unstructured.Unstructured{}
-		crd.SetGroupVersionKind(crds)
-		if err := c.client.Get(ctx, client.ObjectKey{Name: name}, crd); err != nil {
-			return "", err
+	for _, name := range slices.Sorted(maps.Keys(inGroup)) {
+		uid := inGroup[name]
+		if c.crdKinds[uid] == "" {
+			crd := &unstructured.Unstructured{}
+			crd.SetGroupVersionKind(crds)
+			if err := c.client.Get(ctx, client.ObjectKey{Name: name}, crd); err != nil {
+				return "", err
+			}
+			c.crdKinds[uid], _, _ = unstructured.NestedString(crd.Object, "spec", "names", "kind")
 		}
-		if kind, _, _ := unstructured.NestedString(crd.Object, "spec", "names", "kind"); kind == gk.Kind {
+		if c.crdKinds[uid] == gk.Kind {
 			return name, nil
 		}
 	}

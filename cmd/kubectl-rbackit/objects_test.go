@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/ensure"
@@ -157,17 +159,39 @@ func (w *world) user(rules ...rbacv1.PolicyRule) string {
 	return name
 }
 
-// installCRD serves a kind in the group example.org.
-func (w *world) installCRD(kind, scope string) (crd client.Object) {
-	plural := strings.ToLower(kind) + "s"
-	obj := &unstructured.Unstructured{}
-	require.NoError(w, obj.UnmarshalJSON([]byte(`{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-		"metadata": {"name": "`+plural+`.example.org"},
-		"spec": {"group": "example.org", "scope": "`+scope+`", "names": {"kind": "`+kind+`", "plural": "`+plural+`"},
+// newCRD returns the CRD of a kind in the group example.org.
+func newCRD(kind, singular, scope string) client.Object {
+	crd := &unstructured.Unstructured{}
+	utilruntime.Must(crd.UnmarshalJSON([]byte(`{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+		"metadata": {"name": "` + singular + `s.example.org"},
+		"spec": {"group": "example.org", "scope": "` + scope + `",
+			"names": {"kind": "` + kind + `", "singular": "` + singular + `", "plural": "` + singular + `s"},
 			"versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}}]}}`)))
-	w.create(obj)
+	return crd
+}
+
+// installCRD serves a kind until the test ends.
+func (w *world) installCRD(kind, scope string) (crd client.Object) {
+	return w.serve(newCRD(kind, strings.ToLower(kind), scope), kind)
+}
+
+func (w *world) serve(crd client.Object, kind string) client.Object {
+	w.create(crd)
+	w.Cleanup(func() { w.uninstallCRD(crd, kind) })
 	w.awaitDiscovery(kind, true)
-	return obj
+	return crd
+}
+
+// uninstallCRD returns once the kind has gone, which must not happen in the middle of a later test. It takes off the CRD's
+// finalizer, since the server looks at that only every five seconds.
+func (w *world) uninstallCRD(crd client.Object, kind string) {
+	finish := client.RawPatch(types.MergePatchType, []byte(`{"metadata": {"finalizers": null}}`))
+	w.eventually(func() bool {
+		_ = server.admin.Delete(w.ctx, crd) // a conflict is tried again, and exists has the last word
+		_ = server.admin.Patch(w.ctx, crd, finish)
+		return !w.exists(crd)
+	})
+	w.awaitDiscovery(kind, false)
 }
 
 func (w *world) awaitDiscovery(kind string, served bool) {
@@ -175,4 +199,18 @@ func (w *world) awaitDiscovery(kind string, served bool) {
 		c, err := connect(w.ctx, &options{kubeconfig: w.kubeconfig}, nil)
 		return err == nil && served == (c.servedKind(schema.GroupKind{Group: "example.org", Kind: kind}) != nil)
 	})
+}
+
+// verbsOf returns what discovery says about a resource of example.org.
+func (w *world) verbsOf(plural string) []string {
+	_, lists, err := discovery.NewDiscoveryClientForConfigOrDie(server.Config()).ServerGroupsAndResources()
+	assert.NoError(w, err)
+	for _, list := range lists {
+		for _, resource := range list.APIResources {
+			if list.GroupVersion == "example.org/v1" && resource.Name == plural {
+				return resource.Verbs
+			}
+		}
+	}
+	return nil
 }

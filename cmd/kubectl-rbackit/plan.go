@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -100,6 +101,7 @@ func newPlanner(c *cluster, r ref, manager string, covered []*kinds.Kind) *plann
 
 // checkOwner returns the owner, or an error unless it is gone or being deleted.
 func (pl *planner) checkOwner(ctx context.Context) (owner, error) {
+	clear(pl.cluster.crdChecks) // a restore may have brought the CRD back since the last check
 	o := pl.cluster.lookUp(ctx, pl.owner)
 	switch o.State {
 	case alive:
@@ -117,16 +119,21 @@ func (pl *planner) plan(ctx context.Context) (*releasePlan, error) {
 	}
 	p := &releasePlan{Owner: o, Manager: pl.holder.Manager, Items: []step{}}
 	q := query{selector: ownership.Selector(p.Manager, pl.holder.Owner), whole: true}
+	stillBound := sets.New[kinds.Key]()
 	p.Unlisted, err = pl.cluster.scan(ctx, q, func(k *kinds.Kind, obj client.Object) {
-		if s := pl.stepFor(k, obj); s.Action != "" {
+		s := pl.stepFor(k, obj)
+		if s.Action != "" {
 			p.Items = append(p.Items, s)
+		}
+		if s.Action == keep && k.IsBinding() {
+			stillBound.Insert(kinds.RoleOf(k.Read(obj).RoleRef, obj.GetNamespace()))
 		}
 	})
 	if err != nil {
 		return nil, err
 	}
 	slices.SortFunc(p.Items, func(a, b step) int { return a.Object.compare(b.Object) })
-	keepRolesOfUnlistedBindings(p)
+	keepNeededRoles(p, stillBound)
 	if slices.Contains(o.finalizers, finalizerOf(p.Manager)) {
 		p.Finalizer = remove
 		if p.leavesClaims() {
@@ -185,18 +192,22 @@ func changes(k *kinds.Kind, before, after client.Object) (lines []string) {
 	return lines
 }
 
-// keepRolesOfUnlistedBindings does as Finalize: without the verb "bind", nobody can change a binding whose role has gone.
-func keepRolesOfUnlistedBindings(p *releasePlan) {
-	isBinding := func(gap unlisted) bool {
-		return gap.Group == kinds.RoleBinding.GVK.Group && (gap.Kind == kinds.RoleBinding.GVK.Kind || gap.Kind == kinds.ClusterRoleBinding.GVK.Kind)
-	}
-	if !slices.ContainsFunc(p.Unlisted, isBinding) {
-		return
-	}
-	for i := range p.Items {
-		s := &p.Items[i]
-		if gk := s.Object.groupKind(); s.writes() && (gk == kinds.Role.ID.Value() || gk == kinds.ClusterRole.ID.Value()) {
-			s.Action, s.Changes, s.Reason = keep, nil, "its bindings could not be listed"
+// keepNeededRoles keeps the roles of bindings that may stay, as Finalize does. Without the verb "bind", nobody can change a
+// binding whose role has gone, and it would grant the rules of the next role of that name.
+func keepNeededRoles(p *releasePlan, stillBound sets.Set[kinds.Key]) {
+	bindingsUnknown := slices.ContainsFunc(p.Unlisted, func(gap unlisted) bool {
+		gk := schema.GroupKind{Group: gap.Group, Kind: gap.Kind}
+		return gk == kinds.RoleBinding.ID.Value() || gk == kinds.ClusterRoleBinding.ID.Value()
+	})
+	for _, k := range []*kinds.Kind{kinds.Role, kinds.ClusterRole} {
+		for i := range p.Items {
+			switch s := &p.Items[i]; {
+			case !s.writes() || s.Object.groupKind() != k.ID.Value():
+			case bindingsUnknown:
+				s.Action, s.Changes, s.Reason = keep, nil, "its bindings could not be listed"
+			case stillBound.Has(k.KeyOf(s.Object.key())):
+				s.Action, s.Changes, s.Reason = keep, nil, "a binding to it is kept"
+			}
 		}
 	}
 }

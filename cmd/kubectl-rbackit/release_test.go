@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/ensure"
@@ -138,9 +137,7 @@ func TestReleaseCleansUpForAnOwnerWhoseCRDHasGone(t *testing.T) {
 			}
 			crd := w.installCRD(kind, scope)
 			w.create(w.claimedBy(ownership.Ref{Group: "example.org", Kind: kind, Namespace: namespace, Name: "main"}, binding(w.far, "readers", "alice")))
-			w.delete(crd)
-			w.eventually(func() bool { return !w.exists(crd) })
-			w.awaitDiscovery(kind, false)
+			w.uninstallCRD(crd, kind)
 			name := kind + ".example.org/main"
 
 			w.expectRefusal("write Kind.group", releaseArgs(kind+"/main")...)
@@ -153,7 +150,7 @@ func TestReleaseCleansUpForAnOwnerWhoseCRDHasGone(t *testing.T) {
 	}
 }
 
-func TestReleaseFreesAnOwnerWhoseCRDIsBeingDeleted(t *testing.T) {
+func TestAnOwnerWhoseCRDIsBeingDeletedIsFoundAndFreed(t *testing.T) {
 	w := newWorld(t)
 	crd := w.installCRD("Archive", "Cluster")
 	archive := custom("example.org/v1", "Archive", "", "main")
@@ -161,15 +158,13 @@ func TestReleaseFreesAnOwnerWhoseCRDIsBeingDeleted(t *testing.T) {
 	w.sync(operator(manager).For(archive).Add(binding(w.far, "readers", "alice"), ensure.Shared()))
 	w.delete(crd)
 	w.eventually(func() bool { return w.exists(archive) && archive.GetDeletionTimestamp() != nil })
+	w.eventually(func() bool { return !slices.Contains(w.verbsOf("archives"), "patch") })
 
+	assert.Contains(t, w.plain(w.run("orphans", "-A").stdout), "Waiting | Archive.example.org main | backup-operator |")
 	r := w.confirm("archive/main")
 
 	assert.Zero(t, r.code, r.stderr)
 	assert.False(t, w.exists(archive))
-	// The server looks at the CRD only every five seconds, and it must not go in the middle of a later test.
-	finish := client.RawPatch(types.MergePatchType, []byte(`{"metadata": {"finalizers": null}}`))
-	require.NoError(t, client.IgnoreNotFound(server.admin.Patch(w.ctx, crd, finish)))
-	w.awaitDiscovery("Archive", false)
 }
 
 func TestClaimsOnOtherKindsKeepTheFinalizerUntilTheyAreReleasedToo(t *testing.T) {
@@ -277,4 +272,14 @@ func TestWhatFinalizeWouldLeaveDoesNotKeepTheOwner(t *testing.T) {
 	assert.Zero(t, r.code, r.stderr)
 	assert.Empty(t, w.usersOf(w.far, "lingering"))
 	assert.False(t, w.exists(nightly))
+}
+
+func TestARoleStaysWhileItsBindingIsKept(t *testing.T) {
+	w := newWorld(t)
+	w.stuck("nightly", role(w.far, "reader"), role(w.far, "unbound"), binding(w.far, "readers", "alice"))
+
+	r := w.confirm("bk/nightly", "--kinds=roles")
+
+	assert.Contains(t, w.plain(r.stdout), "Keep | Role NS-far/reader | a binding to it is kept")
+	assert.Equal(t, "delete roles NS-far/unbound", w.plain(r.requests.Writes().String()))
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -12,15 +13,26 @@ import (
 	"github.com/rbackit/rbackit/ownership"
 )
 
-// resolveKind reads a kind, a plural or a short name, with or without a group.
+// resolveKind reads a kind, a plural or a short name, with or without a group. A version before the group is checked, and
+// then ignored: claims are metadata, which all versions share.
 func (c *cluster) resolveKind(typed string) (*kinds.Kind, error) {
-	resource := schema.ParseGroupResource(typed)
-	gvk, err := c.client.RESTMapper().KindFor(resource.WithVersion(""))
-	// The mapper completes a group: once the CRD of Backup.example.co has gone, it would answer with Backup.example.com.
-	if err == nil && (resource.Group == "" || resource.Group == gvk.Group) {
-		if k := c.servedKind(gvk.GroupKind()); k != nil {
-			return k, nil
+	withVersion, resource := schema.ParseResourceArg(typed)
+	readings := []schema.GroupVersionResource{resource.WithVersion("")}
+	if withVersion != nil {
+		readings = append(readings, *withVersion)
+	}
+	for _, reading := range readings {
+		gvk, err := c.client.RESTMapper().KindFor(reading)
+		// The mapper completes a group: once the CRD of Backup.example.co has gone, it would answer with Backup.example.com.
+		if err == nil && (reading.Group == "" || reading.Group == gvk.Group) {
+			if k := c.servedKind(gvk.GroupKind()); k != nil {
+				return k, nil
+			}
 		}
+	}
+	// The mapper knows a kind only by its singular, which a CRD may spell otherwise.
+	if i := slices.IndexFunc(c.kinds, func(k *kinds.Kind) bool { return k.ID.Value().String() == typed }); i >= 0 {
+		return c.kinds[i], nil
 	}
 	return nil, fmt.Errorf("the server has no kind %q (kubectl api-resources lists them)", typed)
 }

@@ -71,3 +71,13 @@ func TestAnOwnerIsNamedAsForKubectl(t *testing.T) {
 	w.expectRefusal("no claim names Backup.example.co ", "tree", "Backup.example.co/nightly")
 	w.expectRefusal(`cannot load the kubeconfig`, "tree", "bk/nightly", "--context=none")
 }
+
+func TestAKindIsTakenAsThePluginAndKubectlPrintIt(t *testing.T) {
+	w := newWorld(t)
+	w.serve(newCRD("KeyRing", "ring", "Namespaced"), "KeyRing")
+	w.create(custom("example.org/v1", "KeyRing", w.ns, "main"))
+
+	for _, kind := range []string{"KeyRing.example.org", "rings.v1.example.org", "ring"} {
+		assert.Contains(t, w.mustRun("owners", kind+"/main").stdout, "KeyRing.example.org "+w.ns+"/main\n", kind)
+	}
+}

@@ -34,6 +34,7 @@ import (
 // world is one test's share of the server. The plugin reaches that through a proxy on loopback, which logs its requests.
 type world struct {
 	testing.TB
+	// ctx outlasts the test, for its clean-ups.
 	ctx context.Context
 	// ns has the owners, and is the kubeconfig's namespace. far has dependents that garbage collection cannot reach.
 	ns, far    string
@@ -48,7 +49,7 @@ type hook func(http.ResponseWriter, *http.Request) (answered bool)
 func newWorld(t testing.TB) *world {
 	t.Helper()
 	controlplane.SkipIfShort(t)
-	w := &world{TB: t, ctx: t.Context(), ns: fmt.Sprintf("test-%d", server.serial.Add(1))}
+	w := &world{TB: t, ctx: context.WithoutCancel(t.Context()), ns: fmt.Sprintf("test-%d", server.serial.Add(1))}
 	w.far = w.ns + "-far"
 	w.create(&corev1.Namespace{ObjectMeta: named("", w.ns)}, &corev1.Namespace{ObjectMeta: named("", w.far)})
 
