@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
@@ -60,6 +61,9 @@ func (c *cluster) lookUp(ctx context.Context, r ref) owner {
 	if k.Namespaced != (r.Namespace != "") {
 		return doubt(errors.New("the claim and the server disagree on whether its kind has namespaces"))
 	}
+	if !isName(r.Namespace) || !isName(r.Name) {
+		return doubt(errors.New("no object can have that name"))
+	}
 	live := metadataOf(k.GVK)
 	if err := c.client.Get(ctx, r.key(), live); isNotFound(err, r) {
 		return owner{ref: r, State: gone}
@@ -72,6 +76,10 @@ func (c *cluster) lookUp(ctx context.Context, r ref) owner {
 	}
 	return found
 }
+
+// isName reports whether text is one segment of a path. The metadata client joins segments unchecked, so with a name such as
+// "../secrets/key" a forged claim would choose what is requested with an administrator's permissions.
+func isName(text string) bool { return len(rest.IsValidPathSegmentName(text)) == 0 }
 
 // isNotFound tells the API server's word on r from the 404 of a proxy, or of a server that lacks the kind.
 func isNotFound(err error, r ref) bool {

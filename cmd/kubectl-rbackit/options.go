@@ -119,7 +119,7 @@ func (o *options) setCommand(name string, args []string) error {
 	if len(args) == 1 {
 		o.kind, o.name, _ = strings.Cut(args[0], "/")
 	}
-	if o.kind == "" || o.name == "" {
+	if o.kind == "" || o.name == "" || !isName(o.name) {
 		return fmt.Errorf("%s needs one KIND/NAME, such as backup/nightly, but got %q", name, args)
 	}
 	return nil

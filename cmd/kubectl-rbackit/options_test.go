@@ -14,6 +14,7 @@ func TestABadCommandLineIsRefusedBeforeAnyRequest(t *testing.T) {
 		"tree":                                 "tree needs one KIND/NAME",
 		"tree backup nightly":                  "tree needs one KIND/NAME",
 		"owners secret/":                       "owners needs one KIND/NAME",
+		"owners role/team-a/reader":            "owners needs one KIND/NAME",
 		"orphans team-a":                       "choose a namespace with -n",
 		"orphans --force":                      "unknown flag: --force",
 		"orphans --as-group staff":             "--as-group needs --as",

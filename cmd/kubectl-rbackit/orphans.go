@@ -138,6 +138,8 @@ func (r *orphansReport) writeText(t *text) {
 	switch {
 	case len(r.Items) > 0:
 		t.row("PROBLEM", "OBJECT", "MANAGER", "DETAIL")
+	case len(r.Unlisted) > 0:
+		t.row("No orphans found among the kinds that could be listed.")
 	case r.namespace == "":
 		t.row("No orphans found.")
 	default:

@@ -142,3 +142,24 @@ func TestAnAggregatedAPIThatIsDownIsReportedAndTheRestIsShown(t *testing.T) {
 
 	w.expectUnknown(ownership.Ref{Group: "down.example.com", Kind: "Vault", Name: "one"}, "discovery failed")
 }
+
+func TestAForgedOwnerDoesNotChooseWhatIsRequested(t *testing.T) {
+	w := newWorld(t)
+	w.create(configMap(w.ns, "elsewhere"))
+	w.intercept(func(_ http.ResponseWriter, r *http.Request) bool {
+		assert.NotContains(t, r.URL.Path, "elsewhere")
+		return false
+	})
+
+	w.expectUnknown(ownership.Ref{Kind: "Secret", Namespace: w.ns, Name: "../configmaps/elsewhere"}, "no object can have that name")
+	w.expectUnknown(ownership.Ref{Kind: "ConfigMap", Namespace: "other/../" + w.ns, Name: "elsewhere"}, "no object can have that name")
+}
+
+func TestFindingNothingIsNotAnAllClearWhileAKindCouldNotBeListed(t *testing.T) {
+	w := newWorld(t)
+	w.backup("nightly")
+	w.fail("/secrets", apierrors.NewServiceUnavailable("not now"))
+
+	assert.Equal(t, "No orphans found among the kinds that could be listed.\n", w.run("orphans").stdout)
+	assert.Contains(t, w.run("tree", "bk/nightly").stdout, "no claims found among the kinds that could be listed\n")
+}

@@ -72,7 +72,11 @@ func tree(ctx context.Context, c *cluster, opts *options) (report, error) {
 
 func (r *treeReport) writeText(t *text) {
 	t.row(r.Owner.String())
-	if len(r.Items) == 0 {
+	switch {
+	case len(r.Items) > 0:
+	case len(r.Unlisted) > 0:
+		t.row("  no claims found among the kinds that could be listed")
+	default:
 		t.row("  no claims found")
 	}
 	var last held
