@@ -56,6 +56,12 @@ func (s scene) sharerArrives() {
 	assert.NoError(s, server.admin.Update(s.ctx, s.claimedBy(s.backupRef("weekly"), settings)))
 }
 
+func (s scene) contributorArrives() {
+	settings := configMap(s.far, "settings")
+	settings.Data = map[string]string{"weekly": "on"}
+	s.sync(operator("audit").For(s.weekly).Add(settings, ensure.WhenForeign(ensure.Contribute)))
+}
+
 func (s scene) objectIsClaimed() { s.create(s.claimedBy(s.backupRef("nightly"), role(s.far, "late"))) }
 
 func (s scene) ownerIsRestored() {
@@ -75,6 +81,7 @@ func TestAPlanThatHasChangedIsNotCarriedOut(t *testing.T) {
 		"other changes":   scene.sharerDropsBob,
 		"another UID":     scene.objectIsReplaced,
 		"another claim":   scene.claimIsRewritten,
+		"a contribution":  scene.contributorArrives,
 		"one more object": scene.objectIsClaimed,
 		"another owner":   scene.ownerIsReplacedAndDeleted,
 	} {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -14,6 +15,7 @@ import (
 	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/kinds"
+	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/internal/plan"
 	"github.com/rbackit/rbackit/ownership"
 )
@@ -44,13 +46,15 @@ type step struct {
 	Reason  string   `json:"reason,omitempty"`
 
 	claimHash string
+	// lostWithIt names those whose contributions a Delete takes along.
+	lostWithIt []string
 }
 
 func (s step) writes() bool { return s.Action != keep && s.Action != skip }
 
 // fingerprint is the same for two steps that do the same to the same object, under the same claim.
 func (s step) fingerprint() string {
-	return claim.Hash(fmt.Sprintf("%q %q %q %q %q", s.Action, s.Object, s.UID, s.claimHash, s.Changes))
+	return claim.Hash(fmt.Sprintf("%q %q %q %q %q %q", s.Action, s.Object, s.UID, s.claimHash, s.Changes, s.lostWithIt))
 }
 
 // releasePlan is what release would do, and with an Outcome what it did.
@@ -166,7 +170,10 @@ func (pl *planner) stepFor(k *kinds.Kind, obj client.Object) step {
 	case !covered:
 		s.Action, s.Reason = keep, "its kind is not in --kinds"
 	case d.Op == plan.Delete:
-		s.Action = deleteObject
+		s.Action, s.lostWithIt = deleteObject, contributors(obj)
+		if len(s.lostWithIt) > 0 {
+			s.Reason = "with the contributions of " + strings.Join(s.lostWithIt, ", ")
+		}
 	case own.Retain && !k.IsBinding():
 		s.Action, s.Changes = retain, changes(k, obj, d.Next)
 	default:
@@ -182,6 +189,18 @@ func (pl *planner) ownHolder(obj client.Object) ownership.Holder {
 		}
 	}
 	return ownership.Holder{}
+}
+
+// contributors matter to whoever confirms, since a contribution does not keep an object from being deleted.
+func contributors(obj client.Object) (names []string) {
+	claims, _ := ownership.Claims(obj) // an object with an unreadable claim is not deleted
+	for _, c := range claims {
+		if c.Mode == ownership.Contributor {
+			names = append(names, fmt.Sprintf("%s (%s)", ownerOf(c), object.Quote(c.Manager)))
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 func changes(k *kinds.Kind, before, after client.Object) (lines []string) {

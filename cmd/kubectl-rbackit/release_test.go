@@ -283,3 +283,30 @@ func TestARoleStaysWhileItsBindingIsKept(t *testing.T) {
 	assert.Contains(t, w.plain(r.stdout), "Keep | Role NS-far/reader | a binding to it is kept")
 	assert.Equal(t, "delete roles NS-far/unbound", w.plain(r.requests.Writes().String()))
 }
+
+func TestReleaseWhereRetainedAndContributedMeet(t *testing.T) {
+	w := newWorld(t)
+	nightly, weekly := w.backup("nightly"), w.backup("weekly")
+	with := func(name, key string) *corev1.ConfigMap {
+		return &corev1.ConfigMap{ObjectMeta: named(w.far, name), Data: map[string]string{key: "on"}}
+	}
+	contribute := ensure.WhenForeign(ensure.Contribute)
+	w.sync(operator(manager).For(weekly).Add(with("theirs", "weekly"), ensure.Retain()))
+	w.sync(operator(manager).For(nightly).
+		Add(with("ours", "nightly")).Add(with("retained", "nightly"), ensure.Retain()).Add(with("theirs", "nightly"), contribute))
+	w.sync(operator(manager).For(weekly).Scope("more").Add(with("ours", "weekly"), contribute).Add(with("retained", "weekly"), contribute))
+	w.delete(nightly)
+
+	r := w.confirm("bk/nightly")
+
+	require.Zero(t, r.code, r.stderr)
+	assert.Contains(t, w.plain(r.stdout), `
+Delete | ConfigMap NS-far/ours | with the contributions of Backup.example.com NS/weekly (backup-operator)
+Retain | ConfigMap NS-far/retained | +annotation rbackit/retained, -claim, -record
+Detach | ConfigMap NS-far/theirs | -data nightly, -claim, -record
+`)
+	retained, theirs := configMap(w.far, "retained"), configMap(w.far, "theirs")
+	require.True(t, w.exists(retained) && w.exists(theirs))
+	assert.Equal(t, map[string]string{"nightly": "on", "weekly": "on"}, retained.Data)
+	assert.Equal(t, map[string]string{"weekly": "on"}, theirs.Data)
+}
