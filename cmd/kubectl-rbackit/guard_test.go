@@ -76,6 +76,7 @@ func (s scene) ownerIsReplacedAndDeleted() {
 }
 
 func TestAPlanThatHasChangedIsNotCarriedOut(t *testing.T) {
+	t.Parallel()
 	for name, change := range map[string]func(scene){
 		"another action":  scene.lastSharerLeaves,
 		"other changes":   scene.sharerDropsBob,
@@ -107,6 +108,7 @@ func TestADigestIsForItsOwnKindsAndGaps(t *testing.T) {
 }
 
 func TestAChangeAfterTheDigestWasCheckedIsNotActedOn(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		method, object string
 		change         func(scene)
@@ -186,7 +188,7 @@ func TestOnlyTheConfirmedOwnerLosesItsFinalizer(t *testing.T) {
 }
 
 func TestAnOwnerThatComesBackWithItsCRDDuringAReleaseLosesNothingMore(t *testing.T) {
-	w := newWorld(t)
+	w := newSoleWorld(t)
 	w.create(w.claimedBy(ownership.Ref{Group: "example.org", Kind: "Restored", Namespace: w.ns, Name: "main"}, configMap(w.far, "settings")))
 	const name = "Restored.example.org/main"
 	p := w.plan(name)

@@ -14,7 +14,7 @@ import (
 	"github.com/rbackit/rbackit/internal/testing/controlplane"
 )
 
-// server is the control plane that all tests share. They run one at a time, since some break discovery for all.
+// server is the control plane that all tests share.
 var server struct {
 	*controlplane.ControlPlane
 	admin  client.Client

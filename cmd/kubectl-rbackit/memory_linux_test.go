@@ -25,7 +25,7 @@ func TestTenThousandObjectsTakeUnder100MB(t *testing.T) {
 		t.Skip("it takes minutes: run it with -memory")
 	}
 	const objects = 10_000
-	w := newWorld(t)
+	w := newSoleWorld(t)
 	plugin := filepath.Join(t.TempDir(), "kubectl-rbackit")
 	built, err := exec.CommandContext(w.ctx, "go", "build", "-o", plugin, ".").CombinedOutput()
 	require.NoError(t, err, string(built))

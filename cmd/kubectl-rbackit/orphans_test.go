@@ -103,7 +103,7 @@ func TestOnlyANotFoundThatNamesTheOwnerMeansGone(t *testing.T) {
 }
 
 func TestAnOwnerWhoseCRDIsNotServedIsNotGone(t *testing.T) {
-	w := newWorld(t)
+	w := newSoleWorld(t)
 	crd := w.installCRD("Paused", "Cluster")
 	w.patch(crd, `{"spec": {"versions": [{"name": "v1", "served": false, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}}]}}`)
 	w.awaitDiscovery("Paused", false)
@@ -112,7 +112,7 @@ func TestAnOwnerWhoseCRDIsNotServedIsNotGone(t *testing.T) {
 }
 
 func TestAnAggregatedAPIThatIsDownIsReportedAndTheRestIsShown(t *testing.T) {
-	w := newWorld(t)
+	w := newSoleWorld(t)
 	nightly := w.stuck("nightly", configMap(w.far, "settings"))
 	// Its Service does not exist, so the server has no address to try.
 	service := &unstructured.Unstructured{}

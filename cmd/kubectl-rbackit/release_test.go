@@ -130,7 +130,7 @@ func TestReleaseRefusesALivingOwnerAndAnUnknownKind(t *testing.T) {
 func TestReleaseCleansUpForAnOwnerWhoseCRDHasGone(t *testing.T) {
 	for _, scope := range []string{"Namespaced", "Cluster"} {
 		t.Run(scope, func(t *testing.T) {
-			w := newWorld(t)
+			w := newSoleWorld(t)
 			kind, namespace := scope+"Vault", ""
 			if scope == "Namespaced" {
 				namespace = w.ns
@@ -151,7 +151,7 @@ func TestReleaseCleansUpForAnOwnerWhoseCRDHasGone(t *testing.T) {
 }
 
 func TestAnOwnerWhoseCRDIsBeingDeletedIsFoundAndFreed(t *testing.T) {
-	w := newWorld(t)
+	w := newSoleWorld(t)
 	crd := w.installCRD("Archive", "Cluster")
 	archive := custom("example.org/v1", "Archive", "", "main")
 	w.create(archive)
@@ -193,7 +193,7 @@ func TestClaimsOnOtherKindsKeepTheFinalizerUntilTheyAreReleasedToo(t *testing.T)
 }
 
 func TestReleaseNeverDeletesWhatHoldsOthers(t *testing.T) {
-	w := newWorld(t)
+	w := newSoleWorld(t)
 	nightly, held := w.stuck("nightly", role(w.far, "reader")), w.backupRef("nightly")
 	size, once := corev1.ResourceList{"storage": resource.MustParse("1Gi")}, []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
 	crd := w.installCRD("Snapshot", "Cluster")

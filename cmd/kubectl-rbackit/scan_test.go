@@ -73,7 +73,7 @@ func (p *pageWatcher) note(first *metav1.ObjectMeta) {
 }
 
 func TestEachCommandHoldsOnePageAtATime(t *testing.T) {
-	w := newWorld(t)
+	w := newSoleWorld(t)
 	w.claimSecrets(12)
 	w.shrinkPages(nil)
 
@@ -125,6 +125,7 @@ func TestAListGoesOnAfterItsTokenHasExpired(t *testing.T) {
 }
 
 func TestCtrlCEndsACommandWhoseServerDoesNotAnswer(t *testing.T) {
+	t.Parallel()
 	for _, path := range []string{"/apis", "/secrets", "/secret-1"} {
 		t.Run(path, func(t *testing.T) {
 			w := newWorld(t)

@@ -73,7 +73,7 @@ func TestAnOwnerIsNamedAsForKubectl(t *testing.T) {
 }
 
 func TestAKindIsTakenAsThePluginAndKubectlPrintIt(t *testing.T) {
-	w := newWorld(t)
+	w := newSoleWorld(t)
 	w.serve(newCRD("KeyRing", "ring", "Namespaced"), "KeyRing")
 	w.create(custom("example.org/v1", "KeyRing", w.ns, "main"))
 

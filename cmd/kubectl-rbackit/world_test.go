@@ -46,7 +46,15 @@ type world struct {
 // hook sees each request of the plugin first. It may change it, or answer it and return true.
 type hook func(http.ResponseWriter, *http.Request) (answered bool)
 
-func newWorld(t testing.TB) *world {
+// newWorld runs the test in parallel with others.
+func newWorld(t *testing.T) *world {
+	t.Helper()
+	t.Parallel()
+	return newSoleWorld(t)
+}
+
+// newSoleWorld is for a test that changes the server's kinds, which every scan would see, or that measures memory.
+func newSoleWorld(t *testing.T) *world {
 	t.Helper()
 	controlplane.SkipIfShort(t)
 	w := &world{TB: t, ctx: context.WithoutCancel(t.Context()), ns: fmt.Sprintf("test-%d", server.serial.Add(1))}
