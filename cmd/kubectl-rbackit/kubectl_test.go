@@ -19,7 +19,7 @@ func TestItRunsUnderARealKubectl(t *testing.T) {
 	env := []string{"PATH=" + w.install(), "KUBECONFIG=" + w.kubeconfig, "HOME=" + t.TempDir()}
 	viaKubectl := func(args ...string) result {
 		var stdout, stderr strings.Builder
-		cmd := exec.CommandContext(w.ctx, kubectl, append([]string{"rbackit"}, args...)...)
+		cmd := exec.CommandContext(t.Context(), kubectl, append([]string{"rbackit"}, args...)...)
 		cmd.Env, cmd.Stdout, cmd.Stderr = env, &stdout, &stderr
 		_ = cmd.Run() // the exit code says it
 		return result{code: cmd.ProcessState.ExitCode(), stdout: stdout.String(), stderr: stderr.String()}

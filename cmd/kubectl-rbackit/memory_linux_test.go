@@ -27,7 +27,7 @@ func TestTenThousandObjectsTakeUnder100MB(t *testing.T) {
 	const objects = 10_000
 	w := newSoleWorld(t)
 	plugin := filepath.Join(t.TempDir(), "kubectl-rbackit")
-	built, err := exec.CommandContext(w.ctx, "go", "build", "-o", plugin, ".").CombinedOutput()
+	built, err := exec.CommandContext(t.Context(), "go", "build", "-o", plugin, ".").CombinedOutput()
 	require.NoError(t, err, string(built))
 	require.NoError(t, os.WriteFile(w.kubeconfig, server.Kubeconfig(), 0o600))
 
@@ -43,7 +43,7 @@ func TestTenThousandObjectsTakeUnder100MB(t *testing.T) {
 	// The rusage of a child of this process would start at this process's own size.
 	measure := func(args ...string) string {
 		var stdout, stderr strings.Builder
-		cmd := exec.CommandContext(w.ctx, "time", append([]string{"-f", "%M", plugin, "--kubeconfig", w.kubeconfig, "-n", w.ns}, args...)...)
+		cmd := exec.CommandContext(t.Context(), "time", append([]string{"-f", "%M", plugin, "--kubeconfig", w.kubeconfig, "-n", w.ns}, args...)...)
 		cmd.Stdout, cmd.Stderr = &stdout, &stderr
 		require.NoError(t, cmd.Run(), stderr.String())
 		kibibytes, err := strconv.Atoi(strings.TrimSpace(stderr.String()))

@@ -39,7 +39,7 @@ func TestATerminalShowsProgressAndCtrlCClearsIt(t *testing.T) {
 		<-t.Context().Done()
 	})
 	var stdout strings.Builder
-	cmd := exec.CommandContext(w.ctx, filepath.Join(w.install(), "kubectl-rbackit"), args...)
+	cmd := exec.CommandContext(t.Context(), filepath.Join(w.install(), "kubectl-rbackit"), args...)
 	cmd.Stdout, cmd.Stderr = &stdout, terminal
 	require.NoError(t, cmd.Start())
 	require.NoError(t, terminal.Close())
