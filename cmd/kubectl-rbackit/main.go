@@ -16,6 +16,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/go-logr/logr"
@@ -33,6 +34,7 @@ const (
 
 func main() {
 	silenceLogs()
+	collectSooner()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the program at once
 	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
@@ -43,6 +45,14 @@ func main() {
 func silenceLogs() {
 	log.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
+}
+
+// collectSooner trades processor time, of which the plugin needs little, for memory. Finalize holds every binding until it
+// ends, and by default Go lets the heap grow to twice what is held.
+func collectSooner() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(40)
+	}
 }
 
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) (exitCode int) {

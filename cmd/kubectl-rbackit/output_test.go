@@ -137,5 +137,5 @@ func TestOneHugeCellDoesNotWidenTheOtherRows(t *testing.T) {
 	}}))
 
 	assert.Less(t, out.Len(), len(huge)+1000)
-	assert.True(t, strings.Contains(out.String(), huge), "nothing is cut")
+	assert.Contains(t, out.String(), huge, "nothing is cut")
 }
