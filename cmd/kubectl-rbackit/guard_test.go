@@ -56,6 +56,12 @@ func (s scene) sharerArrives() {
 	assert.NoError(s, server.admin.Update(s.ctx, s.claimedBy(s.backupRef("weekly"), settings)))
 }
 
+func (s scene) contributorArrives() {
+	settings := configMap(s.far, "settings")
+	settings.Data = map[string]string{"weekly": "on"}
+	s.sync(operator("audit").For(s.weekly).Add(settings, ensure.WhenForeign(ensure.Contribute)))
+}
+
 func (s scene) objectIsClaimed() { s.create(s.claimedBy(s.backupRef("nightly"), role(s.far, "late"))) }
 
 func (s scene) ownerIsRestored() {
@@ -70,11 +76,13 @@ func (s scene) ownerIsReplacedAndDeleted() {
 }
 
 func TestAPlanThatHasChangedIsNotCarriedOut(t *testing.T) {
+	t.Parallel()
 	for name, change := range map[string]func(scene){
 		"another action":  scene.lastSharerLeaves,
 		"other changes":   scene.sharerDropsBob,
 		"another UID":     scene.objectIsReplaced,
 		"another claim":   scene.claimIsRewritten,
+		"a contribution":  scene.contributorArrives,
 		"one more object": scene.objectIsClaimed,
 		"another owner":   scene.ownerIsReplacedAndDeleted,
 	} {
@@ -100,6 +108,7 @@ func TestADigestIsForItsOwnKindsAndGaps(t *testing.T) {
 }
 
 func TestAChangeAfterTheDigestWasCheckedIsNotActedOn(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		method, object string
 		change         func(scene)
@@ -175,5 +184,46 @@ func TestOnlyTheConfirmedOwnerLosesItsFinalizer(t *testing.T) {
 
 	assert.Equal(t, exitFailed, r.code)
 	assert.Contains(t, r.stderr, "another owner has taken its name")
+	assert.True(t, s.exists(s.nightly))
+}
+
+func TestAnOwnerThatComesBackWithItsCRDDuringAReleaseLosesNothingMore(t *testing.T) {
+	w := newSoleWorld(t)
+	w.create(w.claimedBy(ownership.Ref{Group: "example.org", Kind: "Restored", Namespace: w.ns, Name: "main"}, configMap(w.far, "settings")))
+	const name = "Restored.example.org/main"
+	p := w.plan(name)
+	w.before(http.MethodGet, "/settings", func() {
+		w.create(newCRD("Restored", "restored", "Namespaced"))
+	})
+	defer w.uninstallCRD(newCRD("Restored", "restored", "Namespaced"), "Restored")
+
+	r := w.carryOut(p, name)
+
+	assert.Equal(t, exitFailed, r.code)
+	assert.Contains(t, r.stdout, "its CRD restoreds.example.org exists")
+	assert.Empty(t, r.requests.Writes())
+}
+
+func TestAnOwnerThatCannotBeReadDuringAReleaseLosesNothingMore(t *testing.T) {
+	s := newScene(t)
+	p := s.plan("bk/nightly")
+	s.before(http.MethodGet, "/shared", func() { s.fail("/backups/nightly", apierrors.NewServiceUnavailable("not now")) })
+
+	r := s.carryOut(p, "bk/nightly")
+
+	assert.Equal(t, exitFailed, r.code)
+	assert.Contains(t, r.stdout, "cannot tell whether")
+	assert.Empty(t, r.requests.Writes())
+}
+
+func TestAKindThatCannotBeListedAfterTheReleasesKeepsTheFinalizer(t *testing.T) {
+	s := newScene(t)
+	p := s.plan("bk/nightly")
+	s.before(http.MethodPatch, "/shared", func() { s.fail("/secrets", apierrors.NewServiceUnavailable("not now")) })
+
+	r := s.carryOut(p, "bk/nightly")
+
+	assert.Equal(t, exitFailed, r.code)
+	assert.Contains(t, r.stderr, "could not be listed: Secret")
 	assert.True(t, s.exists(s.nightly))
 }

@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
@@ -58,6 +61,9 @@ func (c *cluster) lookUp(ctx context.Context, r ref) owner {
 	if k.Namespaced != (r.Namespace != "") {
 		return doubt(errors.New("the claim and the server disagree on whether its kind has namespaces"))
 	}
+	if !isName(r.Namespace) || !isName(r.Name) {
+		return doubt(errors.New("no object can have that name"))
+	}
 	live := metadataOf(k.GVK)
 	if err := c.client.Get(ctx, r.key(), live); isNotFound(err, r) {
 		return owner{ref: r, State: gone}
@@ -70,6 +76,10 @@ func (c *cluster) lookUp(ctx context.Context, r ref) owner {
 	}
 	return found
 }
+
+// isName reports whether text is one segment of a path. The metadata client joins segments unchecked, so with a name such as
+// "../secrets/key" a forged claim would choose what is requested with an administrator's permissions.
+func isName(text string) bool { return len(rest.IsValidPathSegmentName(text)) == 0 }
 
 // isNotFound tells the API server's word on r from the 404 of a proxy, or of a server that lacks the kind.
 func isNotFound(err error, r ref) bool {
@@ -105,22 +115,26 @@ func (c *cluster) checkCRDGone(ctx context.Context, gk schema.GroupKind) error {
 // findCRD returns the name of the CRD of gk, or "". That name has the plural in it, which a claim lacks, so it takes a list.
 func (c *cluster) findCRD(ctx context.Context, gk schema.GroupKind) (string, error) {
 	crds := schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}
-	var inGroup []string
+	inGroup := map[string]types.UID{}
 	err := c.list(ctx, kindOf(crds, false), query{}, func(crd client.Object) {
 		if _, group, _ := strings.Cut(crd.GetName(), "."); group == gk.Group {
-			inGroup = append(inGroup, crd.GetName())
+			inGroup[crd.GetName()] = crd.GetUID()
 		}
 	})
 	if err != nil {
 		return "", err
 	}
-	for _, name := range inGroup {
-		crd := &unstructured.Unstructured{}
-		crd.SetGroupVersionKind(crds)
-		if err := c.client.Get(ctx, client.ObjectKey{Name: name}, crd); err != nil {
-			return "", err
+	for _, name := range slices.Sorted(maps.Keys(inGroup)) {
+		uid := inGroup[name]
+		if c.crdKinds[uid] == "" {
+			crd := &unstructured.Unstructured{}
+			crd.SetGroupVersionKind(crds)
+			if err := c.client.Get(ctx, client.ObjectKey{Name: name}, crd); err != nil {
+				return "", err
+			}
+			c.crdKinds[uid], _, _ = unstructured.NestedString(crd.Object, "spec", "names", "kind")
 		}
-		if kind, _, _ := unstructured.NestedString(crd.Object, "spec", "names", "kind"); kind == gk.Kind {
+		if c.crdKinds[uid] == gk.Kind {
 			return name, nil
 		}
 	}

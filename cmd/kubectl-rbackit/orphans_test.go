@@ -103,7 +103,7 @@ func TestOnlyANotFoundThatNamesTheOwnerMeansGone(t *testing.T) {
 }
 
 func TestAnOwnerWhoseCRDIsNotServedIsNotGone(t *testing.T) {
-	w := newWorld(t)
+	w := newSoleWorld(t)
 	crd := w.installCRD("Paused", "Cluster")
 	w.patch(crd, `{"spec": {"versions": [{"name": "v1", "served": false, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}}]}}`)
 	w.awaitDiscovery("Paused", false)
@@ -112,7 +112,7 @@ func TestAnOwnerWhoseCRDIsNotServedIsNotGone(t *testing.T) {
 }
 
 func TestAnAggregatedAPIThatIsDownIsReportedAndTheRestIsShown(t *testing.T) {
-	w := newWorld(t)
+	w := newSoleWorld(t)
 	nightly := w.stuck("nightly", configMap(w.far, "settings"))
 	// Its Service does not exist, so the server has no address to try.
 	service := &unstructured.Unstructured{}
@@ -141,4 +141,25 @@ func TestAnAggregatedAPIThatIsDownIsReportedAndTheRestIsShown(t *testing.T) {
 	assert.True(t, w.exists(nightly))
 
 	w.expectUnknown(ownership.Ref{Group: "down.example.com", Kind: "Vault", Name: "one"}, "discovery failed")
+}
+
+func TestAForgedOwnerDoesNotChooseWhatIsRequested(t *testing.T) {
+	w := newWorld(t)
+	w.create(configMap(w.ns, "elsewhere"))
+	w.intercept(func(_ http.ResponseWriter, r *http.Request) bool {
+		assert.NotContains(t, r.URL.Path, "elsewhere")
+		return false
+	})
+
+	w.expectUnknown(ownership.Ref{Kind: "Secret", Namespace: w.ns, Name: "../configmaps/elsewhere"}, "no object can have that name")
+	w.expectUnknown(ownership.Ref{Kind: "ConfigMap", Namespace: "other/../" + w.ns, Name: "elsewhere"}, "no object can have that name")
+}
+
+func TestFindingNothingIsNotAnAllClearWhileAKindCouldNotBeListed(t *testing.T) {
+	w := newWorld(t)
+	w.backup("nightly")
+	w.fail("/secrets", apierrors.NewServiceUnavailable("not now"))
+
+	assert.Equal(t, "No orphans found among the kinds that could be listed.\n", w.run("orphans").stdout)
+	assert.Contains(t, w.run("tree", "bk/nightly").stdout, "no claims found among the kinds that could be listed\n")
 }

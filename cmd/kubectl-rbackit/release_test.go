@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/ensure"
@@ -131,16 +130,14 @@ func TestReleaseRefusesALivingOwnerAndAnUnknownKind(t *testing.T) {
 func TestReleaseCleansUpForAnOwnerWhoseCRDHasGone(t *testing.T) {
 	for _, scope := range []string{"Namespaced", "Cluster"} {
 		t.Run(scope, func(t *testing.T) {
-			w := newWorld(t)
+			w := newSoleWorld(t)
 			kind, namespace := scope+"Vault", ""
 			if scope == "Namespaced" {
 				namespace = w.ns
 			}
 			crd := w.installCRD(kind, scope)
 			w.create(w.claimedBy(ownership.Ref{Group: "example.org", Kind: kind, Namespace: namespace, Name: "main"}, binding(w.far, "readers", "alice")))
-			w.delete(crd)
-			w.eventually(func() bool { return !w.exists(crd) })
-			w.awaitDiscovery(kind, false)
+			w.uninstallCRD(crd, kind)
 			name := kind + ".example.org/main"
 
 			w.expectRefusal("write Kind.group", releaseArgs(kind+"/main")...)
@@ -153,23 +150,21 @@ func TestReleaseCleansUpForAnOwnerWhoseCRDHasGone(t *testing.T) {
 	}
 }
 
-func TestReleaseFreesAnOwnerWhoseCRDIsBeingDeleted(t *testing.T) {
-	w := newWorld(t)
+func TestAnOwnerWhoseCRDIsBeingDeletedIsFoundAndFreed(t *testing.T) {
+	w := newSoleWorld(t)
 	crd := w.installCRD("Archive", "Cluster")
 	archive := custom("example.org/v1", "Archive", "", "main")
 	w.create(archive)
 	w.sync(operator(manager).For(archive).Add(binding(w.far, "readers", "alice"), ensure.Shared()))
 	w.delete(crd)
 	w.eventually(func() bool { return w.exists(archive) && archive.GetDeletionTimestamp() != nil })
+	w.eventually(func() bool { return !slices.Contains(w.verbsOf("archives"), "patch") })
 
+	assert.Contains(t, w.plain(w.run("orphans", "-A").stdout), "Waiting | Archive.example.org main | backup-operator |")
 	r := w.confirm("archive/main")
 
 	assert.Zero(t, r.code, r.stderr)
 	assert.False(t, w.exists(archive))
-	// The server looks at the CRD only every five seconds, and it must not go in the middle of a later test.
-	finish := client.RawPatch(types.MergePatchType, []byte(`{"metadata": {"finalizers": null}}`))
-	require.NoError(t, client.IgnoreNotFound(server.admin.Patch(w.ctx, crd, finish)))
-	w.awaitDiscovery("Archive", false)
 }
 
 func TestClaimsOnOtherKindsKeepTheFinalizerUntilTheyAreReleasedToo(t *testing.T) {
@@ -198,7 +193,7 @@ func TestClaimsOnOtherKindsKeepTheFinalizerUntilTheyAreReleasedToo(t *testing.T)
 }
 
 func TestReleaseNeverDeletesWhatHoldsOthers(t *testing.T) {
-	w := newWorld(t)
+	w := newSoleWorld(t)
 	nightly, held := w.stuck("nightly", role(w.far, "reader")), w.backupRef("nightly")
 	size, once := corev1.ResourceList{"storage": resource.MustParse("1Gi")}, []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
 	crd := w.installCRD("Snapshot", "Cluster")
@@ -277,4 +272,41 @@ func TestWhatFinalizeWouldLeaveDoesNotKeepTheOwner(t *testing.T) {
 	assert.Zero(t, r.code, r.stderr)
 	assert.Empty(t, w.usersOf(w.far, "lingering"))
 	assert.False(t, w.exists(nightly))
+}
+
+func TestARoleStaysWhileItsBindingIsKept(t *testing.T) {
+	w := newWorld(t)
+	w.stuck("nightly", role(w.far, "reader"), role(w.far, "unbound"), binding(w.far, "readers", "alice"))
+
+	r := w.confirm("bk/nightly", "--kinds=roles")
+
+	assert.Contains(t, w.plain(r.stdout), "Keep | Role NS-far/reader | a binding to it is kept")
+	assert.Equal(t, "delete roles NS-far/unbound", w.plain(r.requests.Writes().String()))
+}
+
+func TestReleaseWhereRetainedAndContributedMeet(t *testing.T) {
+	w := newWorld(t)
+	nightly, weekly := w.backup("nightly"), w.backup("weekly")
+	with := func(name, key string) *corev1.ConfigMap {
+		return &corev1.ConfigMap{ObjectMeta: named(w.far, name), Data: map[string]string{key: "on"}}
+	}
+	contribute := ensure.WhenForeign(ensure.Contribute)
+	w.sync(operator(manager).For(weekly).Add(with("theirs", "weekly"), ensure.Retain()))
+	w.sync(operator(manager).For(nightly).
+		Add(with("ours", "nightly")).Add(with("retained", "nightly"), ensure.Retain()).Add(with("theirs", "nightly"), contribute))
+	w.sync(operator(manager).For(weekly).Scope("more").Add(with("ours", "weekly"), contribute).Add(with("retained", "weekly"), contribute))
+	w.delete(nightly)
+
+	r := w.confirm("bk/nightly")
+
+	require.Zero(t, r.code, r.stderr)
+	assert.Contains(t, w.plain(r.stdout), `
+Delete | ConfigMap NS-far/ours | with the contributions of Backup.example.com NS/weekly (backup-operator)
+Retain | ConfigMap NS-far/retained | +annotation rbackit/retained, -claim, -record
+Detach | ConfigMap NS-far/theirs | -data nightly, -claim, -record
+`)
+	retained, theirs := configMap(w.far, "retained"), configMap(w.far, "theirs")
+	require.True(t, w.exists(retained) && w.exists(theirs))
+	assert.Equal(t, map[string]string{"nightly": "on", "weekly": "on"}, retained.Data)
+	assert.Equal(t, map[string]string{"weekly": "on"}, theirs.Data)
 }
