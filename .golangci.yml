@@ -114,6 +114,7 @@ linters:
             - github.com/rbackit/rbackit/internal/claim
             - github.com/rbackit/rbackit/internal/record
             - github.com/rbackit/rbackit/internal/object
+            - github.com/rbackit/rbackit/internal/errs
           deny:
             - pkg: github.com/rbackit/rbackit
               desc: imports point down the layers in CONTRIBUTING.md

@@ -65,7 +65,7 @@ func TestRecordReadsRequestsAsTheAuthorizerDoes(t *testing.T) {
 	send("PUT", "/apis/apps/v1/namespaces/b/deployments/x/status", "")
 	send("DELETE", "/api/v1/namespaces/a/secrets", "")
 	send("PATCH", "/api/v1/namespaces/a/services/applied", "")
-	assert.Equal(t, storedBinding, send("PATCH", rbac+"/namespaces/a/rolebindings/b", "[]"))
+	assert.JSONEq(t, storedBinding, send("PATCH", rbac+"/namespaces/a/rolebindings/b", "[]"))
 	send("POST", rbac+"/namespaces/a/roles", `{"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": {"name": "refused"},
 		"rules": [{"apiGroups": [""], "resources": ["nodes"], "verbs": ["get"]}]}`)
 
