@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -124,13 +125,21 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 
 	results, err := r.setFor(backup).Sync(ctx) // also prunes the namespaces that have left the list, or do not consent
+	return ctrl.Result{}, errors.Join(err, r.setCondition(ctx, backup, ensure.Condition("Ready", results, err)))
+}
 
-	ready, before := ensure.Condition("Ready", results, err), backup.DeepCopy()
-	ready.ObservedGeneration = backup.Generation
-	if meta.SetStatusCondition(&backup.Status.Conditions, ready) {
-		err = errors.Join(err, client.IgnoreNotFound(r.Status().Patch(ctx, backup, client.MergeFrom(before))))
+func (r *reconciler) setCondition(ctx context.Context, backup *Backup, condition metav1.Condition) error {
+	// A patch replaces all conditions. Without the lock, a Backup from a stale cache would undo what was written since.
+	patch := client.MergeFromWithOptions(backup.DeepCopy(), client.MergeFromWithOptimisticLock{})
+	condition.ObservedGeneration = backup.Generation
+	if !meta.SetStatusCondition(&backup.Status.Conditions, condition) {
+		return nil
 	}
-	return ctrl.Result{}, err
+	err := r.Status().Patch(ctx, backup, patch)
+	if apierrors.IsConflict(err) {
+		return nil // a newer Backup is on its way to the cache, and will be reconciled
+	}
+	return client.IgnoreNotFound(err)
 }
 
 func (r *reconciler) setFor(backup *Backup) *ensure.Set {

@@ -1,18 +1,21 @@
 package main
 
 import (
+	"context"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/access/accesstest"
+	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/internal/testing/exampletest"
 	"github.com/rbackit/rbackit/ownership"
 )
@@ -120,6 +123,23 @@ func TestTheBindingGoesWhenAWiderRoleTakesThePlaceOfTheOperators(t *testing.T) {
 	c.awaitExists(&rbacv1.RoleBinding{ObjectMeta: named("kube-public", objectName)}, false)
 	c.deleteSample()
 	require.NoError(t, c.admin.Delete(t.Context(), wider), "the Role is not the operator's to delete")
+}
+
+func TestAStaleBackupDoesNotUndoANewerStatus(t *testing.T) {
+	c := newCluster(t)
+	r := newReconciler(c.admin)
+	backup := &Backup{ObjectMeta: named("default", "nightly")}
+	c.apply("config/sample.yaml")
+	require.NoError(t, c.admin.Get(t.Context(), client.ObjectKeyFromObject(backup), backup))
+	t.Cleanup(func() { assert.NoError(t, c.admin.Delete(context.WithoutCancel(t.Context()), backup)) })
+	stale := backup.DeepCopy()
+	require.NoError(t, r.setCondition(t.Context(), backup, metav1.Condition{Type: "Verified", Status: metav1.ConditionTrue, Reason: "Restored"}))
+
+	require.NoError(t, r.setCondition(t.Context(), stale, ensure.Condition("Ready", nil, nil)))
+
+	stored := &Backup{}
+	require.NoError(t, c.admin.Get(t.Context(), client.ObjectKeyFromObject(backup), stored))
+	assert.Equal(t, backup.Status, stored.Status)
 }
 
 func TestTheOperatorDoesNotStartWithoutARuleAndNamesIt(t *testing.T) {
