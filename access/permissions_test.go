@@ -78,6 +78,8 @@ func TestControllerGenTurnsTheMarkersIntoEqualRoles(t *testing.T) {
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "rbac.go"), []byte("package operator\n\n"+awkward().Markers()), 0o600))
 	generate := exec.CommandContext(t.Context(), "controller-gen", "rbac:roleName=operator", "paths=.", "output:rbac:dir=.")
 	generate.Dir = dir
+	// A -modfile meant for this module, as in the run against the newest dependencies, does not fit the one in dir.
+	generate.Env = append(os.Environ(), "GOFLAGS=")
 	output, err := generate.CombinedOutput()
 	require.NoError(t, err, "%s", output)
 
