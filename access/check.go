@@ -16,6 +16,8 @@ import (
 // [Permissions.String] does. Call it before the manager starts, with the manager's client: a cache that lacks a permission
 // does not fail, but hangs.
 //
+// If an authorizer fails on a permission in p, and no other allows it, the error is not ErrDenied.
+//
 // It sends a SelfSubjectAccessReview for each verb and resource, 16 at once, which every user may.
 func Check(ctx context.Context, c client.Client, p Permissions) error {
 	if c == nil {

@@ -1,9 +1,13 @@
 package access
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -30,6 +34,7 @@ const (
 //
 // Deny on any error. It is [ErrDenied] if the answer is no, or would take more than 2,000 SubjectAccessReviews. c must be
 // permitted to create those, and to get the roles that bindings refer to and that are not among objects. It reads no cache.
+// An authorizer's failure counts only if the answer depends on it, and is then not ErrDenied.
 //
 // It ignores other kinds, the subjects of a binding, and whether user may create objects at all. A PartialObjectMetadata
 // stands for the stored object. docs/permissions.md lists where its verdict differs from the server's.
@@ -46,7 +51,13 @@ func CheckGrant(ctx context.Context, c client.Client, user authenticationv1.User
 	}
 	check := grantCheck{server: kube.New(c, ""), given: given, stored: map[kinds.Key]*grant{}, user: user}
 	check.inquiry = inquiry{review: check.review, limit: mostQuestions}
-	switch err := check.run(ctx); {
+	err = check.run(ctx)
+	if errors.Is(err, errTooManyQuestions) {
+		// A yes to a question that went unanswered might have saved the others.
+		unanswered := slices.SortedFunc(maps.Keys(check.inquiry.unanswered), func(a, b question) int { return strings.Compare(a.String(), b.String()) })
+		err = cmp.Or(check.inquiry.requireAnswers(unanswered...), err)
+	}
+	switch {
 	case errors.Is(err, errTooManyQuestions):
 		return errs.Errorf(ErrDenied, `checking what user %q would grant takes more than %d questions: grant less at once, or give the user "escalate" or "bind"`,
 			user.Username, mostQuestions)
@@ -183,7 +194,11 @@ func (c *grantCheck) read(ctx context.Context, k *kinds.Kind, key client.ObjectK
 	return g, err
 }
 
+// denial is ErrDenied only if the user is known to lack "escalate" or "bind" for g, with which cause would not matter.
 func (c *grantCheck) denial(g *grant, cause string) error {
+	if err := c.inquiry.requireAnswers(exemptionOf(g)); err != nil {
+		return err
+	}
 	return g.about(errs.Errorf(ErrDenied, "user %q may not grant this, since %s: ask for less, or for the verb %q",
 		c.user.Username, cause, g.exemption().Verbs[0]))
 }

@@ -232,13 +232,7 @@ func TestCheckGrantNeverAllowsOnAnError(t *testing.T) {
 			func(client.Object) error {
 				return apierrors.NewForbidden(rbacv1.Resource("roles"), "", errors.New("no"))
 			},
-			func(obj client.Object) error {
-				if review, ok := obj.(*authorizationv1.SubjectAccessReview); ok {
-					review.Status.EvaluationError = "the webhook is down"
-					return nil
-				}
-				return context.DeadlineExceeded
-			},
+			func(client.Object) error { return context.DeadlineExceeded },
 		} {
 			c, _ := failing(n+1, spoil)
 			err := access.CheckGrant(w.ctx, c, user, reader)

@@ -43,18 +43,32 @@ func (q question) attributes() (*authorizationv1.ResourceAttributes, *authorizat
 	}, nil
 }
 
+// String returns words such as "get on pods in namespace a".
+func (q question) String() string {
+	g := rules.Grant{Action: q.Action}
+	if q.name != "" && q.name != anyName {
+		g.Names = []string{q.name}
+	}
+	return In(q.namespace, rules.Join([]rules.Grant{g})...).summary()
+}
+
 // inquiry finds out what one user may do, and asks nothing twice.
 type inquiry struct {
 	review func(context.Context, question) (authorizationv1.SubjectAccessReviewStatus, error)
 	// limit bounds the number of questions, unless it is zero.
 	limit   int
 	allowed map[question]bool
+	// unanswered holds the questions that were not allowed while an authorizer failed, which might have allowed them.
+	unanswered map[question]string
 }
 
 // ask gets the answers into allowed. If they would exceed the limit, it asks nothing.
+//
+// An authorizer's failure is no error yet. While a webhook after RBAC is down, every question that RBAC does not allow has
+// an evaluationError, although RBAC may allow a narrower one. Call requireAnswers before taking "not allowed" for a no.
 func (in *inquiry) ask(ctx context.Context, questions []question) error {
 	if in.allowed == nil {
-		in.allowed = map[question]bool{}
+		in.allowed, in.unanswered = map[question]bool{}, map[question]string{}
 	}
 	var open []question
 	for _, q := range questions {
@@ -67,26 +81,37 @@ func (in *inquiry) ask(ctx context.Context, questions []question) error {
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	answers := make([]bool, len(open))
+	answers := make([]authorizationv1.SubjectAccessReviewStatus, len(open))
 	workqueue.ParallelizeUntil(ctx, concurrentQuestions, len(open), func(i int) {
 		status, err := in.review(ctx, open[i])
-		switch {
-		case err != nil:
+		if err != nil {
 			fail(err)
-		case status.EvaluationError != "":
-			fail(fmt.Errorf("an authorizer failed: %s", status.EvaluationError))
-		default:
-			answers[i] = status.Allowed
+			return
 		}
+		answers[i] = status
 	})
 	for i, q := range open {
-		in.allowed[q] = answers[i]
+		in.allowed[q] = answers[i].Allowed
+		if !answers[i].Allowed && answers[i].EvaluationError != "" {
+			in.unanswered[q] = answers[i].EvaluationError
+		}
 	}
 	return context.Cause(ctx)
 }
 
+// requireAnswers returns an error for the first of these questions that an authorizer's failure has left unanswered.
+func (in *inquiry) requireAnswers(questions ...question) error {
+	for _, q := range questions {
+		if failure, found := in.unanswered[q]; found {
+			return fmt.Errorf("an authorizer failed when asked for %s: %s", q, failure)
+		}
+	}
+	return nil
+}
+
 // lacks returns what of p the user may not do. It asks for everything in a namespace, then for each action on every
-// object, and only then for names: a yes to one of these saves all of the next.
+// object, and only then for names: a yes to one of these saves all of the next. Only the last needs an answer, since
+// it is about the very permission.
 func (in *inquiry) lacks(ctx context.Context, p Permissions) (Permissions, error) {
 	open := map[string][]rules.Grant{}
 	for namespace, list := range p.rules {
@@ -110,8 +135,12 @@ func (in *inquiry) lacks(ctx context.Context, p Permissions) (Permissions, error
 		}
 	}
 	missing := map[string][]rbacv1.PolicyRule{}
-	for namespace, grants := range open {
+	for _, namespace := range p.Namespaces() { // sorted, so that the error is always the same
+		grants := open[namespace]
 		for i, g := range grants {
+			if err := in.requireAnswers(eachName(namespace, g)...); err != nil {
+				return Permissions{}, err
+			}
 			grants[i].Names = slices.DeleteFunc(slices.Clone(g.Names), func(name string) bool { return in.allowed[question{g.Action, namespace, name}] })
 		}
 		missing[namespace] = rules.Join(grants)
