@@ -1,6 +1,7 @@
 package accesstest_test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -70,11 +71,47 @@ func TestRecordReadsRequestsAsTheAuthorizerDoes(t *testing.T) {
 		"rules": [{"apiGroups": [""], "resources": ["nodes"], "verbs": ["get"]}]}`)
 
 	assert.Equal(t, access.In("",
-		rbacv1.PolicyRule{NonResourceURLs: []string{"/metrics"}, Verbs: []string{"get"}}, rule("", "get", "namespaces"), rule("apps", "update", "deployments/status"),
+		rbacv1.PolicyRule{NonResourceURLs: []string{"/metrics"}, Verbs: []string{"get"}}, rule("apps", "update", "deployments/status"),
 	).With(access.In("a",
-		rule("", "list,watch", "pods"), rule("", "deletecollection", "secrets"), rule("", "create,patch", "services"), rule("", "get", "nodes"),
+		rule("", "get", "namespaces"), rule("", "list,watch", "pods"), rule("", "deletecollection", "secrets"), rule("", "create,patch", "services"), rule("", "get", "nodes"),
 		rule(rbacv1.GroupName, "patch", "rolebindings"), rule(rbacv1.GroupName, "bind", "clusterroles", "edit"), rule(rbacv1.GroupName, "create", "roles"),
 	)).String(), recorder.Used("a").String())
+}
+
+// usedBy returns what a Recorder makes of one request, with namespace a kept apart. The server creates whatever it is sent.
+func usedBy(ctx context.Context, t *testing.T, method, path, body string) access.Permissions {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodGet {
+			w.WriteHeader(http.StatusCreated)
+		}
+	}))
+	defer server.Close()
+	config, recorder := accesstest.Record(&rest.Config{Host: server.URL})
+	httpClient, err := rest.HTTPClientFor(config)
+	require.NoError(t, err)
+	req, err := http.NewRequestWithContext(ctx, method, server.URL+path, strings.NewReader(body))
+	require.NoError(t, err)
+	resp, err := httpClient.Do(req)
+	require.NoError(t, err)
+	require.NoError(t, resp.Body.Close())
+	return recorder.Used("a")
+}
+
+func TestAStreamToAPodNeedsCreateWhateverItsProtocol(t *testing.T) {
+	for _, c := range []struct {
+		method, path string
+		want         rbacv1.PolicyRule
+	}{
+		{"GET", "/api/v1/namespaces/a/pods/p/exec", rule("", "create,get", "pods/exec")},
+		{"GET", "/api/v1/namespaces/a/pods/p/attach", rule("", "create,get", "pods/attach")},
+		{"GET", "/api/v1/namespaces/a/pods/p/portforward", rule("", "create,get", "pods/portforward")},
+		{"POST", "/api/v1/namespaces/a/pods/p/exec", rule("", "create", "pods/exec")},
+		{"GET", "/api/v1/namespaces/a/pods/p/log", rule("", "get", "pods/log")},
+		{"GET", "/api/v1/namespaces/a/pods/p/proxy", rule("", "get", "pods/proxy")},
+		{"GET", "/apis/example.com/v1/namespaces/a/pods/p/exec", rule("example.com", "get", "pods/exec")},
+	} {
+		assert.Equal(t, access.In("a", c.want).String(), usedBy(t.Context(), t, c.method, c.path, "").String(), "%s %s", c.method, c.path)
+	}
 }
 
 // spy is a test that only notes its failures.

@@ -98,6 +98,9 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.URL.Query().Get("sendInitialEvents") == "true" {
 		t.recorder.note(request, "list") // what an informer falls back on, where the server streams no lists
 	}
+	if request.Group == "" && slices.Contains([]string{"pods/exec", "pods/attach", "pods/portforward"}, request.Resource) {
+		t.recorder.note(request, "create") // over WebSocket these are a GET, which needs both verbs from Kubernetes 1.35 on
+	}
 	resp, err := t.next.RoundTrip(req)
 	if err != nil {
 		return nil, err

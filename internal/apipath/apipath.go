@@ -12,8 +12,10 @@ import (
 type Request struct {
 	Verb, Group string
 	// Resource is the plural, with any subresource: "configmaps", "pods/status".
-	Resource        string
-	Namespace, Name string
+	Resource string
+	// Namespace is where the request is authorized. For a request on one Namespace, that is the Namespace itself.
+	Namespace string
+	Name      string
 }
 
 // Parse reads /api/VERSION/... and /apis/GROUP/VERSION/..., after any prefix of a proxy. It reports false for discovery,
@@ -36,9 +38,12 @@ func Parse(req *http.Request) (r Request, ok bool) {
 	}
 	parts = parts[first:]
 
-	// status and finalize are the subresources of a Namespace itself.
-	if len(parts) > 2 && parts[0] == "namespaces" && parts[2] != "status" && parts[2] != "finalize" {
-		r.Namespace, parts = parts[1], parts[2:]
+	if len(parts) > 1 && parts[0] == "namespaces" {
+		r.Namespace = parts[1]
+		// status and finalize are the subresources of a Namespace itself.
+		if len(parts) > 2 && parts[2] != "status" && parts[2] != "finalize" {
+			parts = parts[2:]
+		}
 	}
 	r.Resource = parts[0]
 	if len(parts) > 1 {

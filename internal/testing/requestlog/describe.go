@@ -3,6 +3,7 @@ package requestlog
 import (
 	"encoding/json"
 	"net/http"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -18,6 +19,9 @@ func describe(req *http.Request) (Request, bool) {
 		return Request{}, false
 	}
 	r := Request{Verb: parsed.Verb, Resource: parsed.Resource, Namespace: parsed.Namespace, Name: parsed.Name, DryRun: req.URL.Query().Has("dryRun")}
+	if resource, _, _ := strings.Cut(r.Resource, "/"); resource == "namespaces" {
+		r.Namespace = "" // a Namespace is authorized in itself, but the log says where an object is
+	}
 
 	body := apipath.Body(req)
 	r.Sent = max(len(body), int(req.ContentLength))
