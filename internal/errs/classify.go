@@ -22,10 +22,13 @@ const (
 	quoted = `"(?:[^"\\]|\\.)*"`
 	// forbidden is what the server puts before the words of an admission plugin or of the escalation check.
 	forbidden = `^(?:\S+ (?:` + quoted + ` )?is )?forbidden: `
+	// mutatingPolicy starts the denial by a MutatingAdmissionPolicy, which replaces the whole message and does not name
+	// its kind. A policy that cannot be configured has no binding in it.
+	mutatingPolicy = `^policy (?:'[^']*' with binding '[^']*'|` + quoted + `) denied request: `
 )
 
 var (
-	denied = regexp.MustCompile(`^admission webhook ` + quoted + ` denied the request|` + forbidden + `ValidatingAdmissionPolicy '`)
+	denied = regexp.MustCompile(`^admission webhook ` + quoted + ` denied the request|` + forbidden + `ValidatingAdmissionPolicy '|` + mutatingPolicy)
 	// notReady is a 403 that ends by itself: a new quota has not been counted, or a plugin's cache has not synced.
 	notReady = regexp.MustCompile(forbidden + `(?:status unknown for quota: |not yet ready to handle request$)`)
 	// tooLargeForEtcd is etcd's refusal, which the server passes on as a plain 500.
@@ -57,9 +60,9 @@ func StatusOf(err error) metav1.Status {
 	return status.Status()
 }
 
-// IsDenial reports whether an admission webhook or a ValidatingAdmissionPolicy refused the request. The policy chooses
-// the code, the reason and the details, so ask this before taking a write's NotFound, AlreadyExists, Conflict or Invalid
-// for a fact about the object. A webhook that could not be called has denied nothing.
+// IsDenial reports whether an admission webhook or an admission policy, validating or mutating, refused the request. The
+// policy chooses the code, the reason and the details, so ask this before taking a write's NotFound, AlreadyExists,
+// Conflict or Invalid for a fact about the object. A webhook that could not be called has denied nothing.
 func IsDenial(err error) bool {
 	return err != nil && denied.MatchString(StatusOf(err).Message)
 }
@@ -77,6 +80,9 @@ func IsTransient(err error) bool {
 		return !isTooLarge(err) && !isMisfit(err)
 	case status.Code == http.StatusForbidden:
 		return notReady.MatchString(status.Message)
+	case status.Code == http.StatusGone:
+		// etcd was compacted between two pages of a list. The next attempt starts at the first page, with a new token.
+		return status.Reason == metav1.StatusReasonExpired && !IsDenial(err)
 	default:
 		return IsRace(err) || status.Code == http.StatusTooManyRequests || status.Code == http.StatusRequestTimeout
 	}

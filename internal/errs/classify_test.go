@@ -61,9 +61,10 @@ func invalid(cause *field.Error) error {
 
 func samples() map[error]verdict {
 	const (
-		webhook = `admission webhook "a.example.com" denied the request: `
-		policy  = `ValidatingAdmissionPolicy 'p' with binding 'b' denied request: `
-		quota   = "status unknown for quota: q, resources: secrets"
+		webhook  = `admission webhook "a.example.com" denied the request: `
+		mutating = `policy 'p' with binding 'b' denied request: `
+		policy   = `ValidatingAdmissionPolicy 'p' with binding 'b' denied request: `
+		quota    = "status unknown for quota: q, resources: secrets"
 	)
 	spec := field.NewPath("spec")
 	denial, again := verdict{denial: true, remedy: "that policy"}, verdict{transient: true, remedy: "try again"}
@@ -85,19 +86,27 @@ func samples() map[error]verdict {
 		answer(409, "AlreadyExists", webhook+"no"),
 		answer(413, "RequestEntityTooLarge", forbidden(`odd "name`, policy+"no").Error()),
 		answer(422, "Invalid", forbidden("x", policy+"field is immutable").Error()),
-		forbidden("", policy+quota))
+		forbidden("", policy+quota),
+		answer(403, "Invalid", mutating+"field is immutable", metav1.StatusCause{Message: mutating + "field is immutable"}),
+		answer(403, "Forbidden", mutating+"failed to configure binding: no params found"),
+		answer(403, "Forbidden", `policy "p" denied request: failed to configure policy: `+quota),
+		answer(410, "Expired", webhook+"no"))
+	add(verdict{}, answer(410, "Gone", "it is no longer available"))
 	add(busy, answer(429, "", webhook+"later"), answer(500, "", webhook+"etcdserver: request is too large"))
 	add(again,
 		forbidden("x", quota),
 		forbidden("x", "not yet ready to handle request"),
 		apierrors.NewInternalError(errors.New(`failed calling webhook "a.example.com": etcdserver: request is too large`)),
 		apierrors.NewTooManyRequests("slow down", 1),
+		apierrors.NewResourceExpired("The provided continue parameter is too old to display a consistent list result."),
+		apierrors.NewResourceExpired("The resourceVersion for the provided list is too old."),
 		&url.Error{Op: "Post", URL: "https://127.0.0.1/namespaces/team/secrets", Err: context.DeadlineExceeded},
 		errors.New("http2: client connection lost"))
 	add(permission,
 		forbidden("x", "exceeded quota: q"),
 		forbidden(`x" is forbidden: `+quota, `User "u" cannot create`),
 		forbidden(webhook+policy, `User "u" cannot create`),
+		forbidden(mutating, `User "u" cannot create`),
 		forbidden("aggregationRule is attempting to grant RBAC permissions", `User "u" cannot create`))
 	add(verdict{remedy: `"bind"`}, forbidden("x", `user "u" (groups=["g"]) is attempting to grant RBAC permissions not currently held:`))
 	add(verdict{remedy: `"escalate"`}, forbidden("x", "must have cluster-admin privileges to use the aggregationRule"))
@@ -109,6 +118,7 @@ func samples() map[error]verdict {
 	add(verdict{class: errs.ErrInvalid},
 		invalid(field.Invalid(spec, `a "field" is immutable`, "must be a DNS label")),
 		invalid(field.Invalid(spec, webhook, "must be a DNS label")),
+		invalid(field.Invalid(spec, mutating, "must be a DNS label")),
 		invalid(field.Forbidden(spec, "may not be set together with another")))
 	add(tooLarge,
 		answer(500, "", "etcdserver: request is too large"),
