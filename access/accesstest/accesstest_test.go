@@ -19,6 +19,7 @@ import (
 
 	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/access/accesstest"
+	"github.com/rbackit/rbackit/internal/apipath"
 )
 
 func rule(group, verbs, resources string, names ...string) rbacv1.PolicyRule {
@@ -111,6 +112,22 @@ func TestAStreamToAPodNeedsCreateWhateverItsProtocol(t *testing.T) {
 		{"GET", "/apis/example.com/v1/namespaces/a/pods/p/exec", rule("example.com", "get", "pods/exec")},
 	} {
 		assert.Equal(t, access.In("a", c.want).String(), usedBy(t.Context(), t, c.method, c.path, "").String(), "%s %s", c.method, c.path)
+	}
+}
+
+func TestAnOptionalRequestIsSentButNotRecorded(t *testing.T) {
+	const role = `{"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": {"name": "r"},
+		"rules": [{"apiGroups": [""], "resources": ["nodes"], "verbs": ["get"]}]}`
+	optional, cancel := context.WithCancel(apipath.Optional(t.Context())) // clients derive contexts of their own
+	defer cancel()
+	for _, c := range []struct{ method, path, body string }{
+		{"GET", "/metrics", ""},
+		{"GET", "/api/v1/namespaces/a/pods/p", ""},
+		{"GET", "/api/v1/pods?watch=true&sendInitialEvents=true", ""},
+		{"PUT", "/apis/rbac.authorization.k8s.io/v1/namespaces/a/roles/r", role},
+	} {
+		assert.NotEmpty(t, usedBy(t.Context(), t, c.method, c.path, c.body).Namespaces(), c.path)
+		assert.Empty(t, usedBy(optional, t, c.method, c.path, c.body).Namespaces(), c.path)
 	}
 }
 

@@ -54,7 +54,8 @@ func Record(config *rest.Config) (*rest.Config, *Recorder) {
 // bindings that they wrote. What was done in these namespaces stays there; other namespaces count as cluster-wide.
 //
 // It drops the names of objects, but for "bind", and what every user may do, such as discovery. It has only the paths that
-// ran, and few tests meet a conflict, so join it with ensure.Ensurer.Needs.
+// ran, and few tests meet a conflict, so join it with ensure.Ensurer.Needs. It leaves out the requests that rbackit makes
+// only because a review has shown that it may.
 func (r *Recorder) Used(namespaces ...string) access.Permissions {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -89,6 +90,9 @@ type transport struct {
 func (t *transport) WrappedRoundTripper() http.RoundTripper { return t.next }
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if apipath.IsOptional(req) {
+		return t.next.RoundTrip(req)
+	}
 	request, isResource := apipath.Parse(req)
 	if !isResource {
 		t.recorder.noteURL(strings.ToLower(req.Method), strings.TrimPrefix(req.URL.Path, t.prefix))
