@@ -86,6 +86,8 @@ linters:
             - github.com/rbackit/rbackit/internal/errs
             - github.com/rbackit/rbackit/internal/object
             - github.com/rbackit/rbackit/internal/applied
+            - github.com/rbackit/rbackit/internal/apipath
+            - github.com/rbackit/rbackit/internal/expiring
           deny:
             - pkg: github.com/rbackit/rbackit
               desc: imports point down the layers in CONTRIBUTING.md
@@ -103,6 +105,7 @@ linters:
             - github.com/rbackit/rbackit/ownership
             - github.com/rbackit/rbackit/merge
             - github.com/rbackit/rbackit/internal/applied
+            - github.com/rbackit/rbackit/internal/tracking
           deny:
             - pkg: github.com/rbackit/rbackit
               desc: imports point down the layers in CONTRIBUTING.md
@@ -163,7 +166,7 @@ linters:
             - pkg: github.com/rbackit/rbackit
               desc: imports point down the layers in CONTRIBUTING.md
         leaves:
-          files: ["**/merge/**", "**/retry/**", "**/internal/subject/**", "**/internal/lookup/**", "**/internal/rules/**", "**/internal/object/**", "**/internal/expiring/**", "!$test"]
+          files: ["**/merge/**", "**/retry/**", "**/internal/subject/**", "**/internal/lookup/**", "**/internal/rules/**", "**/internal/object/**", "**/internal/expiring/**", "**/internal/tracking/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/rbackit/rbackit/internal/subject

@@ -21,25 +21,31 @@ import (
 //
 // Aggregation would get round that. So it denies a ClusterRole to which the caller gives an aggregationRule, or a label
 // with "aggregate-to-" in its key. The binding of an aggregated role, such as "view", counts by the rules that it has now.
+//
+// It bounds rules, not reach: beside it a namespaced owner still needs another policy to leave its namespace.
 func AtMost(rules ...rbacv1.PolicyRule) Policy {
-	bound := In("", rules...)
-	return func(ctx context.Context, r Request) error {
-		g, err := wholeGrantOf(r.Object)
-		if err != nil || g == nil {
-			return err
-		}
-		name := "it"
-		if g.kind.IsBinding() {
-			g, err = roleOf(ctx, r)
-			name = "its role"
-		} else if g.kind == kinds.ClusterRole {
-			err = checkAggregation(r.Object, g, authorship.From(ctx))
-		}
-		if err != nil {
-			return err
-		}
-		return checkBound(name, g.rules, bound)
+	// Package ensure knows this policy by its code. That of a method is in one place, but a literal's is copied when inlined.
+	return (&ceiling{In("", rules...)}).allows
+}
+
+type ceiling struct{ bound Permissions }
+
+func (c *ceiling) allows(ctx context.Context, r Request) error {
+	g, err := wholeGrantOf(r.Object)
+	if err != nil || g == nil {
+		return err
 	}
+	name := "it"
+	if g.kind.IsBinding() {
+		g, err = roleOf(ctx, r)
+		name = "its role"
+	} else if g.kind == kinds.ClusterRole {
+		err = checkAggregation(r.Object, g, authorship.From(ctx))
+	}
+	if err != nil {
+		return err
+	}
+	return checkBound(name, g.rules, c.bound)
 }
 
 // checkBound tries Covers, which is much cheaper than Beyond. That has the last word past the limit of work in Covers.

@@ -5,10 +5,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/kinds"
+	"github.com/rbackit/rbackit/internal/kube"
 	"github.com/rbackit/rbackit/internal/object"
 )
 
@@ -27,6 +29,12 @@ type Request struct {
 //
 // It is asked in every reconcile, so it should read from a cache. It must not call the Ensurer.
 type Policy func(context.Context, Request) error
+
+// Anywhere allows every object. With it a namespaced owner may have objects in any namespace, and cluster-scoped ones. So use
+// it only where the operator, and not the owner's author, chooses where they go.
+func Anywhere() Policy { return anywhere }
+
+func anywhere(context.Context, Request) error { return nil }
 
 // OwnNamespace allows an owner the objects in its own namespace. An owner that is cluster-scoped gets cluster-scoped
 // objects, and a Namespace also those in itself. It denies a call without an owner.
@@ -53,12 +61,13 @@ func isNamespace(obj client.Object) bool {
 
 // Namespaces allows an owner the objects in those namespaces for which allowed returns true, as when they consent by a
 // label. It is asked about the owner's own namespace too. Only a cluster-scoped owner gets cluster-scoped objects, and a
-// call without an owner gets none at all. Of a namespace that r does not have, it cannot tell, which revokes nothing: so r
-// must not be a cache that filters Namespaces by the label of consent.
+// call without an owner gets none at all. A namespace that r does not have is denied, so r may be a cache that
+// holds only those with the label of consent.
 //
 // r is usually the manager's client, which then needs to list and watch Namespaces. Watch them: consent that is withdrawn
 // revokes at the owner's next Sync. Like [OwnNamespace], it bounds reach, not rules.
 func Namespaces(r client.Reader, allowed func(owner client.Object, ns *corev1.Namespace) bool) Policy {
+	get := namespaceGetter(r)
 	return func(ctx context.Context, request Request) error {
 		if r == nil || allowed == nil {
 			return errs.Errorf(errs.ErrInvalid, "access.Namespaces was given nil: pass a reader and a function")
@@ -68,15 +77,30 @@ func Namespaces(r client.Reader, allowed func(owner client.Object, ns *corev1.Na
 			return err
 		}
 		var namespace corev1.Namespace
-		switch err := r.Get(ctx, client.ObjectKey{Name: name}, &namespace); {
+		switch err := get(ctx, client.ObjectKey{Name: name}, &namespace); {
 		case apierrors.IsNotFound(err):
-			return errs.Errorf(errs.ErrMissing, "there is no namespace %s to ask for its consent: create it, or let it through the cache's filter", object.Quote(name))
+			missing := errs.Errorf(errs.ErrMissing, "create it, or ask its administrator")
+			return errs.Errorf(ErrDenied, "namespace %s does not exist, or does not consent to objects of this owner: %w", object.Quote(name), missing)
 		case err != nil:
 			return errs.Errorf(nil, "reading its namespace failed: %w", err)
 		case !allowed(request.Owner, &namespace):
 			return errs.Errorf(ErrDenied, "namespace %s does not consent to objects of this owner: ask its administrator, or leave it out", object.Quote(name))
 		}
 		return nil
+	}
+}
+
+// namespaceGetter does not wait for a cache that may not list Namespaces, if r can ask the server about that.
+func namespaceGetter(r client.Reader) func(context.Context, client.ObjectKey, *corev1.Namespace) error {
+	c, canReview := r.(client.Client)
+	if !canReview {
+		return func(ctx context.Context, key client.ObjectKey, ns *corev1.Namespace) error {
+			return r.Get(ctx, key, ns)
+		}
+	}
+	server, k := kube.New(c, ""), kinds.Other(corev1.SchemeGroupVersion.WithKind("Namespace"), false, kinds.Typed, scheme.Scheme)
+	return func(ctx context.Context, key client.ObjectKey, ns *corev1.Namespace) error {
+		return server.Get(ctx, k, key, ns)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/kinds"
+	"github.com/rbackit/rbackit/internal/kube"
 	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/internal/plan"
 	"github.com/rbackit/rbackit/internal/writer"
@@ -41,6 +42,11 @@ type call struct {
 	// denied marks the release of a member that a policy refuses. Nothing is to take its place, so it waits for nothing.
 	denied bool
 
+	// retained says that a release will leave the object whole.
+	retained bool
+	// refusal is why a single call may add nothing, although its request is sound.
+	refusal error
+
 	// desired is the user's object in the form of its kind, if it could be read.
 	desired client.Object
 	// guard watches for a stale copy of the owner. It is nil outside Sync and Finalize.
@@ -63,9 +69,11 @@ func (e *Ensurer) do(ctx context.Context, c *call, obj client.Object, newRequest
 		c.request, err = newRequest()
 	}
 	if err == nil {
-		// As run, which would copy the Result once more on every call at rest.
-		outcome := e.core.write(ctx, c, c.request)
-		e.core.revokeIfFailed(ctx, c, &outcome)
+		outcome := writer.Outcome{Err: c.refusal}
+		if c.refusal == nil {
+			outcome = e.core.write(ctx, c, c.request)
+		}
+		e.core.afterFailure(ctx, c, &outcome)
 		result = c.result(&outcome)
 		e.core.recycle(c.request)
 	} else {
@@ -93,10 +101,10 @@ func (e *Ensurer) identifyWithOwner(c *call, obj client.Object) (err error) {
 	return err
 }
 
-// identify finds out which object the call is about.
+// identify finds out which object the call is about. Unless the error is ErrInvalid, only the scope of its kind is in doubt.
 func (co *core) identify(c *call, obj client.Object) (err error) {
 	c.kind, err = co.client.KindOf(obj, c.intent == ensuring && c.opts.flags.has(metadataOnly))
-	if err != nil {
+	if err != nil && errors.Is(err, ErrInvalid) {
 		c.nameAfter(obj)
 		return err
 	}
@@ -112,7 +120,7 @@ func (co *core) identify(c *call, obj client.Object) (err error) {
 	case c.kind.Namespaced && c.key.Namespace == "":
 		return errs.Errorf(ErrInvalid, "it has no namespace: set metadata.namespace")
 	}
-	return nil
+	return err
 }
 
 // nameAfter notes as much of obj as can be said without a client, for the error of a call that gets no further.
@@ -129,12 +137,27 @@ func (c *call) objectKey() kinds.Key { return c.kind.KeyOf(c.key) }
 // run carries out the call's request, or as much of it as takes access away.
 func (co *core) run(ctx context.Context, c *call) Result {
 	outcome := co.write(ctx, c, c.request)
-	co.revokeIfFailed(ctx, c, &outcome)
+	co.afterFailure(ctx, c, &outcome)
 	return c.result(&outcome)
 }
 
-// write has the writer carry out request on the call's object.
+// write has the writer carry out request on the call's object. A removal needs only the object's name and metadata, so any
+// version of its kind will do.
 func (co *core) write(ctx context.Context, c *call, request plan.Request) writer.Outcome {
+	outcome := co.submit(ctx, c, request)
+	if outcome.Err == nil || c.intent != releasing {
+		return outcome
+	}
+	var other *kube.OtherVersion
+	if !errors.As(outcome.Err, &other) {
+		return outcome
+	}
+	c.kind, c.listed, c.live = other.Served, nil, true
+	request.About().Kind = other.Served
+	return co.submit(ctx, c, request)
+}
+
+func (co *core) submit(ctx context.Context, c *call, request plan.Request) writer.Outcome {
 	job := c.job(request)
 	if c.isPoliced() && c.intent == ensuring {
 		switch request.(type) {
@@ -146,10 +169,13 @@ func (co *core) write(ctx context.Context, c *call, request plan.Request) writer
 		return co.writer.Do(ctx, job)
 	}
 	switch request.(type) {
-	case *plan.Ensure, *plan.Apply, *plan.Metadata, *plan.Takeover:
+	case *plan.Ensure, *plan.Apply, *plan.Metadata, *plan.Takeover, *plan.Retain:
 		job.Tag = tagOf(c.holder)
 	case *plan.Release:
 		job.Tag, job.Untag = tagOf(c.holder), true
+		if c.guard != nil {
+			job.Veto = co.judgeOf(c).releaseVeto(c.holder)
+		}
 	}
 	request.About().OwnerFinalized = co.finalized.Has(c.holder.Owner.UID)
 	if co.blocked.watched.Load() {
@@ -213,7 +239,7 @@ func (c *call) result(outcome *writer.Outcome) (r Result) {
 	}
 	r.Operation, r.Err = Failed, errs.About(r.Kind, r.Key, err)
 	isMember := c.intent == ensuring && c.holder != nil && c.holder.InSet()
-	if outcome.Skip || isMember && errors.Is(err, ErrTerminating) && !isObjection(outcome.Err) {
+	if outcome.Skip || errors.Is(err, errOutOfReach) || isMember && errors.Is(err, ErrTerminating) && !isObjection(outcome.Err) {
 		r.Operation = Skipped
 	}
 	return r

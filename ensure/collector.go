@@ -35,11 +35,11 @@ type CollectorOptions struct {
 }
 
 // Collector releases this manager's claims for owners that went without their finalizer. Add it to a manager, which runs
-// it on the leader.
+// it on the leader. It cannot tell that an owner was deleted with --cascade=orphan.
 type Collector struct {
+	ensurer         *Ensurer
 	core            *core
 	opts            *settings
-	managed         managedKinds
 	owners          map[schema.GroupKind]*kinds.Kind
 	interval, grace time.Duration
 
@@ -70,12 +70,11 @@ func (e *Ensurer) Collector(options CollectorOptions) (*Collector, error) {
 	case options.Interval < 0 || options.Grace < 0:
 		s.refuse("CollectorOptions has a negative Interval or Grace: use zero for the default")
 	}
-	managed, err := e.managedKinds(&s)
-	if err != nil {
+	if _, err := e.managedKinds(&s); err != nil {
 		return nil, err
 	}
 	c := &Collector{
-		core: e.core, opts: &s, managed: managed, owners: map[schema.GroupKind]*kinds.Kind{},
+		ensurer: e, core: e.core, opts: &s, owners: map[schema.GroupKind]*kinds.Kind{},
 		interval: cmp.Or(options.Interval, 5*time.Minute), grace: cmp.Or(options.Grace, 10*time.Minute),
 	}
 	for _, owner := range options.Owners {
@@ -106,18 +105,22 @@ func (c *Collector) Start(ctx context.Context) error {
 func (c *Collector) Sweep(ctx context.Context) ([]Result, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	managed, err := c.ensurer.managedKinds(c.opts) // anew, since a CRD may have come
+	if err != nil {
+		return nil, err
+	}
 	cl := &cleanup{core: c.core, run: c.release, pool: pool{limit: c.opts.concurrency}}
 	s := sweep{collector: c, cleanup: cl, gone: map[ownership.Ref]bool{}, missingSince: map[orphan]time.Time{}}
-	for _, k := range c.managed {
+	for _, m := range c.core.ownKinds(c.opts, managed) {
 		var claimed []claimedObject
-		err := c.core.client.ListLive(ctx, &c.opts.reads, k, kube.Metadata, client.MatchingLabels{claim.OwnedLabel: "true"}, func(obj client.Object) {
+		err := c.core.listLive(ctx, m, kube.Metadata, client.MatchingLabels{claim.OwnedLabel: "true"}, func(obj client.Object) {
 			if claims := c.claimsOn(obj); len(claims) > 0 {
 				claimed = append(claimed, claimedObject{key: client.ObjectKeyFromObject(obj), claims: claims})
 			}
 		})
-		s.cleanup.noteListError(k, err)
+		s.cleanup.noteListError(m, err)
 		for _, obj := range claimed {
-			s.judge(ctx, k, obj)
+			s.judge(ctx, m.kind, obj)
 		}
 	}
 	c.missingSince = s.missingSince

@@ -3,7 +3,6 @@ package ensure
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -22,46 +21,13 @@ import (
 
 // police prepares a Sync in which some member has policies. Then all are judged: a binding goes with its denied role.
 func (r *syncRun) police(opts *settings) {
-	if !anyPoliced(r.members) {
+	if !slices.ContainsFunc(r.members, func(m *member) bool { return m.call.isPoliced() }) {
 		return
 	}
 	roles := &roleSource{core: r.core, opts: opts, members: r.byKey}
 	for _, m := range r.members {
 		m.call.roles = roles
 	}
-}
-
-func anyPoliced(members []*member) bool {
-	return slices.ContainsFunc(members, func(m *member) bool { return m.call.isPoliced() })
-}
-
-// revokeDenied is all that a Sync does if it cannot tell what is wanted. It takes for kept the members that it could
-// identify, which may have policies of their own, and all else that it holds.
-func (r *syncRun) revokeDenied(ctx context.Context, opts *settings, identified map[kinds.Key]*member) ([]Result, error) {
-	cl := r.cleanup
-	defer cl.pool.abandon()
-	cl.findHeld(ctx, false)
-	if err := cl.guard.checkListed(ctx, cl.held); err != nil {
-		return nil, err
-	}
-	r.byKey = map[kinds.Key]*member{}
-	keep := func(c *call) {
-		r.byKey[c.objectKey()] = &member{keep: true, call: call{intent: ensuring, opts: c.opts, kind: c.kind, key: c.key, holder: c.holder, guard: cl.guard}}
-	}
-	for _, held := range cl.calls {
-		keep(held)
-	}
-	for _, m := range identified {
-		keep(&m.call)
-	}
-	r.members = slices.SortedFunc(maps.Values(r.byKey), func(a, b *member) int { return compareCalls(&a.call, &b.call) })
-	cl.calls = nil
-	r.police(opts)
-	r.ensureStage(ctx, kinds.Identities)
-	r.ensureStage(ctx, kinds.Bindings)
-	cl.release(ctx)
-	results := slices.Concat(r.keptResults, cl.results)
-	return results, joinFailures(results, cl.errs)
 }
 
 // judgeKept starts the judging of a kept member, which gets a Result unless it is left as it is.
@@ -191,7 +157,7 @@ func (r *syncRun) noteDenial(m *member) {
 		r.deniedAccounts[subject.ID{Kind: rbacv1.ServiceAccountKind, Namespace: c.key.Namespace, Name: c.key.Name}] = m
 	case (k.IsRole() || k.IsBinding()) && r.core.canReach(c):
 		// Also if no list has shown it: a cache may lag, or filter by a label that somebody has taken off.
-		r.cleanup.addDenied(c.objectKey())
+		r.cleanup.addDenied(c)
 	}
 }
 

@@ -1,6 +1,7 @@
 package ensure
 
 import (
+	"cmp"
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,7 +20,11 @@ import (
 // finalizers are set on creation only.
 //
 // A copy of a live object, known by its UID or resourceVersion, will do, also for another namespace: its server-set
-// metadata, owner references, finalizers and kubectl's last-applied annotation are ignored.
+// metadata, owner references and finalizers are ignored, and so are the keys by which Argo CD, Flux, Helm, kapp and
+// ApplySets track objects. kubectl's last-applied annotation is never written.
+//
+// A call without an owner is [ErrNotOwned] if it would add rules to an object that another manager's owner holds, or change
+// a value of that owner's.
 //
 // The error is the Result's Err if the call Failed, and otherwise nil.
 func (e *Ensurer) Ensure(ctx context.Context, desired client.Object, opts ...Option) (Result, error) {
@@ -28,7 +33,11 @@ func (e *Ensurer) Ensure(ctx context.Context, desired client.Object, opts ...Opt
 		if err := e.core.checkNamespace(c); err != nil {
 			return nil, err
 		}
-		return e.core.ensureRequest(c, desired)
+		request, err := e.core.ensureRequest(c, desired)
+		if err == nil && c.holder != nil {
+			c.refusal = cmp.Or(c.checkReach(), e.core.checkOwnerHasFinalizer(c))
+		}
+		return request, err
 	})
 }
 
@@ -85,8 +94,8 @@ func (e *Ensurer) EnsureMetadata(ctx context.Context, desired client.Object, opt
 // EnsureAbsent deletes the object of any kind that obj names. If there is none the result is Unchanged. A binding or
 // role that finalizers would keep is emptied first, so Deleted means revoked.
 //
-// With [OwnedBy] it releases that owner's claim, which deletes the object only if nobody else holds it and it was
-// not ensured with [Retain], and skips an object that the owner does not hold. Without, it refuses an object that an
+// With [OwnedBy] it releases that owner's claim, which deletes the object only if nobody else holds it and it is
+// not retained (see [Retain]), and skips an object that the owner does not hold. Without, it refuses an object that an
 // owner holds with [ErrNotOwned].
 func (e *Ensurer) EnsureAbsent(ctx context.Context, obj client.Object, opts ...Option) (Result, error) {
 	c := &call{intent: releasing, opts: e.settings(opts)}

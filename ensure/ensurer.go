@@ -2,13 +2,15 @@ package ensure
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"unicode"
 	"unicode/utf8"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -30,8 +32,8 @@ import (
 type Ensurer struct {
 	core     *core
 	defaults settings
-	// reach is the Ensurer's entry in core.family, or nil if it manages no kinds.
-	reach *reach
+	// coverage is the Ensurer's entry in core.family, or nil if it manages no kinds.
+	coverage *coverage
 }
 
 // core is what an Ensurer shares with those derived from it.
@@ -40,23 +42,22 @@ type core struct {
 	writer  *writer.Writer
 	manager string
 	// These hashes are the same for every call, and would be much of the cost of one that changes nothing.
-	ownerlessRecordKey, emptyScopeHash string
+	ownerlessRecordKey, emptyScopeHash, finalizerName string
 	// requests holds spare *plan.Ensure values. Allocating one would be a tenth of a call that changes nothing.
 	requests sync.Pool
 	// dropsFinalizer says that WithoutFinalizer was given to New, so that no derived Ensurer can need the finalizer.
 	dropsFinalizer bool
 
-	family   family
-	unlisted unlisted
-	blocked  blocked
+	family    family
+	inventory inventory
+	blocked   blocked
 	// finalized holds the UIDs of owners that are being deleted, and have had their Finalize.
 	finalized   expiring.Map[types.UID, struct{}]
 	successions expiring.Map[succession, struct{}]
 	formerHolds expiring.Map[formerHold, struct{}]
-	// listsChecked says that it has been logged, or need not be, that Finalize could not list.
-	listsChecked atomic.Bool
-	// listable holds the kinds that Finalize could list, and unfinalizable the kinds of owner for which a permission is missing.
-	listable, unfinalizable expiring.Map[kinds.ID, struct{}]
+	// listable holds the kinds that Finalize could list, and unfinalizable the owners for whose finalizer a permission is missing.
+	listable      expiring.Map[kinds.ID, struct{}]
+	unfinalizable expiring.Map[kindIn, struct{}]
 }
 
 // New returns an Ensurer that reads and writes through c, usually the manager's cache-backed client.
@@ -87,9 +88,10 @@ func New(c client.Client, manager string, opts ...Option) *Ensurer {
 		manager:            manager,
 		ownerlessRecordKey: ownerlessRecordKey(manager),
 		emptyScopeHash:     claim.Hash(""),
+		finalizerName:      finalizerOf(manager),
 		dropsFinalizer:     s.flags.has(withoutFinalizer),
 	}}
-	return e.derive(*s, adoptControlled)
+	return e.derive(*s, adoptMatching|adoptControlled)
 }
 
 func ownerlessRecordKey(manager string) string {
@@ -98,7 +100,7 @@ func ownerlessRecordKey(manager string) string {
 
 // With returns an Ensurer that has opts as further defaults, and shares e's write queues and memory.
 func (e *Ensurer) With(opts ...Option) *Ensurer {
-	return e.derive(*e.settings(opts), adoptControlled|inNamespaces)
+	return e.derive(*e.settings(opts), adoptMatching|adoptControlled|inNamespaces)
 }
 
 // derive returns an Ensurer of e's family whose last layer of defaults must not have the forbidden options.
@@ -107,10 +109,10 @@ func (e *Ensurer) derive(defaults settings, forbidden flag) *Ensurer {
 	s := &derived.defaults
 	s.forbid(forbidden)
 	if e != nil {
-		derived.core, derived.reach = e.core, e.reach
+		derived.core, derived.coverage = e.core, e.coverage
 	}
 	if s.given.has(manages|reaching) && s.err == nil && len(s.manages) > 0 {
-		derived.reach = e.core.family.add(s)
+		derived.coverage = e.core.family.add(s)
 	}
 	if s.given.has(succeeds) && s.err == nil {
 		e.core.family.addFormers(s.formers)
@@ -137,7 +139,8 @@ func (co *core) holderOf(owner client.Object) (*plan.Holder, error) {
 	}
 	gvk, _ := object.Kind(owner, co.client.Scheme())
 	h := plan.NewHolder(co.manager, ref, co.emptyScopeHash)
-	h.Version = gvk.Version
+	h.Version, h.Deleting = gvk.Version, owner.GetDeletionTimestamp() != nil
+	h.Orphaning = h.Deleting && slices.Contains(owner.GetFinalizers(), metav1.FinalizerOrphanDependents)
 	return h, nil
 }
 
@@ -153,8 +156,9 @@ func (e *Ensurer) managedKinds(s *settings) (managedKinds, error) {
 	}
 	managed := make(managedKinds, 0, len(s.manages))
 	for _, obj := range s.manages {
+		// If the kind's API is down, its requests fail, and those of the other kinds go on.
 		k, err := e.core.client.KindOf(obj, false)
-		if err != nil {
+		if errors.Is(err, ErrInvalid) {
 			return nil, fmt.Errorf("%s: %w", manages, err)
 		}
 		if managed.find(k.ID) == nil {

@@ -7,12 +7,18 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
+	"unique"
+	"weak"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/internal/expiring"
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/kube"
 	"github.com/rbackit/rbackit/internal/object"
+	"github.com/rbackit/rbackit/internal/plan"
 	"github.com/rbackit/rbackit/ownership"
 )
 
@@ -20,49 +26,85 @@ import (
 // first have cleaned up for all.
 type family struct {
 	mu sync.Mutex
-	// byKinds holds the newest few for each list of kinds: a program may derive an Ensurer in every reconcile.
-	byKinds map[string][]*reach
+	// groups holds them by their lists of kinds, and managed all those kinds.
+	groups  map[string]*group
+	managed sets.Set[kinds.ID]
+	// synced holds, by owner and scope, the coverage of each Set that has a Trust policy. Its Ensurer may have been derived for
+	// that one reconcile, and be gone when the owner is finalized.
+	synced expiring.Map[string, map[string]*coverage]
 	// formerManagers are those that any of them succeeds. Former owners are not shared: one may be meant for a single owner.
 	formerManagers []ownership.Claim
 }
 
-// reach is what one Ensurer's clean-up covers.
-type reach struct {
+// group is the Ensurers of a family that manage the same kinds.
+type group struct {
 	manages []client.Object
-	trust   ownership.Policy
-	reads   kube.Reads
-	// synced is false for an Ensurer that may be for a feature that is switched off. syncedWithoutTrust is false for one
+	// members are weak, since a program may derive an Ensurer in every reconcile. newest stands for those that are gone.
+	members []weak.Pointer[coverage]
+	newest  *coverage
+	// synced is false for Ensurers that may be for a feature that is switched off. syncedWithoutTrust is false for those
 	// that may only be a step on the way to another, which has a Trust policy.
 	synced, syncedWithoutTrust atomic.Bool
 }
 
-func (r *reach) noteSync(s *settings) {
-	if r == nil {
-		return
-	}
-	r.synced.Store(true)
-	if s.trust == nil {
-		r.syncedWithoutTrust.Store(true)
-	}
+// coverage is what one Ensurer's clean-up covers.
+type coverage struct {
+	group *group
+	trust ownership.Policy
+	reads kube.Reads
 }
 
-func (f *family) add(s *settings) *reach {
-	const most = 8
+func (f *family) add(s *settings) *coverage {
 	var signature strings.Builder
+	var ids []kinds.ID
 	for _, obj := range s.manages {
 		gvk, _ := object.Kind(obj, s.scheme)
 		signature.WriteString(gvk.String() + ";")
+		ids = append(ids, unique.Make(gvk.GroupKind()))
 	}
-	added := &reach{manages: s.manages, trust: s.trust, reads: s.reads}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.byKinds == nil {
-		f.byKinds = map[string][]*reach{}
+	if f.groups == nil {
+		f.groups, f.managed = map[string]*group{}, sets.New[kinds.ID]()
 	}
-	kept := f.byKinds[signature.String()]
-	f.byKinds[signature.String()] = append(slices.Clone(kept[max(0, len(kept)+1-most):]), added)
-	return added
+	g := f.groups[signature.String()]
+	if g == nil {
+		g = &group{manages: s.manages}
+		f.groups[signature.String()] = g
+		f.managed.Insert(ids...)
+	}
+	if len(g.members) == cap(g.members) {
+		g.members = slices.DeleteFunc(g.members, func(member weak.Pointer[coverage]) bool { return member.Value() == nil })
+	}
+	g.newest = &coverage{group: g, trust: s.trust, reads: s.reads}
+	g.members = append(g.members, weak.Make(g.newest))
+	return g.newest
 }
+
+// noteSync is for a Set of an Ensurer in g.
+func (f *family) noteSync(g *group, s *settings, h *plan.Holder, isEmpty bool) {
+	const lifetime = 24 * time.Hour // a manager resyncs every ten hours
+	g.synced.Store(true)
+	if s.trust == nil {
+		g.syncedWithoutTrust.Store(true)
+		return
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	scopes, ok := f.synced.Get(h.ClaimKey)
+	if !ok {
+		scopes = map[string]*coverage{}
+	}
+	if isEmpty { // as for each namespace that has gone, where scopes are named after those
+		delete(scopes, h.Scope)
+	} else {
+		scopes[h.Scope] = &coverage{group: g, trust: s.trust, reads: s.reads}
+	}
+	f.synced.Set(h.ClaimKey, scopes, lifetime)
+}
+
+// forget is for an owner that has been finalized.
+func (f *family) forget(h *plan.Holder) { f.synced.Delete(h.ClaimKey) }
 
 func (f *family) addFormers(formers []ownership.Claim) {
 	f.mu.Lock()
@@ -82,13 +124,38 @@ func (f *family) withFormers(own []ownership.Claim) []ownership.Claim {
 	return slices.Concat(own, f.formerManagers)
 }
 
-func (f *family) all() (all []*reach) {
+// coverageOf returns, by group, that of each Ensurer that is in use, and of each Set of h's owner.
+func (f *family) coverageOf(h *plan.Holder) (groups []*group, byGroup map[*group][]*coverage) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, signature := range slices.Sorted(maps.Keys(f.byKinds)) {
-		all = append(all, f.byKinds[signature]...)
+	byGroup = map[*group][]*coverage{}
+	for _, signature := range slices.Sorted(maps.Keys(f.groups)) {
+		g := f.groups[signature]
+		groups = append(groups, g)
+		for _, member := range g.members {
+			if covered := member.Value(); covered != nil {
+				byGroup[g] = append(byGroup[g], covered)
+			}
+		}
 	}
-	return all
+	scopes, _ := f.synced.Get(h.ClaimKey)
+	for _, covered := range scopes {
+		byGroup[covered.group] = append(byGroup[covered.group], covered)
+	}
+	return groups, byGroup
+}
+
+// unmanagedGrants returns the kinds of role and binding that no Ensurer of the family manages. An earlier release of the
+// operator may have, and its grants must not stay for ever.
+func (f *family) unmanagedGrants(s *settings) (unmanaged []managedKind) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, k := range [...]*kinds.Kind{kinds.Role, kinds.RoleBinding, kinds.ClusterRole, kinds.ClusterRoleBinding} {
+		if !f.managed.Has(k.ID) {
+			unmanaged = append(unmanaged, managedKind{kind: k, opts: s, unmanaged: true})
+		}
+	}
+	return unmanaged
 }
 
 // managedKind is a kind to clean up, and the settings to do it with.
@@ -97,6 +164,8 @@ type managedKind struct {
 	opts *settings
 	// optional is set if the operator may never have had the permission to list them.
 	optional bool
+	// unmanaged is set for a kind in no Manages, which is kept from the cache, and listed only where a review allows it.
+	unmanaged bool
 }
 
 // detail is Whole for a Trust policy, which needs all of each listed object. Fetching them one by one would not do: the
@@ -108,71 +177,69 @@ func (m managedKind) detail() kube.Detail {
 	return kube.Metadata
 }
 
-// withSettings pairs each of m with s.
-func (m managedKinds) withSettings(s *settings) []managedKind {
-	paired := make([]managedKind, len(m))
-	for i, k := range m {
+// ownKinds returns what a Sync or a sweep looks through, with s: the Ensurer's own kinds, and the grants that nobody manages.
+func (co *core) ownKinds(s *settings, own managedKinds) []managedKind {
+	paired := make([]managedKind, len(own))
+	for i, k := range own {
 		paired[i] = managedKind{kind: k, opts: s}
 	}
-	return paired
+	return append(paired, co.family.unmanagedGrants(s)...)
 }
 
-// familyKinds returns own with s, and then the kinds that only other Ensurers of the family manage, with their Trust and
+// familyKinds returns ownKinds, and then the kinds that only other Ensurers of the family manage, with their Trust and
 // Reader in place of those of s. Where several have a policy for one kind, a claim counts if any of them trusts it.
-func (co *core) familyKinds(s *settings, own managedKinds) ([]managedKind, error) {
+func (co *core) familyKinds(s *settings, h *plan.Holder, own managedKinds) []managedKind {
 	var others managedKinds
-	reaches := map[kinds.ID][]*reach{}
-	for _, r := range co.family.all() {
-		for _, obj := range r.manages {
+	byKind := map[kinds.ID][]*coverage{}
+	groups, byGroup := co.family.coverageOf(h)
+	for _, g := range groups {
+		for _, obj := range g.manages {
 			k, err := co.client.KindOf(obj, false)
 			if errors.Is(err, ErrInvalid) {
-				continue // no Sync of that Ensurer has got as far as a write
-			}
-			if err != nil {
-				return nil, err
+				continue // no Sync of those Ensurers has got as far as a write
 			}
 			if own.find(k.ID) == nil && others.find(k.ID) == nil {
 				others = append(others, k)
 			}
-			reaches[k.ID] = append(reaches[k.ID], r)
+			byKind[k.ID] = append(byKind[k.ID], byGroup[g]...)
 		}
 	}
-	all := own.withSettings(s)
+	all := co.ownKinds(s, own)
 	if s.trust != nil {
 		for i := range all {
 			joined := *s
-			joined.trust = anyOf(append(policiesOf(reaches[all[i].kind.ID]), s.trust))
+			joined.trust = anyOf(append([]ownership.Policy{s.trust}, policiesOf(byKind[all[i].kind.ID])...))
 			all[i].opts = &joined
 		}
 	}
 	for _, k := range others {
-		used := slices.ContainsFunc(reaches[k.ID], func(r *reach) bool { return r.synced.Load() })
-		all = append(all, managedKind{kind: k, opts: settingsOf(reaches[k.ID], s), optional: !used})
+		used := slices.ContainsFunc(byKind[k.ID], func(c *coverage) bool { return c.group.synced.Load() })
+		all = append(all, managedKind{kind: k, opts: settingsOf(byKind[k.ID], s), optional: !used})
 	}
-	return all, nil
+	return all
 }
 
-// settingsOf returns s with a policy that trusts what any of reaches does, and with the Reader of the last that has one.
-func settingsOf(reaches []*reach, s *settings) *settings {
+// settingsOf returns s with a policy that trusts what any of covered does, and with the Reader of the last that has one.
+func settingsOf(covered []*coverage, s *settings) *settings {
 	joined := *s
 	joined.trust, joined.reads = nil, kube.Reads{}
-	for _, r := range reaches {
-		if r.reads.Live != nil {
-			joined.reads.Live = r.reads.Live
+	for _, c := range covered {
+		if c.reads.Live != nil {
+			joined.reads.Live = c.reads.Live
 		}
-		joined.reads.Uncached = append(joined.reads.Uncached, r.reads.Uncached...)
+		joined.reads.Uncached = append(joined.reads.Uncached, c.reads.Uncached...)
 	}
-	trustsAll := slices.ContainsFunc(reaches, func(r *reach) bool { return r.trust == nil && r.syncedWithoutTrust.Load() })
-	if policies := policiesOf(reaches); len(policies) > 0 && !trustsAll {
+	trustsAll := slices.ContainsFunc(covered, func(c *coverage) bool { return c.group.syncedWithoutTrust.Load() })
+	if policies := policiesOf(covered); len(policies) > 0 && !trustsAll {
 		joined.trust = anyOf(policies)
 	}
 	return &joined
 }
 
-func policiesOf(reaches []*reach) (policies []ownership.Policy) {
-	for _, r := range reaches {
-		if r.trust != nil {
-			policies = append(policies, r.trust)
+func policiesOf(covered []*coverage) (policies []ownership.Policy) {
+	for _, c := range covered {
+		if c.trust != nil {
+			policies = append(policies, c.trust)
 		}
 	}
 	return policies

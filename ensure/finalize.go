@@ -2,6 +2,7 @@ package ensure
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -20,6 +21,9 @@ import (
 // It covers the kinds and former managers of every Ensurer that was derived from the same [New]. With a copy of an owner
 // that has been replaced by another of that name, it does nothing. For five minutes after it has run for an owner that is
 // being deleted, nothing is created for that owner.
+//
+// If owner is being deleted with --cascade=orphan, what the garbage collector leaves is retained (see [Retain]). Roles and
+// bindings stay only in a namespaced owner's own namespace.
 //
 // Call it first in Reconcile, when the owner is being deleted, so that no early return can block the deletion.
 func (e *Ensurer) Finalize(ctx context.Context, owner client.Object) ([]Result, error) {
@@ -47,10 +51,10 @@ func (e *Ensurer) prepareOwner(s *settings) (*plan.Holder, managedKinds, error) 
 	h.Adopt, h.ChecksUID = s.adopt, true
 	for _, obj := range s.adoptControlled {
 		k, err := e.core.client.KindOf(obj, false)
-		if err == nil && managed.find(k.ID) == nil {
+		if !errors.Is(err, ErrInvalid) && managed.find(k.ID) == nil {
 			err = errs.Errorf(ErrInvalid, "%s is not among the kinds given to %s: add it there", k.GVK.Kind, manages)
 		}
-		if err != nil {
+		if errors.Is(err, ErrInvalid) {
 			return nil, nil, errs.About("owner", client.ObjectKeyFromObject(s.owner), errs.Errorf(nil, "%s: %w", adoptControlled, err))
 		}
 		h.AdoptControlled = append(h.AdoptControlled, k.ID)
@@ -63,12 +67,8 @@ func (co *core) finalize(ctx context.Context, s *settings, h *plan.Holder, manag
 	if s.owner.GetDeletionTimestamp() != nil && h.Owner.UID != "" && !s.flags.has(dryRun) {
 		co.finalized.Set(h.Owner.UID, struct{}{}, 5*time.Minute)
 	}
-	all, err := co.familyKinds(s, managed)
-	if err != nil {
-		return nil, err
-	}
 	h.Formers = co.formersOf(h, co.family.withFormers(s.formers))
-	cl := newCleanup(co, s, h, all, nil)
+	cl := newCleanup(co, s, h, co.familyKinds(s, h, managed), nil)
 	cl.findHeld(ctx, true)
 	if err := cl.guard.checkListed(ctx, cl.held); cl.guard.isStale() {
 		return nil, nil
@@ -78,6 +78,9 @@ func (co *core) finalize(ctx context.Context, s *settings, h *plan.Holder, manag
 	cl.release(ctx)
 	if err := joinFailures(cl.results, cl.errs); err != nil || cl.guard.isStale() {
 		return cl.results, err
+	}
+	if h.Deleting && !s.flags.has(dryRun) {
+		co.family.forget(h)
 	}
 	return cl.results, co.removeFinalizers(ctx, s, h)
 }

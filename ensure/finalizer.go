@@ -3,6 +3,7 @@ package ensure
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -24,7 +25,7 @@ func (e *Ensurer) FinalizerName() string {
 	if e == nil || e.core == nil {
 		return ""
 	}
-	return finalizerOf(e.core.manager)
+	return e.core.finalizerName
 }
 
 func finalizerOf(manager string) string { return "rbackit/" + claim.Hash(manager) }
@@ -40,37 +41,52 @@ type ownerFinalizer struct {
 	err   error
 }
 
-// need is how much a member needs its owner to have the finalizer.
-type need uint8
-
-const (
-	notNeeded need = iota
-	neededIfUsable
-	needed
-)
-
-// needOf knows the causes that can be told without seeing the object. So a member that may turn out to be a
-// contribution counts.
-func (f *ownerFinalizer) needOf(c *call) need {
-	flags := c.opts.flags
-	switch {
-	case flags.has(withoutFinalizer|dryRun) || f.core.finalized.Has(f.holder.Owner.UID):
-		return notNeeded
-	case !f.holder.CanOwnIn(c.key.Namespace) || flags.has(shared|metadataOnly) || c.opts.foreign == Contribute:
-		return needed
-	case asksToLinger(c) && !f.core.unfinalizable.Has(ownerKind(f.holder, f.opts).ID):
-		return neededIfUsable
+// getsNoReference reports whether the call's object may get no ownerReference to its owner, as far as that can be told without
+// seeing it. So one that may turn out to be a contribution counts. A retained one does not: it is meant to stay.
+func (c *call) getsNoReference() bool {
+	if c.retained {
+		return false
 	}
-	return notNeeded
+	return !c.holder.CanOwnIn(c.key.Namespace) || c.opts.flags.has(shared|metadataOnly) || c.opts.foreign == Contribute
+}
+
+// asksToLinger reports whether a member would be created with something that keeps the garbage collector from it.
+func (c *call) asksToLinger() bool {
+	if c.retained || c.desired == nil || object.IsLiveCopy(c.desired) {
+		return false
+	}
+	owner := &c.holder.Owner
+	isOther := func(ref metav1.OwnerReference) bool { return ref.Kind != owner.Kind || ref.Name != owner.Name }
+	return slices.ContainsFunc(c.desired.GetOwnerReferences(), isOther) || c.kind.Grants() && len(c.desired.GetFinalizers()) > 0
+}
+
+// checkOwnerHasFinalizer refuses a single call whose object nothing would clean up. Such a call adds no finalizer itself, since
+// the operator may never call Finalize.
+func (co *core) checkOwnerHasFinalizer(c *call) error {
+	if !c.getsNoReference() || c.opts.flags.has(withoutFinalizer) || co.hasFinalizer(c.opts.owner) || c.holder.IsOwner(c.kind, c.key) {
+		return nil
+	}
+	return errs.Errorf(ErrInvalid, "it gets no ownerReference, and would outlive %s: use a Set, or put Ensurer.FinalizerName on the owner "+
+		"and call Finalize, or give %s if you clean up in another way", c.holder.Owner, withoutFinalizer)
+}
+
+// isPresent reports whether the owner has the finalizer. The user's copy shows a new one only if it was current.
+func (f *ownerFinalizer) isPresent() bool {
+	return f.tried && f.err == nil || f.core.hasFinalizer(f.opts.owner)
+}
+
+// isWantedFor reports whether the Sync is to add the finalizer if the call's object needs one.
+func (f *ownerFinalizer) isWantedFor(c *call) bool {
+	return !c.opts.flags.has(withoutFinalizer|dryRun) && !f.isPresent() && !f.core.finalized.Has(f.holder.Owner.UID)
 }
 
 // before runs ahead of a member's write.
 func (f *ownerFinalizer) before(ctx context.Context, c *call, running *pool) error {
-	need := f.needOf(c)
-	if need == notNeeded {
+	needed := c.getsNoReference() || c.asksToLinger()
+	if !needed || !f.isWantedFor(c) {
 		return nil
 	}
-	if !f.tried && !f.core.hasFinalizer(f.opts.owner) {
+	if !f.tried {
 		// The user's copy of the owner is about to change. An earlier call may be reading it, in a MergeWith function, or may
 		// be about to find that it is stale.
 		running.wait()
@@ -79,128 +95,98 @@ func (f *ownerFinalizer) before(ctx context.Context, c *call, running *pool) err
 		}
 	}
 	start := c.opts.now()
-	var err error
-	if need == needed {
-		f.warnIfUnusable(ctx)
-		err = f.add(ctx)
-	} else {
-		err = f.addIfUsable(ctx)
-	}
+	err := f.add(ctx)
 	c.took += since(start)
-	if err != nil {
-		return errs.Errorf(nil, "it would outlive its owner, which did not get its finalizer: %w", err)
-	}
-	return nil
+	return err
 }
 
-// asksToLinger reports whether a member would be created with something that keeps the garbage collector from it.
-func asksToLinger(c *call) bool {
-	if request, ok := c.request.(*plan.Ensure); ok && request.Ownership.Retain {
-		return true
-	}
-	if request, ok := c.request.(*plan.Apply); ok && request.Ownership.Retain {
-		return true
-	}
-	if c.desired == nil || object.IsLiveCopy(c.desired) {
-		return false
-	}
-	grants := c.kind.IsBinding() || c.kind.IsRole()
-	owner := c.holder.Owner
-	isOther := func(ref metav1.OwnerReference) bool { return ref.Kind != owner.Kind || ref.Name != owner.Name }
-	return slices.ContainsFunc(c.desired.GetOwnerReferences(), isOther) || grants && len(c.desired.GetFinalizers()) > 0
+// isMissingFor reports whether the garbage collector would leave a stored member, and the owner has yet to get the finalizer.
+func (f *ownerFinalizer) isMissingFor(c *call, stored client.Object) bool {
+	return stored != nil && f.holder.OutlivesOwner(c.kind, stored) && f.holder.MayHold(stored) && f.isWantedFor(c)
 }
 
-// settle runs after the members' writes, for what others have put on the stored objects.
-func (f *ownerFinalizer) settle(ctx context.Context, members []*member, held map[kinds.Key]client.Object) error {
-	has := f.core.hasFinalizer(f.opts.owner)
-	switch {
-	case f.opts.flags.has(dryRun) || f.tried:
-		return nil
-	case has && f.core.dropsFinalizer:
+// settle runs after the members' writes, for what others have put on the stored objects, and for retained ones. It reports the
+// members that have waited for it, and returns the error of any other.
+func (f *ownerFinalizer) settle(ctx context.Context, members []*member, held map[kinds.Key]client.Object) (failure error) {
+	if f.core.dropsFinalizer && !f.opts.flags.has(dryRun) && f.isPresent() {
 		return f.core.changeFinalizer(ctx, f.opts, f.holder, plan.Finalizer{Remove: true})
-	case has || f.core.finalized.Has(f.holder.Owner.UID):
-		return nil
 	}
 	for _, m := range members {
-		stored := m.result.stored
+		c, stored := &m.call, m.result.stored
 		if stored == nil {
-			stored = held[m.call.objectKey()]
+			stored = held[c.objectKey()]
 		}
-		outlives := stored != nil && f.holder.OutlivesOwner(m.call.kind, stored)
-		if outlives && !m.call.opts.flags.has(withoutFinalizer) && f.holder.MayHold(stored) {
-			return f.addIfUsable(ctx)
+		var err error
+		switch {
+		case m.sameAs != nil || c.guard.isStale() || !f.isMissingFor(c, stored):
+		case f.holder.HasRetainOn(stored):
+			f.addForRetained(ctx)
+		default:
+			err = f.add(ctx)
+		}
+		if err != nil && m.awaitsFinalizer {
+			m.result.Operation, m.result.Err = Failed, errs.About(m.result.Kind, c.key, err)
+		} else if err != nil && m.result.Operation != Failed {
+			failure = cmp.Or(failure, errs.About(c.kind.GVK.Kind, c.key, err))
+		}
+		if m.awaitsFinalizer {
+			c.report(ctx, &m.result)
 		}
 	}
-	return nil
+	return failure
 }
 
+// add tries once in each Sync. It adds no finalizer that Finalize could not remove, which would block the owner's deletion.
 func (f *ownerFinalizer) add(ctx context.Context) error {
-	if !f.tried && !f.core.hasFinalizer(f.opts.owner) {
-		f.tried, f.err = true, f.core.changeFinalizer(ctx, f.opts, f.holder, plan.Finalizer{})
+	if !f.tried {
+		f.tried, f.err = true, f.checkLists(ctx)
+		if f.err == nil {
+			f.err = f.core.changeFinalizer(ctx, f.opts, f.holder, plan.Finalizer{})
+		}
 	}
-	return f.err
-}
-
-// addIfUsable is add for an operator that may never have needed a finalizer, and so may lack the permissions for one.
-// A finalizer that Finalize cannot remove would block the owner's deletion for ever, so it only logs then.
-func (f *ownerFinalizer) addIfUsable(ctx context.Context) error {
-	co, owners := f.core, ownerKind(f.holder, f.opts).ID
-	if co.hasFinalizer(f.opts.owner) || co.unfinalizable.Has(owners) {
-		return nil
+	if f.err != nil {
+		return errs.Errorf(nil, "it would outlive its owner, which cannot be given its finalizer: %w", f.err)
 	}
-	err := f.checkLists(ctx)
-	if err == nil {
-		err = f.add(ctx)
-	}
-	if err == nil || errs.IsTransient(err) {
-		return err
-	}
-	if apierrors.IsForbidden(err) {
-		co.unfinalizable.Set(owners, struct{}{}, recheckPermissions)
-	}
-	log.FromContext(ctx).Error(err, "A dependent will outlive its owner, which cannot be given a finalizer", "owner", f.holder.Owner.String())
 	return nil
 }
 
-// warnIfUnusable tells an operator that has only Roles, when it first adds a finalizer, that it could never remove it.
-func (f *ownerFinalizer) warnIfUnusable(ctx context.Context) {
-	co := f.core
-	if f.tried || co.client.IsLimited() || co.hasFinalizer(f.opts.owner) || co.listsChecked.Swap(true) {
-		return
-	}
-	if err := f.checkLists(ctx); errs.IsTransient(err) {
-		co.listsChecked.Store(false)
-	} else if err != nil {
-		log.FromContext(ctx).Error(err, "Finalize will fail, and the finalizer will block the deletion of owners", "owner", f.holder.Owner.String())
-	}
-}
-
+// recheckPermissions is how long what is known of the operator's permissions serves.
 const recheckPermissions = 5 * time.Minute
 
-// checkLists returns the first error that the lists of Finalize would end in.
+// addForRetained ignores a failure: the finalizer would only take the claim off an object that stays either way.
+func (f *ownerFinalizer) addForRetained(ctx context.Context) {
+	owners := kindIn{ownerKind(f.holder, f.opts).ID, f.holder.Owner.Namespace}
+	if !f.core.unfinalizable.Has(owners) && apierrors.IsForbidden(f.add(ctx)) {
+		f.core.unfinalizable.Set(owners, struct{}{}, recheckPermissions)
+	}
+}
+
+// checkLists returns the first lasting error that the lists of Finalize would end in. An API that is down will come back.
 func (f *ownerFinalizer) checkLists(ctx context.Context) error {
 	co := f.core
-	for _, k := range f.managed {
-		if co.listable.Has(k.ID) {
+	for _, m := range co.familyKinds(f.opts, f.holder, f.managed) {
+		if m.optional || m.unmanaged || co.listable.Has(m.kind.ID) {
 			continue
 		}
-		if err := co.client.CheckList(ctx, &f.opts.reads, k); err != nil {
-			return co.listError(k, err)
+		switch err := co.client.CheckList(ctx, &m.opts.reads, m.kind); {
+		case err == nil:
+			co.listable.Set(m.kind.ID, struct{}{}, recheckPermissions)
+		case apierrors.IsForbidden(err) || errors.Is(err, ErrInvalid):
+			return co.listError(m.kind, err)
 		}
-		co.listable.Set(k.ID, struct{}{}, recheckPermissions)
 	}
 	return nil
 }
 
 func (co *core) hasFinalizer(owner client.Object) bool {
-	return slices.Contains(owner.GetFinalizers(), finalizerOf(co.manager))
+	return slices.Contains(owner.GetFinalizers(), co.finalizerName)
 }
 
 // changeFinalizer completes request, and carries it out on the owner. Its Name defaults to the manager's finalizer.
 func (co *core) changeFinalizer(ctx context.Context, s *settings, h *plan.Holder, request plan.Finalizer) error {
 	owner, key := s.owner, client.ObjectKeyFromObject(s.owner)
 	k := ownerKind(h, s)
-	request.UID, request.Name = h.Owner.UID, cmp.Or(request.Name, finalizerOf(co.manager))
+	request.UID, request.Name = h.Owner.UID, cmp.Or(request.Name, co.finalizerName)
 	request.Target = plan.Target{Kind: k, Key: key, RecordKey: request.Name}
 	job := writer.Job{Kind: k, Key: key, Request: &request, Reads: &s.reads, Retry: s.retry}
 	// The caller's copy saves a read if it calls for a write, which the server checks. One that shows nothing to do

@@ -75,7 +75,11 @@ func (co *core) writeWatched(ctx context.Context, c *call, job *writer.Job) writ
 
 // note reports whether the call's owner has begun to wait.
 func (b *blocked) note(c *call, request plan.Request, err error) (began bool) {
-	if _, revokes := request.(*plan.Revoke); revokes || c.intent != ensuring || c.opts.flags.has(dryRun) {
+	switch request.(type) {
+	case *plan.Revoke, *plan.Retain: // they follow a failure, and do not end it
+		return false
+	}
+	if c.intent != ensuring || c.opts.flags.has(dryRun) {
 		return false
 	}
 	if err == nil {

@@ -44,8 +44,11 @@ type cleanup struct {
 	// hasWaited says that a call or a list has gone to the server.
 	hasWaited bool
 
-	// postponed lists the namespaces in which nothing is released this time.
-	postponed sets.Set[string]
+	// postponed says, by namespace, how urgent a release must be to go ahead after a member's transient failure.
+	postponed map[string]urgency
+	// incomplete says that a member could not be identified, and unsure holds the kinds whose scope discovery has not told.
+	incomplete bool
+	unsure     sets.Set[kinds.ID]
 	// run carries out one release.
 	run func(context.Context, *call) Result
 	// finished holds the outcome of each release that has run, and results those that had something to do.
@@ -58,7 +61,7 @@ type cleanup struct {
 func newCleanup(co *core, s *settings, h *plan.Holder, managed []managedKind, wanted map[kinds.Key]*member) *cleanup {
 	return &cleanup{
 		core: co, holder: h, guard: &ownerGuard{core: co, opts: s, holder: h}, managed: managed, wanted: wanted,
-		held: make(map[kinds.Key]client.Object, len(wanted)), postponed: sets.New[string](), run: co.run,
+		held: make(map[kinds.Key]client.Object, len(wanted)), postponed: map[string]urgency{}, run: co.run,
 		pool: pool{limit: s.concurrency}, cachedKinds: map[kinds.ID]cachedKind{},
 	}
 }
@@ -68,15 +71,23 @@ func (cl *cleanup) findHeld(ctx context.Context, live bool) {
 	defer cl.pool.abandon()
 	h := cl.holder
 	for _, m := range cl.managed {
+		if m.unmanaged && !live {
+			cl.startScan(ctx, m)
+			continue
+		}
 		live := live || m.opts.reads.IsUncached(m.kind)
+		mayLack := false
 		for _, claimant := range cl.claimants() {
 			var claimed client.ListOption = client.MatchingLabels{claimant.ClaimKey: claimant.ScopeHash}
 			if !claimant.InSet() {
 				claimed = client.MatchingLabelsSelector{Selector: ownership.Selector(claimant.Manager, claimant.Owner)}
 			}
-			cl.list(ctx, m, live, claimed, cl.core.client.MatchingClaim(m.kind, claimant.ClaimKey, claimant.ScopeHash), anyObject)
+			mayLack = cl.list(ctx, m, live, claimed, cl.core.client.MatchingClaim(m.kind, claimant.ClaimKey, claimant.ScopeHash), anyObject)
 		}
-		if h.Adopt != nil {
+		if mayLack {
+			cl.startScan(ctx, m)
+		}
+		if h.Adopt != nil && !m.unmanaged {
 			adoptable := client.MatchingLabelsSelector{Selector: h.Adopt}
 			cl.list(ctx, m, live, adoptable, adoptable, anyObject)
 		}
@@ -88,9 +99,13 @@ func (cl *cleanup) findHeld(ctx context.Context, live bool) {
 	cl.pool.wait()
 	// No list shows a write that is in flight, and a cache may not show one that has landed.
 	for _, claimant := range cl.claimants() {
-		cl.addUnseen(cl.core.writer.Tagged(tagOf(claimant)))
+		for _, key := range cl.core.writer.Tagged(tagOf(claimant)) {
+			cl.addUnseen(key)
+		}
 	}
-	cl.findUnlisted(ctx)
+	if !live {
+		cl.addInventory()
+	}
 }
 
 // claimants returns the holder, and those that it succeeds.
@@ -100,19 +115,24 @@ func (cl *cleanup) claimants() []*plan.Holder {
 
 func anyObject(client.Object) bool { return true }
 
-func (cl *cleanup) list(ctx context.Context, m managedKind, live bool, liveMatch, cachedMatch client.ListOption, counts func(client.Object) bool) {
-	if live || !cl.listCached(ctx, m, cachedMatch, counts) {
-		cl.listLive(ctx, m, liveMatch, counts)
+// list reports whether the answer may lack objects, as a cache's may.
+func (cl *cleanup) list(
+	ctx context.Context, m managedKind, live bool, liveMatch, cachedMatch client.ListOption, counts func(client.Object) bool,
+) (mayLack bool) {
+	if !live {
+		if answered, mayLack := cl.listCached(ctx, m, cachedMatch, counts); answered {
+			return mayLack
+		}
 	}
+	cl.startList(ctx, m, liveMatch, counts)
+	return false
 }
 
-// listCached reports whether the cache could answer.
-func (cl *cleanup) listCached(ctx context.Context, m managedKind, match client.ListOption, counts func(client.Object) bool) bool {
-	objects, source, err := cl.core.client.ListCached(ctx, m.kind, match)
+func (cl *cleanup) listCached(ctx context.Context, m managedKind, match client.ListOption, counts func(client.Object) bool) (answered, mayLack bool) {
+	objects, source, err := cl.core.client.ListCached(ctx, m.kind, match, cl.likelyNamespaces)
 	if errors.Is(err, kube.ErrNotCached) {
-		return false
+		return false, false
 	}
-	cl.core.unlisted.probe(ctx, cl.core.client, m.kind, source)
 	if source.IsCache() {
 		cl.cachedKinds[m.kind.ID] = cachedKind{kind: m.kind, source: source}
 	} else {
@@ -124,21 +144,35 @@ func (cl *cleanup) listCached(ctx context.Context, m managedKind, match client.L
 				cl.addHeld(m, client.ObjectKeyFromObject(obj), obj, false)
 			}
 		}
-		cl.noteListError(m.kind, err)
+		cl.noteListError(m, err)
 	})
-	return true
+	return true, err == nil && source != kube.Server
 }
 
-func (cl *cleanup) listLive(ctx context.Context, m managedKind, match client.ListOption, counts func(client.Object) bool) {
+// likelyNamespaces yields those that a cache of several namespaces is most likely to have.
+func (cl *cleanup) likelyNamespaces(yield func(string) bool) {
+	for key := range cl.wanted {
+		if !yield(key.Object.Namespace) {
+			return
+		}
+	}
+	yield(cl.holder.Owner.Namespace)
+}
+
+func (cl *cleanup) startList(ctx context.Context, m managedKind, match client.ListOption, counts func(client.Object) bool) {
 	cl.hasWaited = true
 	var objects []client.Object
 	var err error
+	collect := func(obj client.Object) {
+		if counts(obj) {
+			objects = append(objects, obj)
+		}
+	}
 	cl.pool.start(ctx, func(ctx context.Context) {
-		err = cl.core.client.ListLive(ctx, &m.opts.reads, m.kind, m.detail(), match, func(obj client.Object) {
-			if counts(obj) {
-				objects = append(objects, obj)
-			}
-		})
+		err = cl.core.listLive(ctx, m, m.detail(), match, collect)
+		if own := cl.holder.Owner.Namespace; m.unmanaged && m.kind.Namespaced && own != "" && apierrors.IsForbidden(err) {
+			err = cl.core.listLive(ctx, m, m.detail(), kube.InNamespace(match, own), collect)
+		}
 	}, func() {
 		for _, obj := range objects {
 			cl.addHeld(m, client.ObjectKeyFromObject(obj), obj, true)
@@ -147,18 +181,27 @@ func (cl *cleanup) listLive(ctx context.Context, m managedKind, match client.Lis
 			log.FromContext(ctx).Info("Not cleaning up a kind that no Sync has used, and that may not be listed", "kind", m.kind.GVK.Kind)
 			return
 		}
-		cl.noteListError(m.kind, err)
+		cl.noteListError(m, err)
 	})
 }
 
+// listLive lists from the API server. An unmanaged kind is listed only where a review allows it, since the operator's author
+// was never asked for that permission. If that is nowhere, the error is Forbidden.
+func (co *core) listLive(ctx context.Context, m managedKind, detail kube.Detail, match client.ListOption, visit func(client.Object)) error {
+	if m.unmanaged {
+		return co.client.ListIfAllowed(ctx, &m.opts.reads, m.kind, detail, match, visit)
+	}
+	return co.client.ListLive(ctx, &m.opts.reads, m.kind, detail, match, visit)
+}
+
 // noteListError lets the clean-up go on: one kind must not keep the others from being released.
-func (cl *cleanup) noteListError(k *kinds.Kind, err error) {
-	if err == nil {
+func (cl *cleanup) noteListError(m managedKind, err error) {
+	if err == nil || m.unmanaged && apierrors.IsForbidden(err) {
 		return
 	}
-	err = cl.core.listError(k, err)
+	err = cl.core.listError(m.kind, err)
 	cl.errs = append(cl.errs, err)
-	if k.IsBinding() {
+	if m.kind.IsBinding() {
 		cl.bindingsUnknown = err
 	}
 }
@@ -175,12 +218,10 @@ func (co *core) listError(k *kinds.Kind, err error) error {
 	return errs.About(k.GVK.Kind, client.ObjectKey{}, fmt.Errorf("cannot list them for clean-up: %w%s", k.Explain(err), remedy))
 }
 
-// addUnseen adds objects that are known by their keys alone.
-func (cl *cleanup) addUnseen(keys []kinds.Key) {
-	for _, key := range keys {
-		if i := slices.IndexFunc(cl.managed, func(m managedKind) bool { return m.kind.ID == key.Kind }); i >= 0 {
-			cl.addHeld(cl.managed[i], key.Object, nil, false)
-		}
+// addUnseen adds an object that is known by its key alone.
+func (cl *cleanup) addUnseen(key kinds.Key) {
+	if i := slices.IndexFunc(cl.managed, func(m managedKind) bool { return m.kind.ID == key.Kind }); i >= 0 {
+		cl.addHeld(cl.managed[i], key.Object, nil, false)
 	}
 }
 
@@ -194,7 +235,7 @@ func (cl *cleanup) addHeld(m managedKind, key client.ObjectKey, listed client.Ob
 		return
 	}
 	c := cl.addRelease(m, key)
-	c.live = live
+	c.live = live || m.unmanaged
 	if kube.IsWhole(m.kind, listed) {
 		c.listed = listed
 	}
@@ -206,9 +247,9 @@ func (cl *cleanup) isHeld(key kinds.Key) bool {
 }
 
 // addDenied adds the release of a member that a policy refuses.
-func (cl *cleanup) addDenied(key kinds.Key) {
-	i := slices.IndexFunc(cl.managed, func(m managedKind) bool { return m.kind.ID == key.Kind })
-	c := cl.addRelease(cl.managed[i], key.Object)
+func (cl *cleanup) addDenied(member *call) {
+	c := cl.addRelease(managedKind{kind: member.kind.Whole(), opts: cl.guard.opts}, member.key)
+	c.live = member.live
 	request := cl.core.newRelease(c)
 	request.Denied = true
 	c.request, c.denied = request, true

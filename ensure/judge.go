@@ -153,7 +153,7 @@ func (j *judge) foreignParts(obj client.Object) authorship.Foreign {
 	holds := false
 	for _, holder := range ownership.Inspect(obj) {
 		if record.Prefix+holder.ID == j.recordKey {
-			recorded, holds = holder.Entries, holder.ClaimState == ownership.Valid && holder.Claim.Mode != ownership.Contributor
+			recorded, holds = holder.Entries, holder.ClaimState == ownership.Valid && (holder.Claim.Mode != ownership.Contributor || holder.Created)
 		}
 	}
 	foreign := authorship.Foreign{AggregationRule: !holds && (j.desired == nil || j.opts.flags.has(metadataOnly))}

@@ -26,6 +26,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/internal/testing/controlplane"
 	"github.com/rbackit/rbackit/internal/testing/requestlog"
@@ -125,9 +126,12 @@ func newSerialWorld(t *testing.T) *world {
 	return w
 }
 
+// newEnsurer lets owners reach anywhere. A test of the defaults calls ensure.New itself.
 func newEnsurer(c client.Client, opts ...ensure.Option) *ensure.Ensurer {
-	return ensure.New(c, manager, managesRBAC()).With(opts...)
+	return ensure.New(c, manager, managesRBAC(), anywhere()).With(opts...)
 }
+
+func anywhere() ensure.Option { return ensure.Allow(access.Anywhere()) }
 
 func managesRBAC() ensure.Option {
 	return ensure.Manages(&corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{}, &rbacv1.ClusterRole{}, &rbacv1.ClusterRoleBinding{})

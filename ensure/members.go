@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
@@ -22,8 +22,9 @@ type member struct {
 	call call
 	obj  client.Object
 	keep bool
-	// err fails this member alone.
-	err error
+	// err fails this member alone. One that is unidentified names no object, and has its Result from the start.
+	err          error
+	unidentified bool
 	// sameAs is an earlier member that names the same object, and stands for this one.
 	sameAs *member
 	// mayWant is the subjects of members that name this binding and differ.
@@ -34,43 +35,60 @@ type member struct {
 	// lostSubject says why a binding is written without one of the subjects that it was given.
 	lostSubject error
 
+	// awaitsFinalizer says that its Result is not reported until the owner has been given the finalizer.
+	awaitsFinalizer bool
+
 	// result has no Operation until the member has had its turn.
 	result Result
 }
 
-// prepare returns the members as calls of h, and the first for each object. An error means that one of them cannot be
-// identified, so that nothing can safely be pruned.
-func (s *Set) prepare(h *plan.Holder, managed managedKinds) ([]*member, map[kinds.Key]*member, error) {
-	co, copies := s.ensurer.core, make([]member, len(s.members))
-	members, byKey := make([]*member, len(copies)), make(map[kinds.Key]*member, len(copies))
-	var failures []error
+// prepare makes calls of the Set's members.
+func (r *syncRun) prepare(s *Set, managed managedKinds) {
+	cl, copies := r.cleanup, make([]member, len(s.members))
+	r.given, r.members = copies, make([]*member, 0, len(copies))
 	for i, given := range s.members {
 		m := &copies[i]
 		c := &m.call
-		m.obj, m.keep, m.err, c.opts = given.obj, given.keep, given.err, given.opts
-		members[i], c.holder = m, h
-		err := co.identify(c, m.obj)
-		if err == nil && managed.find(c.kind.ID) == nil {
-			err = errs.Errorf(ErrInvalid, "its kind is not among those given to %s, so it could never be pruned: add it there", manages)
-		}
-		if err != nil {
-			failures = append(failures, fmt.Errorf("member %d of the Set of %s: %w", i+1, h.Owner, c.failed(err).Err))
+		m.obj, m.keep, m.err = given.obj, given.keep, given.err
+		c.opts, c.holder, c.guard = given.opts, cl.holder, cl.guard
+		err := r.core.identify(c, m.obj)
+		if err != nil && errors.Is(err, ErrInvalid) {
+			m.result, cl.incomplete = c.failed(err), true
+			m.result.Err = fmt.Errorf("member %d of the Set of %s: %w", i+1, cl.holder.Owner, m.result.Err)
+			m.unidentified = true
 			continue
 		}
-		if misplaced := c.opts.given & (ownedBy | dryRun | succeeds | adoptControlled | inNamespaces | concurrency); misplaced != 0 {
-			c.opts, m.err = s.opts.withPolicies(c.opts.policies), misplaced.misplaced()
+		if err != nil {
+			m.err, cl.unsure = err, cl.unsure.Union(sets.New(c.kind.ID))
 		}
-		m.err = cmp.Or(m.err, co.checkNamespace(c))
-		if m.err == nil && !m.keep {
-			c.request, m.err = co.ensureRequest(c, m.obj)
-		}
-		if first := byKey[c.objectKey()]; first != nil {
+		r.prepareRequest(m, s.opts, managed.find(c.kind.ID) != nil)
+		r.members = append(r.members, m)
+		if first := r.byKey[c.objectKey()]; first != nil {
 			first.collapse(m)
 		} else {
-			byKey[c.objectKey()] = m
+			r.byKey[c.objectKey()] = m
 		}
 	}
-	return members, byKey, errors.Join(failures...)
+}
+
+// prepareRequest gives an identified member its request, or its error, or both: a binding that may not be written still loses
+// its stale subjects.
+func (r *syncRun) prepareRequest(m *member, defaults *settings, isManaged bool) {
+	c := &m.call
+	if misplaced := c.opts.given & (ownedBy | dryRun | succeeds | adoptControlled | inNamespaces | concurrency); misplaced != 0 {
+		c.opts, m.err = defaults.withPolicies(c.opts), misplaced.misplaced()
+	}
+	m.err = cmp.Or(m.err, r.core.checkNamespace(c))
+	c.live = !isManaged // a cache would start an informer, for which the operator may have no permission
+	switch {
+	case m.err != nil || m.keep:
+	case !isManaged:
+		m.err = errs.Errorf(ErrInvalid, "its kind is not among those given to %s, so it could never be pruned: add it there", manages)
+	default:
+		if c.request, m.err = r.core.ensureRequest(c, m.obj); m.err == nil {
+			m.err = c.checkReach()
+		}
+	}
 }
 
 // collapse makes m stand for a later member that names the same object. If the two differ, nobody can tell which is
@@ -78,7 +96,7 @@ func (s *Set) prepare(h *plan.Holder, managed managedKinds) ([]*member, map[kind
 func (m *member) collapse(duplicate *member) {
 	duplicate.sameAs = m
 	if duplicate.call.opts.given.has(allow) {
-		m.call.opts = m.call.opts.withPolicies(slices.Concat(m.call.opts.policies, duplicate.call.opts.policies))
+		m.call.opts = m.call.opts.withPolicies(m.call.opts, duplicate.call.opts)
 	}
 	if !m.wantsTheSame(duplicate) {
 		m.err = errs.Errorf(ErrInvalid, "it is in the Set twice, and the two differ: merge them, or rename one")
@@ -88,6 +106,9 @@ func (m *member) collapse(duplicate *member) {
 			}
 		}
 		m.call.desired, m.call.request = nil, nil
+		if duplicate.call.retained { // in doubt, nothing is lost
+			m.call.opts = duplicate.call.opts.withPolicies(m.call.opts)
+		}
 		return
 	}
 	// Functions cannot be compared, so both run.

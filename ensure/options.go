@@ -22,8 +22,8 @@ type Option func(*settings)
 // which it keeps a record in an annotation.
 func PruneStale() Option { return func(s *settings) { s.set(pruneStale) } }
 
-// Exact makes a binding's subjects, or the data of a ConfigMap or Secret, exactly as desired, whoever added the rest. It
-// never affects metadata.
+// Exact makes a binding's subjects, a ServiceAccount's secrets and pull secrets, or the data of a ConfigMap or Secret, exactly
+// as desired, whoever added the rest. It never affects metadata.
 func Exact() Option { return func(s *settings) { s.set(exact) } }
 
 // AdditiveRules adds the desired rules that a role does not cover, and removes none, even with [PruneStale].
@@ -52,8 +52,8 @@ func (s *settings) without(option flag, earlier, keys []string) []string {
 // lacks them, so the first value wins, also among replicas. They are never changed, and stay for as long as the option
 // names them, whether or not desired has them. Keys add up.
 //
-// The object is not recreated, since a crash half way would lose them. It is still deleted when it is released, unless
-// it has [Retain].
+// The object is not recreated, since a crash half way would lose them. An owner's is retained as with [Retain], unless it
+// is [Disposable], [Shared] or a contribution.
 func InitialData(keys ...string) Option {
 	return func(s *settings) {
 		s.set(initialData)
@@ -133,8 +133,8 @@ func ServerSideApply(formerManagers ...string) Option {
 }
 
 // Reader sets what reads from the API server when the cache will not do, such as the manager's GetAPIReader(). The
-// default is an Unstructured read on the client, which skips the cache unless the client sets Cache.Unstructured. Such
-// a client needs this option.
+// default is an Unstructured read on the client, which skips the cache unless the client sets Cache.Unstructured. With such
+// a client and without this option, calls fail with [ErrInvalid].
 func Reader(live client.Reader) Option {
 	return func(s *settings) {
 		s.set(reaching)

@@ -1,6 +1,7 @@
 package ensure
 
 import (
+	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -14,8 +15,12 @@ import (
 // OwnedBy puts owner's exclusive claim on the object, and a controller ownerReference too wherever one is legal. An
 // owner with the same name and a new UID is the same owner. Removals skip an object that owner does not hold.
 //
-// No Sync prunes a claim that was made this way, and no finalizer goes on the owner: the claim is released by
-// [Ensurer.EnsureAbsent], [Ensurer.Finalize] or the [Collector]. A [Set] that adds the object takes it over.
+// No Sync prunes a claim that was made this way: it is released by [Ensurer.EnsureAbsent], [Ensurer.Finalize] or the
+// [Collector]. A [Set] that adds the object takes it over.
+//
+// The call adds no finalizer. So where the object gets no ownerReference (outside owner's namespace, or with [Shared],
+// [Contribute] or [MetadataOnly]), ensuring it is [ErrInvalid] unless owner has [Ensurer.FinalizerName], the object is
+// retained, or [WithoutFinalizer] is given. A namespaced owner leaves its namespace only with [Allow].
 func OwnedBy(owner client.Object) Option {
 	return func(s *settings) {
 		s.set(ownedBy)
@@ -41,18 +46,29 @@ func Anchor(clusterScoped client.Object) Option {
 }
 
 // Shared makes the owner one of many, by claims alone. One that leaves takes its recorded entries along, and the last
-// deletes the object. It implies [PruneStale], and excludes [Exact]. Sharers must want the same rules and values.
+// deletes the object, whatever it holds. It implies [PruneStale], and excludes [Exact]. Sharers must want the same rules and
+// values: a new one that would change the others' is [ErrNotOwned].
 //
 // It is good for hundreds of owners. Beyond that, give the binding one owner, and add and remove subjects.
 func Shared() Option { return func(s *settings) { s.set(shared) } }
 
 // Retain keeps the object when its owner goes or no longer wants it, as for the only copy of a key. It gets no
 // ownerReference, not even to an [Anchor]. A release takes off the claim and the record, leaves the rest, and adds the
-// annotation rbackit/retained. The next owner that wants such an object gets it, unless it only means to [Contribute].
+// annotation rbackit/retained. The same owner, or its successor, gets the object back; any other needs [Adopt].
 //
-// The claim stores the choice, so the last call that ensured the object decides. As a default it leaves bindings out,
-// and also covers what the Set prunes. It needs an owner, and is [ErrInvalid] with [Shared] or [Contribute].
-func Retain() Option { return func(s *settings) { s.set(retain) } }
+// What cannot be made again is retained without this option: a Namespace, a CRD, a PersistentVolume, a
+// PersistentVolumeClaim, and an object with [InitialData]. See [Disposable].
+//
+// The claim stores the choice, also if the object's own write fails, so the last call that ensured it decides. As a default
+// it leaves out roles and bindings, and also covers what the Set keeps or prunes. It needs an owner, and is [ErrInvalid]
+// with [Shared] or [Contribute].
+func Retain() Option { return func(s *settings) { s.choose(retain, disposable) } }
+
+// Disposable lets an object be deleted that would be retained (see [Retain]), with all that is in it, when its owner goes or
+// no longer wants it. The claim stores the choice, so the object must have been ensured with it.
+//
+// Of Retain and Disposable, the one on the call wins over a default. Both on one call are [ErrInvalid].
+func Disposable() Option { return func(s *settings) { s.choose(disposable, retain) } }
 
 // ForeignPolicy says what to do about an existing object that the owner does not hold.
 type ForeignPolicy int
@@ -66,10 +82,12 @@ const (
 	// ownerReference, and ignores [Exact] and [Recreate]. Changing rules, a value that it did not add, or one that a
 	// holder's record lists, is [ErrNotOwned].
 	//
-	// If the object does not exist, the call creates it and holds it exclusively, so releasing deletes it. For an object
-	// that the platform or another owner makes, such as the ServiceAccount "default", give [UpdateOnly] too.
+	// If the object does not exist, the call creates it, and may then change all of it. It is deleted with the last
+	// contributor, if no subject or data of others is left. But a role goes with its creator, the ServiceAccount "default"
+	// always stays, and a Namespace, CRD, volume or volume claim goes only if it is [Disposable].
 	Contribute
-	// Adopt makes the object the owner's, to be deleted with it. It never takes one from another owner.
+	// Adopt makes the object the owner's, to be deleted with it. It never takes one that another owner holds, but does
+	// take one that was retained for another.
 	Adopt
 )
 
@@ -86,6 +104,8 @@ func WhenForeign(policy ForeignPolicy) Option {
 
 // Manages lists the kinds that [Set.Sync], [Ensurer.Finalize] and the [Collector] look through, which they need. It is
 // for [New] and [Ensurer.With] only, and adds up. Keep a kind listed for as long as a cluster may hold objects of it.
+//
+// Roles and bindings are cleaned up also if no Ensurer of the same [New] lists their kind, where the operator may list them.
 func Manages(kinds ...client.Object) Option {
 	return func(s *settings) {
 		s.set(manages)
@@ -111,12 +131,16 @@ func InNamespaces(namespaces ...string) Option {
 	}
 }
 
-// WithoutFinalizer keeps Sync from putting a finalizer on the owner. Clean-up is left to [Ensurer.Finalize] or the
-// [Collector]. Given to [New], it also makes Sync remove a finalizer that is there.
+// WithoutFinalizer keeps Sync from putting a finalizer on the owner, and a call with [OwnedBy] from asking for one. Clean-up
+// is left to [Ensurer.Finalize] or the [Collector]. Given to [New], it also makes Sync remove a finalizer that is there.
 func WithoutFinalizer() Option { return func(s *settings) { s.set(withoutFinalizer) } }
 
 // Allow bounds what is ensured. Policies add up, and all must agree. They are asked about each object as it would be stored,
-// also if nothing is to change, and never about a removal. A call that one denies fails with [access.ErrDenied].
+// also if nothing is to change, and never hold up the removal of what an owner is known to hold. A call that one denies fails
+// with [access.ErrDenied].
+//
+// Without a policy, or with [access.AtMost] alone, a namespaced owner has objects only in its own namespace. Any other is
+// [ErrInvalid], and is not revoked for that. [access.Anywhere] lifts this.
 //
 // In a [Set] a denial also revokes: a denied role is released with its bindings, as is a denied binding, and a denied
 // ServiceAccount is no longer bound. Other denied members stay, so no data is lost. Members that are kept or have failed are
@@ -131,12 +155,26 @@ func Allow(policies ...access.Policy) Option {
 			s.refuse("%s was given no policy, or a nil one, so it would bound nothing: pass one", allow)
 			return
 		}
-		s.policies = slices.Concat(s.policies, policies)
+		for _, policy := range policies {
+			if !isPolicy(policy, access.Anywhere()) { // which need not be asked
+				s.policies = append(slices.Clip(s.policies), policy)
+			}
+			if !isPolicy(policy, access.AtMost()) {
+				s.reachPolicies = append(slices.Clip(s.reachPolicies), policy)
+			}
+		}
 	}
+}
+
+// isPolicy reports whether two policies have the same code. That takes reflection, since functions cannot be compared.
+func isPolicy(a, b access.Policy) bool {
+	return reflect.ValueOf(a).Pointer() == reflect.ValueOf(b).Pointer()
 }
 
 // Trust sets which claims to trust; the default is all. A claim that policy rejects leads to no write: it is not
 // released, keeps nothing alive, and is not made in the first place.
+//
+// Without it, whoever may edit an object and knows an owner's UID can have the object deleted, as with an ownerReference.
 func Trust(policy ownership.Policy) Option {
 	return func(s *settings) {
 		s.set(reaching)

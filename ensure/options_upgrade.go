@@ -11,7 +11,7 @@ import (
 
 // AdoptMatching is for upgrades, and for [Ensurer.For] only. Objects that match selector, carry no claim and have no
 // other controller count as the Set's, and are deleted if it does not want them. So selector must match that Set's
-// objects alone, in the whole cluster.
+// objects alone, wherever the owner may write (see [Allow]). Elsewhere nothing is deleted.
 func AdoptMatching(selector labels.Selector) Option {
 	return func(s *settings) {
 		s.set(adoptMatching)

@@ -2,6 +2,7 @@ package ensure
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -10,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/errs"
@@ -30,9 +30,6 @@ type ownerGuard struct {
 	stale atomic.Pointer[error]
 
 	checking sync.Mutex // so that concurrent calls read the owner once
-	// doubts are the failed reads of the owner that the caller's goroutine has yet to log.
-	doubts   []error
-	doubtsMu sync.Mutex
 }
 
 // succession says that an owner has taken the place of an earlier one. It stays true, so it can be remembered.
@@ -54,7 +51,6 @@ func (g *ownerGuard) checkListed(ctx context.Context, held map[kinds.Key]client.
 	if h.Owner.UID == "" {
 		return nil
 	}
-	defer g.logDoubts(ctx)
 	err := g.checkClaims(ctx, held, h.ClaimKey)
 	for _, former := range h.Formers {
 		if err == nil && former.HasOwnerOf(h) {
@@ -74,7 +70,7 @@ func (g *ownerGuard) checkClaims(ctx context.Context, held map[kinds.Key]client.
 		if strings.Contains(text, quotedUID) { // the usual case needs no parsing
 			continue
 		}
-		if found, err := claim.Decode(claimKey, text, key.Object); err == nil && found.Owner.UID != "" {
+		if found, err := claim.Decode(claimKey, text, claim.DependentOf(key.Kind.Value(), key.Object)); err == nil && found.Owner.UID != "" {
 			if err := g.check(ctx, found.Owner.UID); err != nil {
 				return err
 			}
@@ -111,38 +107,45 @@ func (g *ownerGuard) check(ctx context.Context, claimed types.UID) error {
 	if g.core.successions.Has(known) {
 		return nil
 	}
-	k, key := ownerKind(g.holder, g.opts), client.ObjectKey{Namespace: owner.Namespace, Name: owner.Name}
-	live, err := g.core.client.GetLive(ctx, &g.opts.reads, k, key)
-	switch {
-	case errs.IsTransient(err):
-		return errs.About(owner.Kind, key, errs.Errorf(nil, "a claim has another UID than the given copy, and reading it failed: %w", k.Explain(err)))
-	case err != nil: // an operator without finalizers needs no permission to get its owners
-		g.doubtsMu.Lock()
-		g.doubts = append(g.doubts, err)
-		g.doubtsMu.Unlock()
-	case live == nil:
-		return nil
-	case live.GetUID() != owner.UID:
-		stale := errs.Errorf(ErrMissing, "the given copy of %s is of an owner that has been replaced by another of that name: read it again", owner)
-		g.stale.Store(&stale)
-		return stale
+	live, err := g.readOwner(ctx, "a claim has another UID than the given copy")
+	if live == nil {
+		return err
 	}
 	g.core.successions.Set(known, struct{}{}, time.Hour)
 	return nil
 }
 
-// logDoubts is for the caller's goroutine. g may be nil.
-func (g *ownerGuard) logDoubts(ctx context.Context) {
-	if g == nil {
-		return
+// checkOrphaning is for a Sync with a copy from before the owner was deleted with --cascade=orphan. The garbage collector's
+// removal of a reference brings just such a Sync, which would put it back, and so get the member deleted after all.
+func (g *ownerGuard) checkOrphaning(ctx context.Context, members []*member, held map[kinds.Key]client.Object) error {
+	wouldBeTiedAgain := func(m *member) bool {
+		listed := held[m.call.objectKey()]
+		return listed != nil && g.holder.LooksOrphaned(m.call.kind, listed) && !m.keep && !m.call.opts.flags.has(metadataOnly)
 	}
-	g.doubtsMu.Lock()
-	doubts := g.doubts
-	g.doubts = nil
-	g.doubtsMu.Unlock()
-	for _, err := range doubts {
-		log.FromContext(ctx).Error(err, "Cannot tell whether the copy of the owner is stale", "owner", g.holder.Owner.String())
+	if !slices.ContainsFunc(members, wouldBeTiedAgain) {
+		return nil
 	}
+	live, err := g.readOwner(ctx, "a member has lost its ownerReference")
+	if err == nil && (live == nil || live.GetDeletionTimestamp() != nil) {
+		return errs.Errorf(ErrTerminating, "the given copy of %s is from before its deletion: read it again", g.holder.Owner)
+	}
+	return err
+}
+
+// readOwner returns nil if the owner is gone, and an error if it has been replaced. reason says why it is read.
+func (g *ownerGuard) readOwner(ctx context.Context, reason string) (client.Object, error) {
+	owner := g.holder.Owner
+	k, key := ownerKind(g.holder, g.opts), client.ObjectKey{Namespace: owner.Namespace, Name: owner.Name}
+	live, err := g.core.client.GetLive(ctx, &g.opts.reads, k, key)
+	if err != nil {
+		return nil, errs.About(owner.Kind, key, errs.Errorf(nil, "%s, and reading it failed: %w", reason, k.Explain(err)))
+	}
+	if live != nil && live.GetUID() != owner.UID {
+		stale := errs.Errorf(ErrMissing, "the given copy of %s is of an owner that has been replaced by another of that name: read it again", owner)
+		g.stale.Store(&stale)
+		return nil, stale
+	}
+	return live, nil
 }
 
 func ownerKind(h *plan.Holder, s *settings) *kinds.Kind {

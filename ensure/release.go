@@ -7,11 +7,15 @@ import (
 	"slices"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/kinds"
+	"github.com/rbackit/rbackit/internal/plan"
 	"github.com/rbackit/rbackit/internal/subject"
 	"github.com/rbackit/rbackit/internal/writer"
 )
@@ -32,6 +36,9 @@ func (cl *cleanup) release(ctx context.Context) {
 			first = append(first, c)
 		}
 	}
+	for _, c := range own {
+		cl.narrowToOperator(ctx, c)
+	}
 	cl.releaseByRank(ctx, first)
 	slices.Reverse(own) // RoleBindings before ClusterRoleBindings, which may grant the permission to delete them
 	for _, c := range own {
@@ -44,7 +51,6 @@ func (cl *cleanup) release(ctx context.Context) {
 	}
 	cl.releaseByRank(ctx, last)
 	cl.forgetReleased()
-	cl.guard.logDoubts(ctx)
 }
 
 // releaseByRank runs sorted calls. Those of one rank have ended before the next begins.
@@ -90,6 +96,28 @@ func (cl *cleanup) operatorsBindings(ctx context.Context) (own []*call, ownRoles
 		}
 	}
 	return own, ownRoles
+}
+
+// narrowToOperator takes the other subjects off a binding of the operator itself, whose turn may be long in coming. If that
+// fails, the release still follows.
+func (cl *cleanup) narrowToOperator(ctx context.Context, c *call) {
+	self, in := cl.core.client.Self(ctx), subject.In(c.key.Namespace)
+	relying, hasOthers := fields.WithoutItems(c.kind.Read(c.listed).Subjects, func(s rbacv1.Subject) bool {
+		return !in.Binds([]rbacv1.Subject{s}, self.Username, self.Groups)
+	})
+	if !hasOthers || cl.whyWait(c) != "" {
+		return
+	}
+	request := &plan.Revoke{Target: cl.core.target(c), Wanted: relying, Exact: true}
+	if cl.guard == nil { // the Collector's owner may have come back, and renewed its claim
+		request.Claim = c.listed.GetAnnotations()[c.holder.ClaimKey]
+	}
+	var outcome writer.Outcome
+	cl.start(ctx, c, func(ctx context.Context) { outcome = cl.core.write(ctx, c, request) }, func() {
+		if len(outcome.Changes) > 0 {
+			c.revokedAhead, c.listed = &outcome, outcome.Stored
+		}
+	})
 }
 
 // operator returns who the operator is. It asks only if something else is to be released than bindings and their roles, and
@@ -143,16 +171,48 @@ func (cl *cleanup) failedWithinReachOf(binding *call) bool {
 
 // startRelease starts c, unless it has run or must wait. In its turn, finished gets why the object is still held.
 func (cl *cleanup) startRelease(ctx context.Context, c *call) {
-	switch _, done := cl.finished[c]; {
-	case done:
-	case cl.postponed.Has(c.key.Namespace) && !c.denied:
-		cl.postpone(ctx, c, "a member of the Set failed there with a transient error")
-	case cl.isRoleNeeded(c):
-		cl.postpone(ctx, c, "a binding that may refer to it has not been released")
-	default:
-		var result Result
-		cl.start(ctx, c, func(ctx context.Context) { result = cl.run(ctx, c) }, func() { cl.finish(ctx, c, result) })
+	if _, done := cl.finished[c]; done {
+		return
 	}
+	if reason := cl.whyWait(c); reason != "" {
+		cl.postpone(ctx, c, reason)
+		return
+	}
+	var result Result
+	cl.start(ctx, c, func(ctx context.Context) { result = cl.run(ctx, c) }, func() { cl.finish(ctx, c, result) })
+}
+
+// urgency ranks kinds by how soon an unwanted object should go. A member that has failed for the moment may be the new name
+// of one, so a release in its namespace waits, unless it is more urgent than that member's would be.
+type urgency uint8
+
+const (
+	grantsNothing urgency = iota + 1
+	grantsRules
+	grantsToSubjects
+)
+
+func urgencyOf(k *kinds.Kind) urgency {
+	switch whole := k.Whole(); {
+	case whole.IsBinding():
+		return grantsToSubjects
+	case whole.IsRole():
+		return grantsRules
+	}
+	return grantsNothing
+}
+
+// whyWait returns why c is not released in this pass, or "".
+func (cl *cleanup) whyWait(c *call) string {
+	switch {
+	case !c.denied && cl.postponed[c.key.Namespace] >= urgencyOf(c.kind):
+		return "a member of the Set failed there with a transient error"
+	case !c.kind.Grants() && (cl.incomplete || cl.unsure.Has(c.kind.ID)):
+		return "it may be a member of the Set that could not be identified"
+	case cl.isRoleNeeded(c):
+		return "a binding that may refer to it has not been released"
+	}
+	return ""
 }
 
 // isRoleNeeded keeps the role of a binding that could not be released, and all roles if it is not known which that is.
@@ -179,14 +239,19 @@ func (cl *cleanup) finish(ctx context.Context, c *call, result Result) {
 	if notHeld {
 		result.Err = nil
 	}
-	cl.finished[c] = result.Err
-	if result.Err == nil && !result.DryRun {
+	stillHeld := result.Err
+	if cl.mayBeForged(c, &result) {
+		result.Operation, stillHeld = Skipped, nil
+		result.Err = errs.Errorf(nil, "%w; its claim does not name the owner's UID and may be forged, so the owner does not wait for it", result.Err)
+	}
+	cl.finished[c] = stillHeld
+	if stillHeld == nil && !result.DryRun {
 		cl.noteReleased(c)
 	}
 	if result.Operation == Unchanged || notHeld {
 		return
 	}
-	if c.kind.IsBinding() && result.Err != nil {
+	if c.kind.IsBinding() && stillHeld != nil {
 		if binding := cmp.Or(result.stored, c.listed); binding != nil {
 			cl.neededRoles.Insert(roleOf(c, binding))
 		} else {
@@ -197,19 +262,21 @@ func (cl *cleanup) finish(ctx context.Context, c *call, result Result) {
 	cl.results = append(cl.results, result)
 }
 
+// mayBeForged reports whether the operator may not release an object that nothing proves to be the owner's. Anybody could
+// otherwise keep an owner from being deleted, with a claim on a binding of their own. Without the verb "bind", the server's
+// refusal for a binding whose role is missing is a 404.
+func (cl *cleanup) mayBeForged(c *call, result *Result) bool {
+	if cl.guard == nil || c.denied || result.Operation != Failed || errs.IsTransient(result.Err) {
+		return false
+	}
+	refused := apierrors.IsForbidden(result.Err) || c.kind.IsBinding() && apierrors.IsNotFound(result.Err) && errors.Is(result.Err, ErrMissing)
+	seen := cmp.Or(result.stored, cl.held[c.objectKey()])
+	return refused && seen != nil && c.holder.IsUnprovenOn(c.kind, seen)
+}
+
 func (cl *cleanup) noteReleased(c *call) {
 	cl.released = append(cl.released, c.objectKey())
 	for _, former := range c.holder.Formers {
 		cl.core.writer.Untag(c.objectKey(), tagOf(former))
-	}
-}
-
-// forgetReleased keeps later Syncs from looking for what has been released. Each update copies all keys, so it makes one.
-func (cl *cleanup) forgetReleased() {
-	if cl.holder == nil || len(cl.released) == 0 {
-		return
-	}
-	for _, claimant := range cl.claimants() {
-		cl.core.unlisted.update(tagOf(claimant), nil, cl.released)
 	}
 }

@@ -13,7 +13,6 @@ import (
 
 // report tells the log, the event recorder and the observers of a call's result.
 func (c *call) report(ctx context.Context, result *Result) {
-	c.guard.logDoubts(ctx)
 	if result.Operation != Unchanged {
 		if result.Changed() {
 			log.FromContext(ctx).V(1).Info(result.String())

@@ -31,10 +31,11 @@ func (co *core) ensureRequest(c *call, obj client.Object) (plan.Request, error) 
 	if err != nil {
 		return nil, err
 	}
-	owning, err := ownershipOf(c.opts, active)
+	owning, err := ownershipOf(c, active)
 	if err != nil {
 		return nil, err
 	}
+	c.retained = isRetained(owning)
 	inSet := c.holder != nil && c.holder.InSet()
 	prune := plan.Prune{
 		Stale: inSet || active.has(pruneStale|shared), Exact: active.has(exact),
@@ -108,7 +109,8 @@ func (co *core) releaseRequest(c *call) (plan.Request, error) {
 func (co *core) newRelease(c *call) *plan.Release {
 	request := &plan.Release{Target: co.target(c)}
 	// Only for a Set's own pruning: Finalize also releases what other Sets and Ensurers made without that default.
-	request.Retain = c.opts.flags.has(retain) && c.holder != nil && c.holder.InSet() && !c.kind.IsBinding()
+	request.Retain = c.opts.flags.has(retain) && c.holder != nil && c.holder.InSet() && !c.kind.Grants()
+	request.Disposable = c.opts.flags.has(disposable)
 	if c.opts.flags.has(anchor) {
 		request.Anchor, _ = anchorReference(c.opts) // a bad anchor was never set, and must not hold up a clean-up
 	}
@@ -116,19 +118,33 @@ func (co *core) newRelease(c *call) *plan.Release {
 }
 
 // revokeRequest returns what is left of a call that cannot go through, or nil if it is all-or-nothing. Calls that are
-// bound to converge go on revoking: those of a Set or a clean-up, and those with Shared.
+// bound to converge go on revoking: those of a Set or a clean-up, and those with Shared. So does one that is
+// refused only for where its object is.
 func (co *core) revokeRequest(c *call) *plan.Revoke {
 	if c.holder == nil || !c.kind.IsBinding() {
 		return nil
 	}
 	flags := c.opts.flags
+	goesOn := c.holder.InSet() || flags.has(shared) || c.refusal != nil && flags.has(pruneStale|exact)
 	switch {
 	case c.intent == releasing && (c.guard != nil || c.live || flags.has(shared)):
 		return &plan.Revoke{Target: co.target(c), ForRelease: true}
-	case c.intent == ensuring && (c.holder.InSet() || flags.has(shared)) && c.desired != nil && !flags.has(metadataOnly):
+	case c.intent == ensuring && goesOn && c.desired != nil && !flags.has(metadataOnly):
 		return &plan.Revoke{Target: co.target(c), Wanted: c.kind.Read(c.desired).Subjects, Exact: flags.has(exact) && !flags.has(shared)}
 	}
 	return nil
+}
+
+// retainRequest returns what protects the object of a call that is kept or has failed, or nil if it is not to be retained.
+func (co *core) retainRequest(c *call) *plan.Retain {
+	if c.holder == nil || c.intent != ensuring || !co.canReach(c) {
+		return nil
+	}
+	owning, err := standingOwnership(c)
+	if err != nil || !owning.Retain {
+		return nil
+	}
+	return &plan.Retain{Target: co.target(c), Ownership: owning}
 }
 
 // removeSubjectsRequest checks the subjects up front: a misspelt one matches nothing, so it would pass for revoked.
@@ -158,7 +174,7 @@ func (co *core) target(c *call) plan.Target {
 func checkRemovalOptions(c *call) error {
 	active, err := activeOptions(c, 0)
 	if err == nil {
-		_, err = ownershipOf(c.opts, active)
+		_, err = ownershipOf(c, active)
 	}
 	return err
 }
@@ -173,6 +189,8 @@ func ensureOptions(c *call, hasMergeFunc bool) flag {
 		return applicable | exact | recreate
 	case c.kind.Body == kinds.Data:
 		applicable |= exact | recreate | initialData
+	case c.kind.Body == kinds.SecretRefs:
+		applicable |= exact
 	case c.kind.Body == kinds.Rules:
 		applicable |= additiveRules
 	case c.kind.Body == kinds.UnknownBody && hasMergeFunc:
@@ -181,8 +199,12 @@ func ensureOptions(c *call, hasMergeFunc bool) flag {
 		// A default that was meant for bindings must not come to delete a StatefulSet.
 		applicable |= serverSideApply | c.opts.given&recreate
 	}
-	if c.holder != nil {
-		applicable |= retain
+	switch {
+	case c.holder == nil:
+	case c.kind.IsRole(): // a default that was meant for data must not keep a grant
+		applicable |= disposable | c.opts.given&retain
+	default:
+		applicable |= disposable | retain
 	}
 	// A crash between the delete and the create would lose what these two are there to keep.
 	if (c.opts.flags & applicable).has(initialData | retain) {
@@ -213,18 +235,31 @@ func activeOptions(c *call, further flag) (flag, error) {
 	return active, nil
 }
 
-func ownershipOf(s *settings, active flag) (o plan.Ownership, err error) {
-	o.Shared, o.Retain = active.has(shared), active.has(retain)
+// standingOwnership is ownershipOf for a call that has no desired object to go by.
+func standingOwnership(c *call) (plan.Ownership, error) {
+	return ownershipOf(c, c.opts.flags&(ensureOptions(c, false)|anchor|shared))
+}
+
+func ownershipOf(c *call, active flag) (o plan.Ownership, err error) {
+	s := c.opts
+	o.Shared, o.Retain, o.Disposable = active.has(shared), active.has(retain), active.has(disposable)
 	o.Foreign = foreignPolicyOf(s)
 	// Neither gives way to the other as a default: the object would be deleted by surprise, or silently be one owner's.
 	if o.Retain && (o.Shared || s.foreign == Contribute) {
 		return o, errs.Errorf(ErrInvalid, "%s needs an object that the owner holds alone, so it excludes %s and Contribute: give each to its own objects only", retain, shared)
+	}
+	irreplaceable := active.has(initialData) || c.kind.Form != kinds.BuiltIn && c.kind.HoldsOthers()
+	if irreplaceable && c.holder != nil && !active.has(disposable|shared|metadataOnly) {
+		o.Retain = true
 	}
 	if active.has(anchor) {
 		o.Anchor, err = anchorReference(s)
 	}
 	return o, err
 }
+
+// isRetained is false for an object that may turn out to be a contribution.
+func isRetained(o plan.Ownership) bool { return o.Retain && o.Foreign != plan.Contribute }
 
 func foreignPolicyOf(s *settings) plan.ForeignPolicy {
 	return [...]plan.ForeignPolicy{Refuse: plan.Refuse, Skip: plan.Skip, Contribute: plan.Contribute, Adopt: plan.Adopt}[s.foreign]

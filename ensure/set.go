@@ -37,9 +37,7 @@ type added struct {
 func (e *Ensurer) For(owner client.Object, opts ...Option) *Set {
 	s := *e.settings(opts)
 	s.forbid(ownedBy | manages | inNamespaces)
-	if !s.given.has(adoptMatching) {
-		s.adopt = nil
-	} else if s.adopt == nil || s.adopt.Empty() || s.adopt.String() == "" {
+	if s.given.has(adoptMatching) && (s.adopt == nil || s.adopt.Empty() || s.adopt.String() == "") {
 		s.refuse("%s was given an empty selector, which could take every object: select this Set's objects alone", adoptMatching)
 	}
 	OwnedBy(owner)(&s)
@@ -73,7 +71,8 @@ func (s *Set) Add(desired client.Object, opts ...Option) *Set {
 }
 
 // Keep puts the object that obj names in the Set, for when it could not be computed this time. Sync leaves it as it is,
-// except that it takes it over from an owner that the Set [Succeeds], and revokes what [Allow] denies.
+// except that it takes it over from an owner that the Set [Succeeds], stores that it is retained (see [Retain]), and revokes
+// what [Allow] denies.
 func (s *Set) Keep(obj client.Object) *Set {
 	s.Add(obj)
 	s.members[len(s.members)-1].keep = true

@@ -50,6 +50,7 @@ const (
 	concurrency
 	serverSideApply
 	allow
+	disposable
 	// reaching stands for Trust and Reader, which apply everywhere, and change what a clean-up can reach.
 	reaching
 )
@@ -59,7 +60,7 @@ func (f flag) describe() (name, where string) {
 	const ensuring, owned = "ensuring an object", "a call with an owner"
 	option := [...][2]string{
 		{"PruneStale", ensuring},
-		{"Exact", "ensuring a whole binding, ConfigMap or Secret that is not Shared"},
+		{"Exact", "ensuring a whole binding, ServiceAccount, ConfigMap or Secret that is not Shared"},
 		{"AdditiveRules", "ensuring a whole role"},
 		{"WithoutLabels", ensuring},
 		{"WithoutAnnotations", ensuring},
@@ -83,6 +84,7 @@ func (f flag) describe() (name, where string) {
 		{"Concurrency", "New, With and For"},
 		{"ServerSideApply", "ensuring a whole object of a kind without built-in rules, since those have lists that an apply would replace whole"},
 		{"Allow", "ensuring an object, since no policy holds up a removal"},
+		{"Disposable", "ensuring a whole object with an owner, and not to a binding, which is never retained"},
 	}[bits.TrailingZeros32(uint32(f))]
 	return "ensure." + option[0], option[1]
 }
@@ -123,7 +125,8 @@ type settings struct {
 	adopt         labels.Selector
 	manages       []client.Object
 	trust         ownership.Policy
-	policies      []access.Policy
+	// policies may deny an object. reachPolicies may say where an owner writes: all that were given but AtMost.
+	policies, reachPolicies []access.Policy
 
 	namespaces      []string
 	adoptControlled []client.Object
@@ -146,10 +149,24 @@ func (s *settings) with(opts []Option) *settings {
 	return &layer
 }
 
-func (s *settings) withPolicies(policies []access.Policy) *settings {
+// withPolicies returns s with the policies of all of sources in place of its own.
+func (s *settings) withPolicies(sources ...*settings) *settings {
 	changed := *s
-	changed.policies = policies
+	changed.policies, changed.reachPolicies = nil, nil
+	for _, source := range sources {
+		changed.policies = append(changed.policies, source.policies...)
+		changed.reachPolicies = append(changed.reachPolicies, source.reachPolicies...)
+	}
 	return &changed
+}
+
+// choose sets one of two options that exclude each other. It wins over the other as an earlier default.
+func (s *settings) choose(option, opposite flag) {
+	if s.given.has(opposite) {
+		s.refuse("%s and %s exclude each other: drop one", min(option, opposite), max(option, opposite))
+	}
+	s.flags &^= opposite
+	s.set(option)
 }
 
 func (s *settings) set(option flag) {

@@ -3,10 +3,12 @@ package ensure
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/rbackit/rbackit/internal/claim"
+	"github.com/rbackit/rbackit/internal/kube"
 	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/internal/plan"
 	"github.com/rbackit/rbackit/ownership"
@@ -92,8 +94,9 @@ func (r *syncRun) takeOverKept(ctx context.Context) (results []Result) {
 }
 
 func (r *syncRun) takeOver(ctx context.Context, c *call, finish func(Result)) {
-	owning, err := ownershipOf(c.opts, c.opts.flags&(ensureOptions(c, false)|anchor|shared))
+	owning, err := standingOwnership(c)
 	if err == nil {
+		c.retained = isRetained(owning)
 		c.request = &plan.Takeover{Target: r.core.target(c), Ownership: owning}
 		err = cmp.Or(c.guard.err(), r.finalizer.before(ctx, c, &r.cleanup.pool))
 	}
@@ -141,14 +144,13 @@ func (co *core) dropFormerFinalizers(ctx context.Context, s *settings, h *plan.H
 
 // holdsAnything reports whether a Finalize for h would have something to release.
 func (co *core) holdsAnything(ctx context.Context, s *settings, h *plan.Holder, managed managedKinds) (bool, error) {
-	all, err := co.familyKinds(s, managed)
-	if err != nil {
-		return false, err
-	}
-	cl := newCleanup(co, s, h, all, nil)
+	cl := newCleanup(co, s, h, co.familyKinds(s, h, managed), nil)
 	cl.findHeld(ctx, true)
 	for _, c := range cl.calls {
 		stored, err := co.get(ctx, c)
+		if errors.As(err, new(*kube.OtherVersion)) {
+			return true, nil
+		}
 		if err != nil {
 			return false, c.failed(err).Err
 		}

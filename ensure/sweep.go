@@ -2,6 +2,7 @@ package ensure
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -39,6 +40,10 @@ func (s *sweep) judge(ctx context.Context, k *kinds.Kind, obj claimedObject) {
 		return
 	}
 	dependent, err := c.core.client.GetLive(ctx, &c.opts.reads, k, obj.key)
+	if other := (*kube.OtherVersion)(nil); errors.As(err, &other) {
+		k = other.Served
+		dependent, err = c.core.client.GetLive(ctx, &c.opts.reads, k, obj.key)
+	}
 	if apierrors.IsForbidden(err) { // a claim may be forged on an object that the operator can list, but not get
 		named := &client.ListOptions{Namespace: obj.key.Namespace, FieldSelector: fields.OneTermEqualSelector("metadata.name", obj.key.Name)}
 		err = c.core.client.ListLive(ctx, &c.opts.reads, k, kube.Whole, named, func(listed client.Object) { dependent = listed })

@@ -17,21 +17,24 @@ import (
 )
 
 // Sync ensures the Set's members, and releases what this manager, owner and scope hold and no longer want. It returns a
-// Result for each added member, in the order of adding; then one for each kept member that it takes over from a former
-// owner, or that [Allow] objects to; and then one for each release. If the owner is being deleted, Sync is [Ensurer.Finalize], whatever was added.
+// Result for each added member, in the order of adding; then one for each kept member that it has changed or that has
+// failed; and then one for each release. If the owner is being deleted, Sync is [Ensurer.Finalize], whatever was added.
 //
-// A member that cannot be identified (nil, unnamed, of a kind outside [Manages]) fails the Sync, which then only
-// revokes what [Allow] denies. Any other failure is that member's alone: it is Failed and not pruned, and the errors are joined. A binding that fails
-// still loses its stale subjects. A member that is terminating, or whose namespace is, is Skipped. A transient error
-// (conflict, timeout, 429, 5xx) postpones pruning in its namespace. Members that name one object count as one if they are
-// alike, and otherwise fail.
+// A member fails alone: it is Failed and not pruned, and the errors are joined. A binding that fails still loses its stale
+// subjects. A member that is terminating, or whose namespace is, is Skipped. Members that name one object count as one if
+// they are alike, and otherwise fail.
+//
+// A member that has failed may be the new name of an unwanted object. So while one cannot be identified (nil, unnamed), only
+// roles and bindings are pruned. A transient error (conflict, timeout, 429, 5xx) postpones pruning in its namespace, but that
+// of a binding only if a binding there is affected, and that of a role only if a role or binding is.
 //
 // Sync writes Namespaces and CRDs; then ServiceAccounts and roles; then bindings; then the rest. Before a role gains
 // rules, its stale subjects and bindings go. A binding whose role is in the Set, and failed or is foreign, is not created
 // and gains no subject. A ServiceAccount in that state is not bound, and gets no token Secret.
 //
-// [Ensurer.FinalizerName] goes on the owner if garbage collection might not cover a member. If the owner that was given
-// to For was current, it gets the new finalizers and resourceVersion, so that a status update can follow.
+// [Ensurer.FinalizerName] goes on the owner if garbage collection might not cover a member. That member fails if the finalizer
+// cannot be added, or could never be removed, unless it is retained. If the owner that was given to For was current, it gets
+// the new finalizers and resourceVersion, so that a status update can follow.
 func (s *Set) Sync(ctx context.Context) ([]Result, error) {
 	h, managed, err := s.ensurer.prepareOwner(s.settings())
 	if err != nil {
@@ -43,24 +46,17 @@ func (s *Set) Sync(ctx context.Context) ([]Result, error) {
 	}
 	h.Scope, h.ScopeHash = s.scopeName(), claim.Hash(s.scopeName())
 	h.Formers = co.formersOf(h, s.opts.formers)
-	members, byKey, err := s.prepare(h, managed)
-	if err != nil && (len(s.opts.policies) > 0 || anyPoliced(members)) {
-		run := syncRun{core: co, cleanup: newCleanup(co, s.opts, h, managed.withSettings(s.opts), nil)}
-		results, revokeErr := run.revokeDenied(ctx, s.opts, byKey)
-		return results, errors.Join(err, revokeErr)
-	}
-	if err != nil {
-		return nil, err
-	}
-	s.ensurer.reach.noteSync(s.opts)
+	co.family.noteSync(s.ensurer.coverage.group, s.opts, h, len(s.members) == 0)
+	byKey := make(map[kinds.Key]*member, len(s.members))
 	run := syncRun{
-		core: co, members: members, byKey: byKey,
-		cleanup:   newCleanup(co, s.opts, h, managed.withSettings(s.opts), byKey),
+		core: co, byKey: byKey,
+		cleanup:   newCleanup(co, s.opts, h, co.ownKinds(s.opts, managed), byKey),
 		finalizer: ownerFinalizer{core: co, opts: s.opts, holder: h, managed: managed},
 	}
+	run.prepare(s, managed)
 	run.police(s.opts)
 	results, err := run.sync(ctx)
-	for _, m := range members {
+	for _, m := range run.members {
 		co.recycle(m.call.request)
 	}
 	if err == nil && !run.cleanup.guard.isStale() {
@@ -71,38 +67,40 @@ func (s *Set) Sync(ctx context.Context) ([]Result, error) {
 
 // syncRun is one Sync.
 type syncRun struct {
-	core      *core
+	core *core
+	// given is all that the Set was given, and members those that could be identified. byKey has the first for each object.
+	given     []member
 	members   []*member
 	byKey     map[kinds.Key]*member
 	cleanup   *cleanup
 	finalizer ownerFinalizer
 	// unusable holds the members that nothing may rely on, and nil for kept ones that have been found usable.
 	unusable map[kinds.Key]*Result
-	// deniedAccounts holds the ServiceAccounts that policies have refused, and keptResults what they say of kept members.
+	// deniedAccounts holds the ServiceAccounts that policies have refused, and keptResults what there is to say of kept members.
 	deniedAccounts map[subject.ID]*member
 	keptResults    []Result
 }
 
 func (r *syncRun) sync(ctx context.Context) ([]Result, error) {
 	defer r.cleanup.pool.abandon()
-	for _, m := range r.members {
-		m.call.guard = r.cleanup.guard
-	}
+	guard := r.cleanup.guard
 	r.cleanup.findHeld(ctx, false)
-	if err := r.cleanup.guard.checkListed(ctx, r.cleanup.held); err != nil {
+	err := guard.checkListed(ctx, r.cleanup.held)
+	if err == nil {
+		err = guard.checkOrphaning(ctx, r.members, r.cleanup.held)
+	}
+	if err != nil {
 		return r.failAll(ctx, err)
 	}
 	takenOver := r.takeOverKept(ctx)
 	for stage := kinds.Containers; stage <= kinds.Rest; stage++ {
 		r.ensureStage(ctx, stage)
 	}
-	var finalizerErr error
-	if !r.cleanup.guard.isStale() {
-		finalizerErr = r.finalizer.settle(ctx, r.members, r.cleanup.held)
-	}
-	r.cleanup.noteMembers(ctx, r.members)
+	finalizerErr := r.finalizer.settle(ctx, r.members, r.cleanup.held)
+	r.cleanup.noteMembers(r.members)
 	r.cleanup.release(ctx)
-	results := append(r.memberResults(ctx), slices.Concat(takenOver, r.keptResults, r.cleanup.results)...)
+	results := r.memberResults(ctx)
+	results = append(results, slices.Concat(takenOver, r.keptResults, r.cleanup.results)...)
 	return results, joinFailures(results, append(r.cleanup.errs, finalizerErr))
 }
 
@@ -118,9 +116,16 @@ func (r *syncRun) failAll(ctx context.Context, err error) ([]Result, error) {
 }
 
 func (r *syncRun) memberResults(ctx context.Context) []Result {
-	results := make([]Result, 0, len(r.members))
-	for _, m := range r.members {
+	results := make([]Result, 0, len(r.given))
+	for i := range r.given {
+		m := &r.given[i]
+		if m.unidentified {
+			m.call.report(ctx, &m.result)
+		}
 		switch first := m.sameAs; {
+		case m.keep && m.unidentified:
+			r.keptResults = append(r.keptResults, m.result)
+			continue
 		case m.keep:
 			continue
 		case first != nil && first.keep:
@@ -145,6 +150,9 @@ func (r *syncRun) ensureStage(ctx context.Context, stage kinds.Stage) {
 		}
 		if m.keep && !m.judged && m.call.isPoliced() {
 			r.judgeKept(ctx, m)
+		}
+		if m.keep {
+			r.retainKept(ctx, m)
 		}
 		if m.keep || m.result.Operation != "" {
 			continue
@@ -187,7 +195,7 @@ func (r *syncRun) ensure(ctx context.Context, m *member, stopAtNewRules bool, fi
 		} else {
 			outcome = writer.Outcome{Err: err}
 		}
-		r.core.revokeIfFailed(ctx, c, &outcome)
+		r.core.afterFailure(ctx, c, &outcome)
 		switch {
 		case !c.isPoliced():
 		case errors.Is(outcome.Err, plan.ErrNewRules):
@@ -199,16 +207,45 @@ func (r *syncRun) ensure(ctx context.Context, m *member, stopAtNewRules bool, fi
 	}, func() { finish(&outcome) })
 }
 
+// retainKept stores Retain for a kept member whose claim lacks it.
+func (r *syncRun) retainKept(ctx context.Context, m *member) {
+	listed, isHeld := r.cleanup.held[m.call.objectKey()]
+	if !isHeld || m.call.kind.Grants() || r.core.retainRequest(&m.call) == nil {
+		return
+	}
+	// What a former scope has may be about to go to another Set.
+	c, h := m.call, *m.call.holder
+	h.Formers = slices.DeleteFunc(slices.Clone(h.Formers), func(former *plan.Holder) bool { return former.Scope != h.Scope })
+	c.holder, c.roles = &h, nil
+	request := r.core.retainRequest(&c)
+	request.Kept = true
+	if listed != nil && !request.MayApply(listed) {
+		return
+	}
+	var outcome writer.Outcome
+	r.cleanup.start(ctx, &c, func(ctx context.Context) { outcome = r.core.write(ctx, &c, request) }, func() {
+		if result := c.result(&outcome); result.Operation != Unchanged {
+			c.report(ctx, &result)
+			m.result, r.keptResults = result, append(r.keptResults, result)
+		}
+	})
+}
+
 // hasBindings reports whether the Set may hold a binding.
 func (r *syncRun) hasBindings() bool {
-	return slices.ContainsFunc(r.cleanup.managed, func(m managedKind) bool { return m.kind.IsBinding() })
+	isManagedBinding := func(m managedKind) bool { return m.kind.IsBinding() && !m.unmanaged }
+	isBinding := func(c *call) bool { return c.kind.IsBinding() }
+	return slices.ContainsFunc(r.cleanup.managed, isManagedBinding) || slices.ContainsFunc(r.cleanup.calls, isBinding)
 }
 
 // finish gives m its Result, and notes what follows from a failure.
 func (r *syncRun) finish(ctx context.Context, m *member, outcome *writer.Outcome) {
 	c := &m.call
 	m.result = c.result(outcome)
-	c.report(ctx, &m.result)
+	m.awaitsFinalizer = outcome.Err == nil && r.finalizer.isMissingFor(c, outcome.Stored) && !c.holder.HasRetainOn(outcome.Stored)
+	if !m.awaitsFinalizer {
+		c.report(ctx, &m.result)
+	}
 	if isDenial(outcome.Err) {
 		r.noteDenial(m)
 	}
@@ -216,9 +253,8 @@ func (r *syncRun) finish(ctx context.Context, m *member, outcome *writer.Outcome
 		return
 	}
 	r.noteUsable(c.objectKey(), &m.result)
-	// The member may be the new name of an object that is about to be pruned, which should stay until the member is there.
-	if errs.IsTransient(m.result.Err) && !isWithheld(c, m.result.Err) {
-		r.cleanup.postponed.Insert(c.key.Namespace)
+	if namespace := c.key.Namespace; errs.IsTransient(m.result.Err) {
+		r.cleanup.postponed[namespace] = max(r.cleanup.postponed[namespace], urgencyOf(c.kind))
 	}
 }
 

@@ -8,8 +8,11 @@ import (
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/claim"
@@ -24,7 +27,8 @@ const (
 	Exclusive Mode = iota
 	// Shared is one of many owners. The object goes with the last.
 	Shared
-	// Contributor added entries to somebody else's object. The entries go with it, never the object.
+	// Contributor added entries to somebody else's object, and they go with it. An object that a contributor had to create
+	// goes with the last of them, if nothing of others' is left.
 	Contributor
 )
 
@@ -59,7 +63,8 @@ type Policy func(owner Ref, dependent client.Object) bool
 
 // Set puts c on dependent, in memory, in place of any earlier claim of that manager and owner. It is for objects that
 // you write yourself, and does not check others' claims. The dependent needs its final name and, unless it is
-// cluster-scoped, its namespace: a claim that names another object is void.
+// cluster-scoped, its namespace: a claim that names another object is void. Set its ownerReferences first and, unless it is
+// of a built-in kind, its apiVersion and kind.
 func Set(dependent client.Object, c Claim) error {
 	if object.IsNil(dependent) {
 		return errors.New("the dependent is nil: pass the object to claim")
@@ -67,7 +72,7 @@ func Set(dependent client.Object, c Claim) error {
 	key := keyOf(dependent)
 	stored := claim.Claim{
 		Manager: c.Manager, Owner: claim.Owner(c.Owner), Scope: c.Scope, Mode: claim.Mode(c.Mode.String()),
-		Namespace: key.Namespace, Name: key.Name,
+		Dependent: dependentOf(dependent), Unreferenced: c.Mode == Exclusive && len(dependent.GetOwnerReferences()) == 0,
 	}
 	if !stored.Complete() {
 		return fmt.Errorf("%s: the claim is incomplete: it needs a manager, a known mode, the owner's kind and name, "+
@@ -110,7 +115,7 @@ func Claims(dependent client.Object) ([]Claim, error) {
 		if !strings.HasPrefix(annotation, claim.Prefix) {
 			continue
 		}
-		stored, err := claim.Decode(annotation, annotations[annotation], key)
+		stored, err := decode(dependent, annotation)
 		if err != nil {
 			errs = append(errs, unreadable(key, annotation, err))
 			continue
@@ -154,12 +159,30 @@ func keyOf(dependent client.Object) client.ObjectKey {
 	return client.ObjectKeyFromObject(dependent)
 }
 
+// dependentOf leaves the kind empty for a custom resource without TypeMeta, and for an item of a list of metadata.
+func dependentOf(obj client.Object) claim.Dependent {
+	gvk, _ := object.Kind(obj, scheme.Scheme)
+	if gvk.Group == metav1.GroupName {
+		gvk = schema.GroupVersionKind{}
+	}
+	return claim.DependentOf(gvk.GroupKind(), keyOf(obj))
+}
+
+// decode reads one claim on obj.
+func decode(obj client.Object, annotation string) (claim.Claim, error) {
+	dependent := dependentOf(obj)
+	stored, err := claim.Decode(annotation, obj.GetAnnotations()[annotation], dependent)
+	if err == nil && stored.LooksCopied(dependent, metav1.GetControllerOfNoCopy(obj)) {
+		return claim.Claim{}, claim.ErrCopied
+	}
+	return stored, err
+}
+
 func checkReadable(dependent client.Object, annotation string) error {
-	text, ok := dependent.GetAnnotations()[annotation]
-	if !ok {
+	if _, ok := dependent.GetAnnotations()[annotation]; !ok {
 		return nil
 	}
-	_, err := claim.Decode(annotation, text, keyOf(dependent))
+	_, err := decode(dependent, annotation)
 	return unreadable(keyOf(dependent), annotation, err)
 }
 

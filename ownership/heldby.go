@@ -3,7 +3,6 @@ package ownership
 import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/object"
 )
 
@@ -17,11 +16,10 @@ func HeldBy(obj client.Object, manager string, owner Ref) (Claim, bool) {
 		return Claim{}, false
 	}
 	annotation := annotationOf(manager, owner)
-	text, ok := obj.GetAnnotations()[annotation]
-	if !ok {
+	if _, ok := obj.GetAnnotations()[annotation]; !ok {
 		return Claim{}, false
 	}
-	stored, err := claim.Decode(annotation, text, keyOf(obj))
+	stored, err := decode(obj, annotation)
 	if err != nil {
 		return Claim{}, false
 	}

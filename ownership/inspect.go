@@ -32,9 +32,10 @@ type Holder struct {
 	// ID ends the keys of the two annotations. It is a hash of the manager and the owner.
 	ID                      string
 	ClaimState, RecordState State
-	// Claim is set if ClaimState is Valid or Void. So is Retain, which says that a release leaves the object in place.
-	Claim  Claim
-	Retain bool
+	// Claim is set if ClaimState is Valid or Void. So are Retain, which says that a release leaves the object in place, and
+	// Created, which says that a contributor has made the object.
+	Claim           Claim
+	Retain, Created bool
 	// Entries is set if RecordState is Valid. Somebody may have removed an entry from the object since.
 	Entries []Entry
 }
@@ -58,10 +59,10 @@ func Inspect(obj client.Object) []Holder {
 	var holders []Holder
 	for _, id := range holderIDs(annotations) {
 		h := Holder{ID: id}
-		if text, ok := annotations[claim.Prefix+id]; ok {
+		if _, ok := annotations[claim.Prefix+id]; ok {
 			var stored claim.Claim
-			stored, h.ClaimState = inspectClaim(claim.Prefix+id, text, key)
-			h.Claim, h.Retain = claimOf(stored), stored.Retain
+			stored, h.ClaimState = inspectClaim(obj, claim.Prefix+id)
+			h.Claim, h.Retain, h.Created = claimOf(stored), stored.Retains(dependentOf(obj)), stored.Created
 		}
 		if text, ok := annotations[record.Prefix+id]; ok {
 			h.Entries, h.RecordState = inspectRecord(text, key)
@@ -83,8 +84,9 @@ func holderIDs(annotations map[string]string) []string {
 	return sets.List(ids)
 }
 
-func inspectClaim(annotation, text string, key client.ObjectKey) (claim.Claim, State) {
-	stored, err := claim.Decode(annotation, text, key)
+func inspectClaim(obj client.Object, annotation string) (claim.Claim, State) {
+	text := obj.GetAnnotations()[annotation]
+	stored, err := decode(obj, annotation)
 	switch {
 	case err == nil:
 		return stored, Valid

@@ -81,6 +81,7 @@ func (c *cluster) list(ctx context.Context, k *kinds.Kind, q query, visit func(c
 			return err
 		}
 		err = meta.EachListItem(page, func(item runtime.Object) error {
+			item.GetObjectKind().SetGroupVersionKind(k.GVK) // a claim is void on another kind
 			visit(item.(client.Object))
 			return nil
 		})

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -37,7 +38,7 @@ func Client(cs kubernetes.Interface, opts ...Option) client.Client {
 		c.err = errs.Errorf(errs.ErrInvalid, "the clientset is nil or empty: pass one from kubernetes.NewForConfig to clientset.Client")
 	}
 	if c.err == nil {
-		c.served, c.fake = servedBy(cs), isFake(cs)
+		c.served, c.discovery, c.fake = servedBy(cs), cs.Discovery(), isFake(cs)
 		c.caches, c.err = c.register(s.informed)
 	}
 	if c.mapper == nil {
@@ -48,11 +49,12 @@ func Client(cs kubernetes.Interface, opts ...Option) client.Client {
 
 // adapter is the client. It does not change once Client has returned it.
 type adapter struct {
-	scheme  *runtime.Scheme
-	mapper  meta.RESTMapper
-	served  map[schema.GroupVersionKind]kind
-	caches  map[schema.GroupVersionKind]caches
-	dynamic dynamic.Interface // may be nil
+	scheme    *runtime.Scheme
+	mapper    meta.RESTMapper
+	served    map[schema.GroupVersionKind]kind
+	caches    map[schema.GroupVersionKind]caches
+	dynamic   dynamic.Interface // may be nil
+	discovery discovery.ServerResourcesInterface
 	// err is what was wrong with Client's arguments.
 	err error
 

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
 )
@@ -24,6 +25,12 @@ func (c *adapter) dynamicKind(gvk schema.GroupVersionKind) (kind, error) {
 	if resettable, ok := c.mapper.(meta.ResettableRESTMapper); ok && meta.IsNoMatchError(err) {
 		resettable.Reset()
 		mapping, err = c.mapper.RESTMapping(gvk.GroupKind(), gvk.Version)
+	}
+	// That mapper also leaves out an aggregated API that is down, whose objects would then pass for gone.
+	if meta.IsNoMatchError(err) && !c.fake {
+		if _, downErr := c.discovery.ServerResourcesForGroupVersion(gvk.GroupVersion().String()); client.IgnoreNotFound(downErr) != nil {
+			return kind{}, downErr
+		}
 	}
 	if err != nil {
 		return kind{}, err

@@ -7,6 +7,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/kube"
 	"github.com/rbackit/rbackit/internal/object"
 )
@@ -15,6 +16,9 @@ func (c *adapter) Get(ctx context.Context, key client.ObjectKey, obj client.Obje
 	k, err := c.kindOf(obj)
 	if err != nil {
 		return err
+	}
+	if key.Name == "" { // a fake clientset would record the action, and answer NotFound
+		return errs.Errorf(errs.ErrInvalid, "the name of the %s to get is empty: set it", k.gvk.Kind)
 	}
 	options := (&client.GetOptions{}).ApplyOptions(opts)
 	if caches := c.cachesFor(k, obj); caches != nil {

@@ -32,7 +32,7 @@ func (r Request) String() string {
 }
 
 func (r Request) writes() bool {
-	return r.Verb != "get" && r.Verb != "list" && !r.DryRun && r.Kind != "SelfSubjectReview"
+	return r.Verb != "get" && r.Verb != "list" && !r.DryRun && r.Kind != "SelfSubjectReview" && r.Kind != "SelfSubjectAccessReview"
 }
 
 // Recorder is a client that remembers its calls, whether or not they succeed. It is safe for concurrent use.
@@ -61,7 +61,7 @@ func (r *Recorder) Requests() []Request {
 	return slices.Clone(r.requests)
 }
 
-// Writes is Requests without reads, dry runs and SelfSubjectReviews.
+// Writes is Requests without reads, dry runs and the reviews in which a client asks about itself.
 func (r *Recorder) Writes() []Request {
 	return slices.DeleteFunc(r.Requests(), func(request Request) bool { return !request.writes() })
 }

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/rbackit/rbackit/merge"
@@ -22,8 +23,11 @@ const (
 	AppliedPrefix = "applied.rbackit/"
 	// OwnedLabel is "true" on every object that has a claim.
 	OwnedLabel = "rbackit/owned"
-	// RetainedAnnotation is "true" on an object that its owner has let go of without deleting it.
+	// RetainedAnnotation is on an object that its owner has let go of without deleting it. Its value is the former claim, or
+	// RetainedForNobody.
 	RetainedAnnotation = "rbackit/retained"
+	// RetainedForNobody is what releases stored that did not name the former claim.
+	RetainedForNobody = "true"
 
 	format = 1
 	// retainFormat is for claims with Retain alone. A release that knows only format 1 would ignore that field, and delete
@@ -59,14 +63,43 @@ type Claim struct {
 	Owner   Owner  `json:"owner"`
 	Scope   string `json:"scope,omitempty"`
 	Mode    Mode   `json:"mode"`
-	// Namespace and Name are the dependent's.
-	Namespace string `json:"namespace,omitempty"`
-	Name      string `json:"name"`
-	// Anchor is the object that the dependent has an ownerReference to on this claim's behalf. It is optional: a claim
-	// that was written without it stays so until its object is written again.
+	Dependent
+	// Anchor is the object that the dependent has an ownerReference to on this claim's behalf. An older claim may have one
+	// without naming it.
 	Anchor Anchor `json:"anchor,omitzero"`
+	// Disposable says that a release deletes the object, whatever it holds.
+	Disposable bool `json:"disposable,omitempty"`
+	// Created says that this contributor made the object. When it leaves, one that remains gets Inherited. Either deletes the
+	// object if nothing of others' is left, but only the creator may change what it did not add.
+	Created   bool `json:"created,omitempty"`
+	Inherited bool `json:"inherited,omitempty"`
+	// Unreferenced says that the object never had an ownerReference to the owner, so that the lack of one is no sign of
+	// orphan deletion.
+	Unreferenced bool `json:"unreferenced,omitempty"`
 	// Retain says that a release leaves the object. Only an exclusive claim can have it.
 	Retain bool `json:"retain,omitempty"`
+}
+
+// Dependent names the object that a claim is on. Group and Kind are empty in an older claim, and for an object whose kind
+// cannot be told.
+type Dependent struct {
+	Group     string `json:"group,omitempty"`
+	Kind      string `json:"kind,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+}
+
+// DependentOf names an object.
+func DependentOf(kind schema.GroupKind, key types.NamespacedName) Dependent {
+	return Dependent{Group: kind.Group, Kind: kind.Kind, Namespace: key.Namespace, Name: key.Name}
+}
+
+func (d Dependent) matches(other Dependent) bool {
+	kindsKnown := d.Kind != "" && other.Kind != ""
+	if kindsKnown && (d.Group != other.Group || d.Kind != other.Kind) {
+		return false
+	}
+	return d.Namespace == other.Namespace && d.Name == other.Name
 }
 
 // Anchor names a cluster-scoped object. The zero value is none.
@@ -104,7 +137,7 @@ func (c Claim) format() int {
 }
 
 // Decode reads the annotation that dependent has under key.
-func Decode(key, text string, dependent types.NamespacedName) (Claim, error) {
+func Decode(key, text string, dependent Dependent) (Claim, error) {
 	var stored envelope
 	err := json.Unmarshal([]byte(text), &stored)
 	if stored.Format == format {
@@ -117,9 +150,9 @@ func Decode(key, text string, dependent types.NamespacedName) (Claim, error) {
 		return Claim{}, errors.New("it is not the JSON of a claim")
 	case stored.Format != c.format() || !c.Complete():
 		return Claim{}, errors.New("a field is missing or wrong")
-	case key != Prefix+ID(c.Manager, c.Owner):
+	case key != c.Key():
 		return Claim{}, errors.New("its key belongs to another manager or owner")
-	case c.Namespace != dependent.Namespace || c.Name != dependent.Name:
+	case !c.matches(dependent):
 		return Claim{}, ErrCopied
 	default:
 		return c, nil
@@ -172,7 +205,7 @@ func Any(annotations map[string]string) bool {
 }
 
 // All returns the readable claims among the annotations of dependent, by key.
-func All(annotations map[string]string, dependent types.NamespacedName) map[string]Claim {
+func All(annotations map[string]string, dependent Dependent) map[string]Claim {
 	claims := map[string]Claim{}
 	for key, text := range annotations {
 		if !strings.HasPrefix(key, Prefix) {

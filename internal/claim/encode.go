@@ -5,8 +5,8 @@ import (
 	"strconv"
 )
 
-// Encode returns the annotation's value: what json.Marshal makes of the envelope, byte for byte. Every member of a Set
-// at rest is compared with it, and reflection was a sixth of that Sync.
+// Encode returns the annotation's value: what json.Marshal makes of the envelope, byte for byte. It does without
+// reflection, since every member of a Set at rest is compared with it.
 func (c Claim) Encode() string {
 	text := make([]byte, 0, 512)
 	text = strconv.AppendInt(append(text, `{"format":`...), int64(c.format()), 10)
@@ -20,6 +20,8 @@ func (c Claim) Encode() string {
 	text = append(text, '}')
 	text = AppendOptionalField(text, "scope", c.Scope)
 	text = AppendField(text, "mode", string(c.Mode))
+	text = AppendOptionalField(text, "group", c.Group)
+	text = AppendOptionalField(text, "kind", c.Kind)
 	text = AppendOptionalField(text, "namespace", c.Namespace)
 	text = AppendField(text, "name", c.Name)
 	if c.Anchor != (Anchor{}) {
@@ -29,10 +31,20 @@ func (c Claim) Encode() string {
 		text = AppendField(text, "name", c.Anchor.Name)
 		text = append(text, '}')
 	}
-	if c.Retain {
-		text = append(text, `,"retain":true`...)
-	}
+	text = appendFlag(text, "disposable", c.Disposable)
+	text = appendFlag(text, "created", c.Created)
+	text = appendFlag(text, "inherited", c.Inherited)
+	text = appendFlag(text, "unreferenced", c.Unreferenced)
+	text = appendFlag(text, "retain", c.Retain)
 	return string(append(text, '}'))
+}
+
+func appendFlag(text []byte, name string, set bool) []byte {
+	if !set {
+		return text
+	}
+	text = append(append(text, `,"`...), name...)
+	return append(text, `":true`...)
 }
 
 // AppendField appends a field to a JSON object that has been opened.

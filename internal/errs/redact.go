@@ -85,3 +85,8 @@ func maskStatus(status metav1.Status, mask func(string) string, isDenial bool) m
 	}
 	return status
 }
+
+// MayQuoteObject reports whether admission or validation, which see the whole object, may have had a say in the words of err.
+func MayQuoteObject(err error) bool {
+	return IsDenial(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsInternalError(err)
+}

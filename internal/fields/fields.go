@@ -5,6 +5,7 @@
 package fields
 
 import (
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -59,3 +60,30 @@ func (f *Fields) Revoke() (changed bool) {
 
 // IsImmutable reports whether the server refuses changes to f's data.
 func (f *Fields) IsImmutable() bool { return f.Immutable != nil && *f.Immutable }
+
+// Requires reports whether the server would refuse to remove the entry.
+func (f *Fields) Requires(entry record.Entry) bool {
+	if entry.Field == record.Annotation {
+		return f.SecretType == corev1.SecretTypeServiceAccountToken && entry.Key == corev1.ServiceAccountNameKey
+	}
+	if entry.Field != record.Data {
+		return false
+	}
+	var required []string
+	switch f.SecretType {
+	case corev1.SecretTypeTLS:
+		required = []string{corev1.TLSCertKey, corev1.TLSPrivateKeyKey}
+	case corev1.SecretTypeDockercfg:
+		required = []string{corev1.DockerConfigKey}
+	case corev1.SecretTypeDockerConfigJson:
+		required = []string{corev1.DockerConfigJsonKey}
+	case corev1.SecretTypeSSHAuth:
+		required = []string{corev1.SSHAuthPrivateKey}
+	case corev1.SecretTypeBasicAuth: // it needs one of two keys
+		required = []string{corev1.BasicAuthUsernameKey}
+		if !f.hasData(corev1.BasicAuthUsernameKey) {
+			required = []string{corev1.BasicAuthPasswordKey}
+		}
+	}
+	return f.IsImmutable() || slices.Contains(required, entry.Key)
+}

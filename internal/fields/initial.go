@@ -35,3 +35,8 @@ func withValues[V any](m, from map[string]V, keys []string) map[string]V {
 	maps.Copy(picked, m)
 	return picked
 }
+
+// DropData removes these keys of data.
+func (f *Fields) DropData(keys []string) {
+	f.dropData(func(key string) bool { return slices.Contains(keys, key) })
+}

@@ -147,11 +147,17 @@ func mergeFlag(live **bool, desired *bool) (changed bool) {
 	return true
 }
 
-// Trim removes the subjects and data that desired lacks.
+// Trim removes the subjects, secrets, pull secrets and data that desired lacks.
 func (f *Fields) Trim(desired *Fields) (changed bool) {
 	extra := subject.In(f.Namespace).Absent(desired.Subjects, f.Subjects)
 	return either(
 		len(extra) > 0 && assign(&f.Subjects)(merge.WithoutSubjects(f.Subjects, extra, f.Namespace)),
+		assign(&f.Secrets)(WithoutItems(f.Secrets, func(ref corev1.ObjectReference) bool {
+			return !slices.ContainsFunc(desired.Secrets, func(wanted corev1.ObjectReference) bool { return wanted.Name == ref.Name })
+		})),
+		assign(&f.PullSecrets)(WithoutItems(f.PullSecrets, func(ref corev1.LocalObjectReference) bool {
+			return !slices.Contains(desired.PullSecrets, ref)
+		})),
 		f.dropData(func(key string) bool { return !desired.hasData(key) }),
 	)
 }

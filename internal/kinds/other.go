@@ -22,7 +22,8 @@ type Registry interface {
 	RESTMapper() meta.RESTMapper
 }
 
-// Of returns the description of obj's kind, which with an error may be nil. With metadataSuffices, a
+// Of returns the description of obj's kind, which with ErrInvalid may be nil. Any other error is discovery's, and the kind's
+// scope is then guessed from obj. With metadataSuffices, a
 // PartialObjectMetadata of one of the seven kinds stays one, so that it is read from a metadata cache.
 func Of(obj client.Object, registry Registry, metadataSuffices bool) (*Kind, error) {
 	k, isNil := BuiltInOf(obj)

@@ -1,5 +1,11 @@
 package kinds
 
+import (
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/rbackit/rbackit/internal/object"
+)
+
 // Stage orders kinds by what they need: an object can rely on those of earlier stages.
 type Stage uint8
 
@@ -29,10 +35,10 @@ func (k *Kind) Stage() Stage {
 }
 
 // HoldsOthers reports whether deleting an object of kind k deletes other objects, or stored data.
-func (k *Kind) HoldsOthers() bool {
-	isVolume := k.GVK.Group == "" && (k.GVK.Kind == "PersistentVolume" || k.GVK.Kind == "PersistentVolumeClaim")
-	return isVolume || k.Stage() == Containers
-}
+func (k *Kind) HoldsOthers() bool { return object.HoldsOthers(k.GVK.GroupKind()) }
+
+// Grants reports whether k is a role or a binding, in whichever form.
+func (k *Kind) Grants() bool { return k.GVK.Group == rbacv1.GroupName }
 
 // IsNamespace reports whether k is Namespace.
 func (k *Kind) IsNamespace() bool { return k.GVK.Group == "" && k.GVK.Kind == "Namespace" }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/internal/expiring"
 	"github.com/rbackit/rbackit/internal/kinds"
 )
 
@@ -26,6 +27,11 @@ type Client struct {
 	indexes   indexes
 	// self is who the server takes this client for, once it has said so.
 	self atomic.Pointer[authenticationv1.UserInfo]
+	// permissions holds the answers of access reviews, and cacheFailed says that a cache has been found unable to sync.
+	permissions expiring.Map[permission, bool]
+	cacheFailed atomic.Bool
+	// cachesUnstructured holds, by kind, whether the client answers Unstructured reads from its cache.
+	cachesUnstructured expiring.Map[kinds.ID, bool]
 }
 
 // New returns a Client that writes through c, with manager as the field manager. If namespaces are given, it lists

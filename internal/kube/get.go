@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -19,21 +18,17 @@ var ErrNotCached = errors.New("not cached")
 // isCacheMiss knows such an error by what it is not, since the cache gives it no type.
 func isCacheMiss(err error) bool { return errs.StatusOf(err).Code == 0 && !errs.IsTransient(err) }
 
-// LacksNamespaces reports whether the cache of kind k is limited to some namespaces. It must only be asked of a client
-// that reads k from a cache, where it costs no request. With limited lists it is false, since each of those tells.
-func (c *Client) LacksNamespaces(ctx context.Context, k *kinds.Kind) bool {
-	if !k.Namespaced || c.IsLimited() {
-		return false
-	}
-	_, err := c.GetCached(ctx, k, client.ObjectKey{Namespace: "no.such.namespace", Name: "probe"})
-	return errors.Is(err, ErrNotCached)
+// Get reads through the client. It does not wait for a cache that may not list kind k.
+func (c *Client) Get(ctx context.Context, k *kinds.Kind, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+	wait := &cacheWait{Context: ctx, client: c, kind: k, namespace: key.Namespace}
+	return wait.end(c.client.Get(wait, key, obj, opts...))
 }
 
 // GetCached reads through the client, and so from its cache if it has one. It returns nil if there is no such object.
 // The result may share memory with the cache.
 func (c *Client) GetCached(ctx context.Context, k *kinds.Kind, key client.ObjectKey) (client.Object, error) {
 	obj := k.New()
-	err := c.client.Get(ctx, key, obj, c.cachedGet...)
+	err := c.Get(ctx, k, key, obj, c.cachedGet...)
 	switch {
 	case err == nil:
 		return obj, nil
@@ -42,20 +37,20 @@ func (c *Client) GetCached(ctx context.Context, k *kinds.Kind, key client.Object
 	case isCacheMiss(err):
 		return nil, ErrNotCached
 	case errs.StatusOf(err).Code != 0 && !apierrors.IsTimeout(err):
-		return nil, err // the client has no cache, and the server's answer says it all
+		return nil, err // the server's answer says it all
 	}
-	return nil, errs.Errorf(nil, "reading it failed (%w): a cache needs the permissions to list and watch every %s, so grant them or use ensure.Uncached", err, k.GVK.Kind)
+	return nil, errs.Errorf(nil, "reading it failed (%w): if the cache of every %s takes too long to sync, use ensure.Uncached", err, k.GVK.Kind)
 }
 
-// GetLive reads from the API server. It returns nil if there is no such object.
+// GetLive reads from the API server. It returns nil if there is no such object, in any version.
 func (c *Client) GetLive(ctx context.Context, reads *Reads, k *kinds.Kind, key client.ObjectKey) (client.Object, error) {
 	obj, err := c.getLive(ctx, reads, k, key)
 	switch {
 	case err == nil:
 		return obj, nil
+	case isUnserved(k, err):
+		return nil, c.findInOtherVersions(ctx, reads, k, key)
 	case apierrors.IsNotFound(err) && !k.IsStray404(err):
-		return nil, nil
-	case meta.IsNoMatchError(err) && k.Form != kinds.BuiltIn: // its CRD is absent
 		return nil, nil
 	}
 	return nil, err
@@ -78,6 +73,9 @@ func (c *Client) getLive(ctx context.Context, reads *Reads, k *kinds.Kind, key c
 	if reads.Live != nil {
 		obj := k.New()
 		return obj, reads.Live.Get(ctx, key, obj, skipReadYourWrites{})
+	}
+	if err := c.CheckLive(ctx, reads, k, key.Namespace); err != nil {
+		return nil, err
 	}
 	u := &unstructured.Unstructured{}
 	u.SetGroupVersionKind(k.GVK)

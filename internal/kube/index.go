@@ -36,7 +36,8 @@ func (c *Client) Index(ctx context.Context, indexer client.FieldIndexer, k *kind
 // It must come before IndexField, which starts an informer. For a kind in DisableFor the operator may not be allowed to
 // watch, and then its manager would wait for that informer for ever.
 func (c *Client) listsFromCache(ctx context.Context, k *kinds.Kind) (bool, error) {
-	err := c.client.List(ctx, c.newList(k, k.Form), client.MatchingFields{c.indexName(): "probe"}, client.Limit(1), skipReadYourWrites{})
+	wait := &cacheWait{Context: ctx, client: c, kind: k}
+	err := wait.end(c.client.List(wait, c.newList(k, k.Form), client.MatchingFields{c.indexName(): "probe"}, client.Limit(1), skipReadYourWrites{}))
 	switch {
 	case err == nil: // an aggregated API server may ignore the selector
 		return false, nil

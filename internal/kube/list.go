@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -34,35 +34,57 @@ func (c *Client) namespacesFor(k *kinds.Kind, match client.ListOption) []string 
 	return c.namespaces
 }
 
-// Source is the continue token by which a cache marks its lists. Any other value says nothing.
+// InNamespace limits match to one namespace, unless that is empty.
+func InNamespace(match client.ListOption, namespace string) client.ListOption {
+	return (&client.ListOptions{}).ApplyOptions([]client.ListOption{match, client.InNamespace(namespace)})
+}
+
+// Source is the continue token by which a cache marks its lists, or Server. Any other value says nothing.
 type Source string
 
 const (
 	// ManagersCache is controller-runtime's, which refuses to answer for a namespace that it lacks.
-	ManagersCache Source = "continue-not-supported"
+	ManagersCache Source = cacheToken
 	// Informers are client-go's, which do not reveal what they leave out.
 	Informers Source = "continue-not-supported-by-informers"
+	// Server has no such token, but a resourceVersion.
+	Server Source = "server"
+
+	cacheToken = "continue-not-supported"
 )
 
 // IsCache reports whether the list is known to have come from a cache.
 func (s Source) IsCache() bool { return s == ManagersCache || s == Informers }
 
+func sourceOf(list client.ObjectList) Source {
+	if list.GetContinue() == "" && list.GetResourceVersion() != "" {
+		return Server
+	}
+	return Source(list.GetContinue())
+}
+
 // ListCached returns the matching objects, which may share memory with the cache. If it fails in one namespace, it still
-// returns what the others have.
-func (c *Client) ListCached(ctx context.Context, k *kinds.Kind, match client.ListOption) (objects []client.Object, source Source, err error) {
+// returns what the others have. A kind that is not served in this version has none: ListLive looks further.
+//
+// A cache does not say which namespaces it has. If it does not sync, its permissions are reviewed in the likely ones.
+func (c *Client) ListCached(
+	ctx context.Context, k *kinds.Kind, match client.ListOption, likely iter.Seq[string],
+) (objects []client.Object, source Source, err error) {
 	for _, namespace := range c.namespacesFor(k, match) {
-		list := c.newList(k, k.Form)
-		listErr := ignoreNotServed(k, c.client.List(ctx, list, match, client.InNamespace(namespace), client.UnsafeDisableDeepCopy, skipReadYourWrites{}))
-		if listErr != nil && isCacheMiss(listErr) {
-			return nil, "", ErrNotCached
-		}
-		if listErr == nil {
+		list, wait := c.newList(k, k.Form), &cacheWait{Context: ctx, client: c, kind: k, namespace: namespace, likely: likely}
+		listErr := wait.end(c.client.List(wait, list, match, client.InNamespace(namespace), client.UnsafeDisableDeepCopy, skipReadYourWrites{}))
+		switch {
+		case listErr == nil:
 			listErr = eachItem(list, func(obj client.Object) error {
 				objects = append(objects, obj)
 				return nil
 			})
+		case isUnserved(k, listErr):
+			listErr = nil
+		case isCacheMiss(listErr):
+			return nil, "", ErrNotCached
 		}
-		source, err = Source(list.GetContinue()), cmp.Or(err, listErr)
+		source, err = sourceOf(list), cmp.Or(err, listErr)
 	}
 	return objects, source, err
 }
@@ -79,12 +101,15 @@ const (
 )
 
 // ListLive calls visit with each matching object, from the API server, and holds one page at a time. A failure in one
-// namespace does not keep it from the others.
+// namespace does not keep it from the others. If k is served only in another version, it visits the metadata in that one.
 func (c *Client) ListLive(ctx context.Context, reads *Reads, k *kinds.Kind, detail Detail, match client.ListOption, visit func(client.Object)) (err error) {
 	for _, namespace := range c.namespacesFor(k, match) {
-		in := &client.ListOptions{}
-		in.ApplyOptions([]client.ListOption{match, client.InNamespace(namespace)})
-		err = cmp.Or(err, c.listPages(ctx, reads, k, detail, in, visit))
+		in := InNamespace(match, namespace)
+		listErr := c.listPages(ctx, reads, k, detail, in, visit)
+		if isUnserved(k, listErr) {
+			listErr = c.listOtherVersions(ctx, reads, k, in, visit)
+		}
+		err = cmp.Or(err, listErr)
 	}
 	return err
 }
@@ -93,13 +118,16 @@ func (c *Client) listPages(ctx context.Context, reads *Reads, k *kinds.Kind, det
 	for next := ""; ; {
 		page, err := c.listPage(ctx, reads, k, detail, match, client.Limit(pageSize), client.Continue(next))
 		if err != nil {
-			return ignoreNotServed(k, err)
+			return err
 		}
 		err = eachItem(page, func(obj client.Object) (err error) {
 			if u, ok := obj.(*unstructured.Unstructured); ok {
 				obj, err = k.FromUnstructured(u)
 			} else {
 				obj = object.Copy(obj) // an item would keep its whole page alive
+			}
+			if partial, ok := obj.(*metav1.PartialObjectMetadata); ok {
+				partial.SetGroupVersionKind(k.GVK)
 			}
 			if err == nil {
 				visit(obj)
@@ -115,15 +143,17 @@ func (c *Client) listPages(ctx context.Context, reads *Reads, k *kinds.Kind, det
 
 // IsWhole reports whether a listed object is in the form of its kind, rather than its metadata alone.
 func IsWhole(k *kinds.Kind, listed client.Object) bool {
-	_, partial := listed.(*metav1.PartialObjectMetadata)
-	return listed != nil && (!partial || k.Form == kinds.MetadataOnly)
+	if partial, ok := listed.(*metav1.PartialObjectMetadata); ok {
+		return k.Form == kinds.MetadataOnly && partial.GroupVersionKind() == k.GVK
+	}
+	return listed != nil
 }
 
 // CheckList returns the error that ListLive would start with.
 func (c *Client) CheckList(ctx context.Context, reads *Reads, k *kinds.Kind) error {
 	for _, namespace := range c.namespacesFor(k, client.Limit(1)) {
 		_, err := c.listPage(ctx, reads, k, Metadata, client.InNamespace(namespace), client.Limit(1))
-		if err := ignoreNotServed(k, err); err != nil {
+		if err != nil && !isUnserved(k, err) {
 			return err
 		}
 	}
@@ -131,6 +161,10 @@ func (c *Client) CheckList(ctx context.Context, reads *Reads, k *kinds.Kind) err
 }
 
 func (c *Client) listPage(ctx context.Context, reads *Reads, k *kinds.Kind, detail Detail, opts ...client.ListOption) (client.ObjectList, error) {
+	var options client.ListOptions
+	if err := c.CheckLive(ctx, reads, k, options.ApplyOptions(opts).Namespace); err != nil {
+		return nil, err
+	}
 	reader, form := reads.Live, kinds.MetadataOnly
 	if reader == nil {
 		reader, form = c.client, kinds.Unstructured
@@ -138,15 +172,11 @@ func (c *Client) listPage(ctx context.Context, reads *Reads, k *kinds.Kind, deta
 		form = k.Form
 	}
 	page := c.newList(k, form)
-	return page, reader.List(ctx, page, append(opts, skipReadYourWrites{})...)
-}
-
-// ignoreNotServed drops the error of listing a kind whose CRD is absent: there is no such object.
-func ignoreNotServed(k *kinds.Kind, err error) error {
-	if k.Form != kinds.BuiltIn && (meta.IsNoMatchError(err) || apierrors.IsNotFound(err)) {
-		return nil
+	err := reader.List(ctx, page, append(opts, skipReadYourWrites{})...)
+	if err == nil && page.GetContinue() == cacheToken {
+		return nil, notLive()
 	}
-	return err
+	return page, err
 }
 
 func eachItem(list client.ObjectList, visit func(client.Object) error) error {

@@ -20,6 +20,9 @@ type WriteOptions struct {
 	DryRun bool
 	// Uncached says that the cache will not see the write, or that no informer may be started for the kind.
 	Uncached bool
+	// Partial is set if the caller's copy of the object may lack values, as metadata or a cache's copy does. It says how to read
+	// them, for masking an error.
+	Partial *Reads
 }
 
 // Create stores obj, which it does not change, and returns the server's reply. The values of an object that it is to
@@ -81,7 +84,7 @@ func (p mergePatch) Data(client.Object) ([]byte, error) { return p.from.Data(p.t
 func (c *Client) Patch(ctx context.Context, patch *Patch, opts WriteOptions) (client.Object, error) {
 	reply := patch.kind.Blank(client.ObjectKeyFromObject(patch.before))
 	if err := c.client.Patch(ctx, reply, patch.body, c.writeOption(opts)); err != nil {
-		return nil, redact(err, patch.before, patch.after)
+		return nil, c.redactStored(ctx, err, patch.kind, opts, patch.before, patch.after)
 	}
 	return reply, nil
 }
@@ -93,7 +96,8 @@ func (c *Client) Delete(ctx context.Context, k *kinds.Kind, live client.Object, 
 	if uid != "" {
 		preconditions.UID = &uid
 	}
-	return redact(c.client.Delete(ctx, k.Blank(client.ObjectKeyFromObject(live)), preconditions, c.writeOption(opts)), live)
+	err := c.client.Delete(ctx, k.Blank(client.ObjectKeyFromObject(live)), preconditions, c.writeOption(opts))
+	return c.redactStored(ctx, err, k, opts, live)
 }
 
 func (c *Client) writeOption(opts WriteOptions) writeOption {

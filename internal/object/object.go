@@ -89,3 +89,14 @@ func Quote(text string) string {
 	}
 	return text
 }
+
+// HoldsOthers reports whether deleting an object of this kind deletes other objects, or stored data.
+func HoldsOthers(kind schema.GroupKind) bool {
+	switch kind.Group {
+	case "":
+		return kind.Kind == "Namespace" || kind.Kind == "PersistentVolume" || kind.Kind == "PersistentVolumeClaim"
+	case "apiextensions.k8s.io":
+		return kind.Kind == "CustomResourceDefinition"
+	}
+	return false
+}

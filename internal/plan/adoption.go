@@ -41,8 +41,3 @@ func (h *Holder) Controls(obj client.Object) bool {
 	ref := metav1.GetControllerOfNoCopy(obj)
 	return ref != nil && h.isReferredToBy(*ref, obj.GetNamespace()) && ref.UID == h.Owner.UID
 }
-
-func wasRetained(obj client.Object) bool {
-	_, ok := obj.GetAnnotations()[claim.RetainedAnnotation]
-	return ok
-}

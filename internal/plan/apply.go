@@ -130,7 +130,7 @@ func (r *Apply) tidy(live client.Object, f, desired *fields.Fields, c *desiredCl
 		return changed
 	}
 	changed = t.setReferences(f, c, r.Ownership.Anchor) || changed
-	return t.setClaim(f, c, changed) || changed
+	return t.setClaim(f, c) || changed
 }
 
 func (r *Apply) planCreate(desired *fields.Fields) Decision {
@@ -159,7 +159,7 @@ func (r *Apply) planNew(old client.Object, desired *fields.Fields, c *desiredCla
 	own.Annotations = map[string]string{a.applier.HashKey: a.Body.Hash}
 	if t.Holder != nil {
 		t.setReferences(&own, c, r.Ownership.Anchor)
-		t.setClaim(&own, c, true)
+		t.setClaim(&own, c)
 	}
 	next := a.Body.Object(&own.Metadata)
 	f := t.Kind.Read(next)
@@ -189,7 +189,7 @@ func (r *Apply) planChange(live client.Object, a *Application, desired *fields.F
 	after := t.Kind.Read(live)
 	after.MergeMetadata(&desired.Metadata)
 	r.tidy(live, &after, desired, c)
-	t.setClaim(&after, c, true)
+	t.setClaim(&after, c)
 	if err := checkSize(&after); err != nil {
 		return Decision{Err: err}
 	}

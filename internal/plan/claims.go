@@ -32,7 +32,7 @@ func (t *Target) distrusted() error {
 // ownClaim returns the claim of the caller's owner on live, if there is one that is readable and trusted.
 func (t *Target) ownClaim(live client.Object) *claim.Claim {
 	key := t.Holder.ClaimKey
-	own, err := claim.Decode(key, live.GetAnnotations()[key], t.Key)
+	own, err := claim.Decode(key, live.GetAnnotations()[key], t.dependent())
 	if err != nil || !t.trustsHolder(live) {
 		return nil
 	}
@@ -43,7 +43,9 @@ func (t *Target) ownClaim(live client.Object) *claim.Claim {
 type existingClaims struct {
 	own           *claim.Claim
 	ownUnreadable error
-	// One of each mode among others' claims, and the key of one that is unreadable.
+	ownCopied     bool
+	// One of each mode among others' claims, and the key of one that is unreadable. A contributor that has created the
+	// object counts as exclusive.
 	exclusive, shared, contributor *claim.Claim
 	unreadable                     string
 	// heldUnderAnotherManager says that another operator holds the object exclusively for the same owner.
@@ -61,9 +63,10 @@ func (t *Target) existingClaims(live client.Object) (claims existingClaims) {
 		if t.Trust != nil && dependent == nil {
 			dependent, claims.distrusted = object.Copy(live), sets.New[string]()
 		}
-		found, err := claim.Decode(key, text, t.Key)
+		found, err := claim.Decode(key, text, t.dependent())
 		switch own := t.Holder != nil && key == t.Holder.ClaimKey; {
 		case errors.Is(err, claim.ErrCopied):
+			claims.ownCopied = claims.ownCopied || own
 		case err != nil && own:
 			claims.ownUnreadable = err
 		case err != nil:
@@ -81,14 +84,16 @@ func (t *Target) existingClaims(live client.Object) (claims existingClaims) {
 
 func (c *existingClaims) addOther(found *claim.Claim, h *Holder) {
 	slot := &c.contributor
-	switch found.Mode {
-	case claim.Exclusive:
+	switch {
+	case found.Mode == claim.Exclusive:
 		slot = &c.exclusive
 		if h != nil && claim.Prefix+claim.ID(h.Manager, found.Owner) == h.ClaimKey {
 			c.heldUnderAnotherManager = true
 		}
-	case claim.Shared:
+	case found.Mode == claim.Shared:
 		slot = &c.shared
+	case found.Created:
+		slot = &c.exclusive
 	}
 	// Annotations come in random order. An error that named another owner each time would rewrite the status that
 	// holds it on every reconcile, so always pick the same one.
@@ -142,7 +147,7 @@ func (t *Target) Rivals(obj client.Object, manager string) (rivals []string) {
 	if last != nil {
 		rivals = append(rivals, "the field manager "+object.Quote(last.Manager))
 	}
-	untrusting := Target{Key: t.Key, Holder: t.Holder}
+	untrusting := Target{Kind: t.Kind, Key: t.Key, Holder: t.Holder}
 	claims := untrusting.existingClaims(obj)
 	if other := cmp.Or(claims.exclusive, claims.shared, claims.contributor); other != nil {
 		rivals = append(rivals, describeClaim(other))

@@ -1,11 +1,8 @@
 package plan
 
 import (
-	"maps"
-	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/claim"
@@ -13,7 +10,6 @@ import (
 	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/internal/record"
-	"github.com/rbackit/rbackit/ownership"
 )
 
 // checkContribution refuses a merge that a release could not undo.
@@ -37,26 +33,12 @@ func (t *Target) checkContribution(live client.Object, merged *fields.Fields) er
 // the old one back.
 func (t *Target) checkHoldersEntries(live client.Object, after *fields.Fields) error {
 	before := t.Kind.Read(live)
-	changes := slices.DeleteFunc(fields.Diff(&before, after), func(c fields.Change) bool {
-		return c.Action == fields.Added || c.Entry == record.Entry{}
-	})
-	if len(changes) == 0 {
+	change, holder := t.firstRecorded(live, fields.Diff(&before, after), claim.Claim.Holds)
+	if holder == nil {
 		return nil
 	}
-	claims := claim.All(before.Annotations, t.Key)
-	for _, key := range slices.Sorted(maps.Keys(claims)) {
-		holder := claims[key]
-		if key == t.Holder.ClaimKey || holder.Mode == claim.Contributor || t.Trust != nil && !t.trusts(ownership.Ref(holder.Owner), object.Copy(live)) {
-			continue
-		}
-		entries, _ := record.Decode(t.Key, before.Annotations[record.Prefix+strings.TrimPrefix(key, claim.Prefix)])
-		listed, sent := sets.New(entries...), appliedBy(live, key, &holder)
-		if i := slices.IndexFunc(changes, func(c fields.Change) bool { return listed.Has(c.Entry) || sent.HasKey(c.Entry) }); i >= 0 {
-			return errs.Errorf(errs.ErrNotOwned, "its %s belongs to %s, and a contribution cannot change it: want what is there, or leave it out",
-				describe(changes[i]), describeClaim(&holder))
-		}
-	}
-	return nil
+	return errs.Errorf(errs.ErrNotOwned, "its %s belongs to %s, and a contribution cannot change it: want what is there, or leave it out",
+		describe(change), describeClaim(holder))
 }
 
 func describe(change fields.Change) string {

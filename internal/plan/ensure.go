@@ -8,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/kinds"
@@ -98,8 +97,7 @@ func (r *Ensure) plan(live client.Object, desired *fields.Fields) (d Decision) {
 	} else {
 		d = r.planMerge(live, desired)
 	}
-	d.Opaque = r.MergeWith != nil
-	d.MayBackOff = !d.Opaque && d.Err == nil
+	d.Opaque, d.MayBackOff, d.Generated = r.MergeWith != nil, d.Err == nil, r.InitialData
 	return d
 }
 
@@ -111,6 +109,7 @@ func (r *Ensure) planMerge(live client.Object, desired *fields.Fields) (d Decisi
 		if c, err = t.checkOwnership(live, r.Ownership); err != nil {
 			return r.Ownership.refusal(err)
 		}
+		live = t.withoutCopiedRecord(live, &c)
 	}
 	if live.GetDeletionTimestamp() != nil {
 		return r.pruning(live, &c).despite(terminating(live), desired)
@@ -161,7 +160,7 @@ func (r *Ensure) desiredCopy() client.Object {
 }
 
 func (r *Ensure) pruning(live client.Object, c *desiredClaim) *pruning {
-	return &pruning{target: &r.Target, options: &r.Prune, live: live, mode: c.mode, covers: anyEntry}
+	return &pruning{target: &r.Target, options: &r.Prune, live: live, mode: c.mode, onlyAdds: c.onlyAdds(), covers: anyEntry}
 }
 
 // merge brings f, which starts as the fields of live, to what the caller wants.
@@ -169,7 +168,7 @@ func (r *Ensure) merge(live client.Object, f, desired *fields.Fields, c *desired
 	t := &r.Target
 	changed = f.MergeMetadata(&desired.Metadata)
 	changed = f.MergeBody(desired, r.AdditiveRules) || changed
-	if c.mode == claim.Contributor && changed {
+	if c.onlyAdds() && changed {
 		if err := t.checkContribution(live, f); err != nil {
 			return false, err
 		}
@@ -178,13 +177,13 @@ func (r *Ensure) merge(live client.Object, f, desired *fields.Fields, c *desired
 	if t.Holder == nil {
 		return changed, nil
 	}
-	if c.mode == claim.Contributor && changed {
+	if c.onlyAdds() && changed {
 		if err := t.checkHoldersEntries(live, f); err != nil {
 			return false, err
 		}
 	}
 	changed = t.setReferences(f, c, r.Ownership.Anchor) || changed
-	return t.setClaim(f, c, changed) || changed, nil
+	return t.setClaim(f, c) || changed, nil
 }
 
 // planCreate merges into a blank object, so that what is created is what a later call will find unchanged.
@@ -205,7 +204,7 @@ func (r *Ensure) planCreate(desired *fields.Fields) Decision {
 	f.OwnerReferences, f.Finalizers, f.SecretType = desired.OwnerReferences, desired.Finalizers, desired.SecretType
 	var c desiredClaim
 	if t.Holder != nil {
-		c = t.nextClaim(nil, r.Ownership.mode(), r.Ownership)
+		c = t.firstClaim(r.Ownership)
 	}
 	if _, err := r.merge(blank, &f, desired, &c); err != nil {
 		return Decision{Err: err}
@@ -224,6 +223,9 @@ func (r *Ensure) planCreate(desired *fields.Fields) Decision {
 func (r *Ensure) planUpdate(live client.Object, after, desired *fields.Fields, c *desiredClaim) Decision {
 	t := &r.Target
 	before := t.Kind.Read(live)
+	if err := t.checkOthersParts(live, after, c); err != nil {
+		return r.Ownership.refusal(err)
+	}
 	if immutable := fields.ImmutableDiff(&before, after); immutable != "" {
 		return r.planRecreate(live, desired, c, immutable)
 	}
@@ -242,7 +244,7 @@ func (r *Ensure) planRecreate(live client.Object, desired *fields.Fields, c *des
 	if c.retain || wasRetained(live) || len(r.InitialData) > 0 {
 		return Decision{Err: t.wouldLoseInRecreate(immutable)}
 	}
-	if !r.Recreate || c.mode == claim.Contributor {
+	if !r.Recreate || c.onlyAdds() {
 		return Decision{Err: errs.Errorf(errs.ErrImmutable, "%s: delete the %s or use ensure.Recreate", immutable, t.Kind.GVK.Kind)}
 	}
 	if t.OwnerFinalized {

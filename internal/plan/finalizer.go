@@ -56,5 +56,7 @@ func (r *Finalizer) Plan(live client.Object) Decision {
 	default:
 		f.Finalizers = append(slices.Clip(f.Finalizers), r.Name)
 	}
-	return r.Target.write(live, &f, true)
+	d := r.Target.write(live, &f, true)
+	d.MayBackOff = !r.Remove
+	return d
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/errs"
-	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/record"
 	"github.com/rbackit/rbackit/ownership"
@@ -34,6 +33,8 @@ type Holder struct {
 	Formers []*Holder
 	// ChecksUID makes a Request stop with OtherUID at a claim that has another UID than Owner.
 	ChecksUID bool
+	// Deleting says that the owner is being deleted, and Orphaning that it also has the finalizer "orphan".
+	Deleting, Orphaning bool
 }
 
 // NewHolder returns the Holder for calls outside a Set. emptyScopeHash is claim.Hash(""), which callers compute once.
@@ -57,6 +58,30 @@ func (h *Holder) MayHold(obj client.Object) bool {
 	return obj.GetAnnotations()[h.ClaimKey] != "" || slices.ContainsFunc(h.Formers, func(former *Holder) bool { return former.MayHold(obj) })
 }
 
+// IsUnprovenOn reports whether the owner has a UID, and obj has a claim that does not name it. That claim is from before a
+// restore, or is forged by somebody who knows only the owner's name.
+func (h *Holder) IsUnprovenOn(k *kinds.Kind, obj client.Object) bool {
+	if h.Owner.UID == "" || !h.MayHold(obj) {
+		return false
+	}
+	dependent := claim.DependentOf(k.GVK.GroupKind(), client.ObjectKeyFromObject(obj))
+	namesUID := func(claimant *Holder) bool {
+		found, err := claim.Decode(claimant.ClaimKey, obj.GetAnnotations()[claimant.ClaimKey], dependent)
+		return err == nil && found.Owner.UID == h.Owner.UID
+	}
+	return !h.Controls(obj) && !namesUID(h) && !slices.ContainsFunc(h.Formers, namesUID)
+}
+
+// AdoptsByLabel reports whether nothing but its labels makes obj the Holder's.
+func (h *Holder) AdoptsByLabel(obj client.Object) bool {
+	return h.Adopt != nil && !h.MayHold(obj) && !h.Controls(obj) && !wasRetained(obj)
+}
+
+// HasRetainOn reports, without parsing, whether the Holder's claim on obj says Retain.
+func (h *Holder) HasRetainOn(obj client.Object) bool {
+	return claim.HasRetain(obj.GetAnnotations()[h.ClaimKey])
+}
+
 // OtherUID is the error for a claim whose UID is not that of the caller's copy of the owner. Either the owner was
 // restored, and the claim is the caller's; or the copy is stale, and the claim is its successor's. Only a live read of the
 // owner can tell. If the copy is current, make the Request again with this UID as its Target's Predecessor.
@@ -76,71 +101,14 @@ func (t *Target) checkUID(own *claim.Claim) error {
 }
 
 // isOwner reports whether the Target is the owner itself.
-func (t *Target) isOwner() bool {
-	if t.Holder == nil {
-		return false
-	}
-	owner := &t.Holder.Owner
-	return owner.Name == t.Key.Name && owner.Namespace == t.Key.Namespace && owner.Kind == t.Kind.GVK.Kind && owner.Group == t.Kind.GVK.Group
+func (t *Target) isOwner() bool { return t.Holder != nil && t.Holder.IsOwner(t.Kind, t.Key) }
+
+// IsOwner reports whether the named object is the owner itself.
+func (h *Holder) IsOwner(k *kinds.Kind, key client.ObjectKey) bool {
+	owner := &h.Owner
+	return owner.Name == key.Name && owner.Namespace == key.Namespace && owner.Kind == k.GVK.Kind && owner.Group == k.GVK.Group
 }
 
 func (t *Target) ownerFinalized() error {
 	return errs.Errorf(errs.ErrTerminating, "its owner %s is being deleted, and has had its clean-up: read the owner again", t.Holder.Owner)
-}
-
-// desiredClaim is the claim that a Request leaves on its object. It is zero without an owner.
-type desiredClaim struct {
-	mode   claim.Mode
-	retain bool
-	// text and scopeHash are the values of its annotation and its label.
-	text, scopeHash string
-	// withoutAnchor is text as it would be if it named no anchor.
-	withoutAnchor string
-	// formerAnchor is an anchor that the stored claim needed, and this one does not.
-	formerAnchor claim.Anchor
-}
-
-func (t *Target) desiredClaim(mode claim.Mode, scope string, anchor claim.Anchor, retain bool) desiredClaim {
-	h := t.Holder
-	scopeHash := h.ScopeHash
-	if scope != h.Scope {
-		scopeHash = claim.Hash(scope)
-	}
-	c := claim.Claim{Manager: h.Manager, Owner: claim.Owner(h.Owner), Scope: scope, Mode: mode, Namespace: t.Key.Namespace, Name: t.Key.Name, Retain: retain}
-	desired := desiredClaim{mode: mode, retain: retain, withoutAnchor: c.Encode(), scopeHash: scopeHash}
-	desired.text = desired.withoutAnchor
-	if anchor != (claim.Anchor{}) {
-		c.Anchor = anchor
-		desired.text = c.Encode()
-	}
-	return desired
-}
-
-// setClaim puts c on f. Without an owner it does nothing. A claim that only lacks its anchor is no reason to write, or an
-// upgrade of rbackit would rewrite every anchored object: it gets it when the object is written anyway.
-func (t *Target) setClaim(f *fields.Fields, c *desiredClaim, writesAnyway bool) (changed bool) {
-	if t.Holder == nil {
-		return false
-	}
-	key := t.Holder.ClaimKey
-	if !writesAnyway && c.text != c.withoutAnchor {
-		if _, _, differs := claim.Stamp(f.Labels, f.Annotations, key, c.withoutAnchor, c.scopeHash); !differs {
-			return false
-		}
-	}
-	changed = t.stamp(f, c.text, c.scopeHash, c.retain)
-	if _, marked := f.Annotations[claim.RetainedAnnotation]; marked && c.mode != claim.Contributor {
-		changed = f.DropKeys(nil, []string{claim.RetainedAnnotation}) // it has an owner again
-	}
-	return changed
-}
-
-// stamp puts an encoded claim on f, and gives the caller's record the format that goes with it.
-func (t *Target) stamp(f *fields.Fields, text, scopeHash string, retain bool) (changed bool) {
-	f.Labels, f.Annotations, changed = claim.Stamp(f.Labels, f.Annotations, t.Holder.ClaimKey, text, scopeHash)
-	records := t.records(f)
-	if reformatted := records.Reformat(retain); reformatted != f.Annotations[t.RecordKey] {
-		f.Annotations, changed = records.Store(f.Annotations, reformatted)
-	}
-	return changed
 }

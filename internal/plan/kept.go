@@ -31,7 +31,7 @@ func (r *Kept) Plan(live client.Object) Decision {
 	claims := t.existingClaims(live)
 	other, _ := t.rivalOn(live, &claims)
 	mayHold := decideOwnership(t.standingOn(live, &claims, r.Foreign), other, wantsExclusive, Refuse) == hold
-	// Anybody may take a retained object, so until then its content is a stranger's.
+	// Anybody may have changed a retained object, so until it is taken back its content is foreign.
 	if claims.own != nil || mayHold && !wasRetained(live) {
 		return Decision{}
 	}

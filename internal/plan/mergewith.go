@@ -30,12 +30,12 @@ func (r *Ensure) planMergeWith(live client.Object, d Decision, c *desiredClaim) 
 		return Decision{Err: err}
 	case len(changed) == 0:
 		return d
-	case c.mode == claim.Contributor:
+	case c.onlyAdds():
 		return Decision{Err: cannotContribute(changed[0])}
 	}
 	f := r.Target.Kind.Read(merged)
 	wasApplied := f.DropKeys(nil, []string{r.Target.hashKey()}) // an apply after this must take the fields over again
-	if r.Target.setClaim(&f, c, true) || wasApplied {
+	if r.Target.setClaim(&f, c) || wasApplied {
 		merged = r.Target.Kind.With(merged, f)
 	}
 	return Decision{Op: Write, Next: merged, Custom: changed}
@@ -99,7 +99,7 @@ func (r *Ensure) keepReferences(edited []metav1.OwnerReference, live client.Obje
 	if equality.Semantic.DeepEqual(edited, original) {
 		return original
 	}
-	claims := slices.Collect(maps.Values(claim.All(live.GetAnnotations(), r.Target.Key)))
+	claims := slices.Collect(maps.Values(claim.All(live.GetAnnotations(), r.Target.dependent())))
 	edited = slices.DeleteFunc(edited, func(ref metav1.OwnerReference) bool {
 		isNew := !slices.ContainsFunc(original, func(old metav1.OwnerReference) bool { return anchorOf(old) == anchorOf(ref) })
 		return isNew && slices.ContainsFunc(claims, func(c claim.Claim) bool {

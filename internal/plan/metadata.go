@@ -5,7 +5,6 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/object"
 )
@@ -45,28 +44,29 @@ func (r *Metadata) Plan(live client.Object) Decision {
 	if err != nil {
 		return r.Ownership.refusal(err)
 	}
+	live = t.withoutCopiedRecord(live, &c)
 	desired := r.desiredFields()
-	prune := pruning{target: t, options: &r.Prune, live: live, mode: c.mode, covers: isMetadata}
+	prune := pruning{target: t, options: &r.Prune, live: live, mode: c.mode, onlyAdds: c.onlyAdds(), covers: isMetadata}
 	if live.GetDeletionTimestamp() != nil {
 		return prune.despite(terminating(live), &desired)
 	}
 
 	f := t.Kind.Read(live)
 	changed := f.MergeMetadata(&desired.Metadata)
-	if c.mode == claim.Contributor && changed {
+	if c.onlyAdds() && changed {
 		if err := t.checkContribution(live, &f); err != nil {
 			return Decision{Err: err}
 		}
 	}
 	changed = prune.afterMerge(&f, &desired) || changed
-	changed = t.setClaim(&f, &c, changed) || changed
+	changed = t.setClaim(&f, &c) || changed
 	if !changed {
 		return Decision{}
 	}
-	if c.mode == claim.Contributor {
+	if c.onlyAdds() {
 		err = t.checkHoldersEntries(live, &f)
 	}
-	if err := cmp.Or(err, checkSize(&f)); err != nil {
+	if err := cmp.Or(err, t.checkOthersParts(live, &f, &c), checkSize(&f)); err != nil {
 		return Decision{Err: err}
 	}
 	return Decision{Op: Write, Next: t.Kind.With(live, f), MayBackOff: true}

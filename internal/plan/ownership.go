@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -15,9 +16,9 @@ import (
 // Ownership is how an owner wants to hold its object.
 type Ownership struct {
 	Shared bool
-	// Retain keeps the object when it is released. It excludes Shared and Contribute.
-	Retain  bool
-	Foreign ForeignPolicy
+	// Retain keeps an object that is held exclusively when it is released. Disposable deletes it, whatever its kind.
+	Retain, Disposable bool
+	Foreign            ForeignPolicy
 	// Anchor is the ownerReference to set where none to the owner can be. It may be nil.
 	Anchor *metav1.OwnerReference
 }
@@ -40,8 +41,20 @@ func (t *Target) checkOwnership(live client.Object, o Ownership) (desiredClaim, 
 	if claims == nil {
 		return current, err
 	}
+	next, err := t.decideClaim(live, claims, o)
+	next.replacesCopy = claims.ownCopied
+	next.joinsSharers = next.mode == claim.Shared && claims.shared != nil && (claims.own == nil || claims.own.Mode != claim.Shared)
+	return next, err
+}
+
+func (t *Target) decideClaim(live client.Object, claims *existingClaims, o Ownership) (desiredClaim, error) {
 	if t.isOwner() { // Ensure lets only a contribution get here
 		return t.nextClaim(claims.own, claim.Contributor, o), nil
+	}
+	if t.wasCreatedToContribute(live, claims.own, o) {
+		creator := *claims.own
+		creator.Anchor, creator.Created = t.anchorOfClaim(claims.own, o), true
+		return t.nextClaim(&creator, claim.Contributor, o), nil
 	}
 	wanted := wantsExclusive
 	if o.Shared {
@@ -54,33 +67,62 @@ func (t *Target) checkOwnership(live client.Object, o Ownership) (desiredClaim, 
 	case contribute:
 		return t.nextClaim(claims.own, claim.Contributor, o), nil
 	}
-	if other == nobody {
+	switch {
+	case other != nobody:
 		return desiredClaim{}, errs.Errorf(errs.ErrNotOwned,
-			"it exists, and %s does not hold it: use another name, or ensure.WhenForeign with Adopt or Contribute", t.Holder.Owner)
+			"%s, so %s cannot have it: use another name, or ensure.Shared for every owner", description, t.Holder.Owner)
+	case wasRetained(live):
+		return desiredClaim{}, t.retainedForAnother(live)
 	}
 	return desiredClaim{}, errs.Errorf(errs.ErrNotOwned,
-		"%s, so %s cannot have it: use another name, or ensure.Shared for every owner", description, t.Holder.Owner)
+		"it exists, and %s does not hold it: use another name, or ensure.WhenForeign with Adopt or Contribute", t.Holder.Owner)
+}
+
+// wasCreatedToContribute knows the older claim that Contribute left on what it created: an exclusive one, under which others'
+// data would be deleted. A binding without a record stays exclusive, or the owner's stale subjects would pass for others'.
+func (t *Target) wasCreatedToContribute(live client.Object, own *claim.Claim, o Ownership) bool {
+	if own == nil || !own.IsOlder() || own.Mode != claim.Exclusive || own.Scope != t.Holder.Scope {
+		return false
+	}
+	unrecordedBinding := t.Kind.IsBinding() && live.GetAnnotations()[t.RecordKey] == ""
+	return o.Foreign == Contribute && !o.Shared && !unrecordedBinding
+}
+
+// firstClaim returns the claim on an object that the caller creates.
+func (t *Target) firstClaim(o Ownership) desiredClaim {
+	if o.Foreign == Contribute && !o.Shared {
+		return t.desiredClaim(claim.Claim{Scope: t.Holder.Scope, Mode: claim.Contributor, Created: true, Disposable: o.Disposable})
+	}
+	return t.nextClaim(nil, o.mode(), o)
 }
 
 // nextClaim returns the claim that takes the place of own, which may be nil.
 func (t *Target) nextClaim(own *claim.Claim, mode claim.Mode, o Ownership) desiredClaim {
-	anchor := t.anchorFor(mode, o)
-	if own == nil {
-		return t.desiredClaim(mode, t.Holder.Scope, anchor, o.Retain)
+	next := claim.Claim{
+		Scope: t.Holder.Scope, Mode: mode, Anchor: t.anchorFor(mode, o),
+		Retain: o.Retain && mode == claim.Exclusive, Disposable: o.Disposable,
 	}
-	// A single call on a member of a Set leaves the anchor and Retain to that Set, as it does the scope.
-	retain := o.Retain
+	if own == nil {
+		return t.desiredClaim(next)
+	}
+	next.Scope = t.scopeOver(own)
+	if mode == claim.Contributor {
+		next.Created, next.Inherited = own.Created, own.Inherited
+	}
+	// A single call on a member of a Set leaves the anchor and the object's fate to that Set, as it does the scope.
 	if own.Scope != t.Holder.Scope && !t.Holder.InSet() && mode == own.Mode {
-		retain = retain || own.Retain
-		if o.Anchor == nil && !retain || own.Retain {
-			anchor = own.Anchor
+		next.Retain, next.Disposable = own.Retain || next.Retain && !own.Disposable, own.Disposable
+		if next.Retain {
+			next.Anchor = claim.Anchor{}
+		} else {
+			next.Anchor = cmp.Or(next.Anchor, own.Anchor)
 		}
 	}
-	next := t.desiredClaim(mode, t.scopeOver(own), anchor, retain)
-	if former := t.anchorOfClaim(own, o); former != anchor {
-		next.formerAnchor = former
+	desired := t.desiredClaim(next)
+	if former := t.anchorOfClaim(own, o); former != next.Anchor {
+		desired.formerAnchor = former
 	}
-	return next
+	return desired
 }
 
 // checkMetadataOwnership is checkOwnership for labels and annotations alone, which anybody may contribute.
@@ -90,9 +132,30 @@ func (t *Target) checkMetadataOwnership(live client.Object, o Ownership) (desire
 	case claims == nil:
 		return current, err
 	case claims.own != nil:
-		return t.desiredClaim(claims.own.Mode, claims.own.Scope, t.anchorOfClaim(claims.own, o), claims.own.Retain), nil
+		same := *claims.own
+		same.Anchor = t.anchorOfClaim(claims.own, o)
+		next := t.desiredClaim(same)
+		// Only a call that wants the whole object can tell what becomes of an older holder's claim, or that it is no copy.
+		if same.IsOlder() && same.Holds() {
+			same.Owner, same.Anchor = claim.Owner(t.Holder.Owner), claims.own.Anchor
+			next.text = same.Encode()
+		}
+		return next, nil
 	}
-	return t.desiredClaim(claim.Contributor, t.Holder.Scope, claim.Anchor{}, false), nil
+	next := t.desiredClaim(claim.Claim{Scope: t.Holder.Scope, Mode: claim.Contributor})
+	next.replacesCopy = claims.ownCopied
+	return next, nil
+}
+
+// withoutCopiedRecord returns live as the caller is to plan on it. A record names no kind, so one that came with a claim
+// from an object of the same name would pass for the caller's, and have others' entries pruned.
+func (t *Target) withoutCopiedRecord(live client.Object, c *desiredClaim) client.Object {
+	if !c.replacesCopy {
+		return live
+	}
+	f := t.Kind.Read(live)
+	f.DropKeys(nil, []string{t.RecordKey})
+	return t.Kind.With(live, f)
 }
 
 // readClaims returns the claims on live if there is a decision to make. There is none without an owner, if the wanted
@@ -107,7 +170,7 @@ func (t *Target) readClaims(live client.Object, o Ownership) (desiredClaim, *exi
 	}
 	// Comparing text is enough in the usual case, and spares each of hundreds of sharers from parsing all their claims.
 	wanted, stored := t.nextClaim(nil, o.mode(), o), live.GetAnnotations()[h.ClaimKey]
-	if (stored == wanted.text || stored == wanted.withoutAnchor) && !t.isOwner() {
+	if stored == wanted.text && !t.isOwner() {
 		return wanted, nil, nil
 	}
 	claims := t.existingClaims(live)
@@ -121,7 +184,7 @@ func (t *Target) readClaims(live client.Object, o Ownership) (desiredClaim, *exi
 		return desiredClaim{}, nil, errs.Errorf(errs.ErrNotOwned,
 			"the claim %s cannot be read, as %v: upgrade the operator, or remove that annotation", h.ClaimKey, claims.ownUnreadable)
 	}
-	if own := claims.own; own != nil && own.Scope != "" && own.Scope != t.scopeOver(own) {
+	if own := claims.own; own != nil && t.isInOtherScope(own) {
 		return desiredClaim{}, nil, errs.Errorf(errs.ErrNotOwned,
 			"%s holds it in scope %q, not %q: add it to one Set only", h.Owner, own.Scope, h.Scope)
 	}
@@ -136,6 +199,11 @@ func (t *Target) scopeOver(own *claim.Claim) string {
 	return own.Scope
 }
 
+// isInOtherScope reports whether own is for another Set of the owner than the caller's.
+func (t *Target) isInOtherScope(own *claim.Claim) bool {
+	return own.Scope != "" && own.Scope != t.scopeOver(own)
+}
+
 func (t *Target) standingOn(live client.Object, claims *existingClaims, policy ForeignPolicy) standing {
 	own, controller := claims.own, metav1.GetControllerOfNoCopy(live)
 	switch {
@@ -143,7 +211,8 @@ func (t *Target) standingOn(live client.Object, claims *existingClaims, policy F
 		return holdsExclusive
 	case own != nil && own.Mode == claim.Shared:
 		return holdsShared
-	case wasRetained(live) && policy != Contribute: // a caller that only means to add to it must not come to delete it
+	// A caller that only means to add to the object must not come to delete it.
+	case policy != Contribute && (own != nil && own.Created || t.mayTakeBack(live)):
 		return entitled
 	case own == nil && (controller != nil && t.isOwnController(*controller) || t.matchesAdoption(live)):
 		return entitled

@@ -9,7 +9,8 @@ type standing uint8
 const (
 	// stranger has no claim, or only a contribution.
 	stranger standing = 1 << iota
-	// entitled does not hold the object, but is or succeeds its controller, adopts it by an option, or finds it retained.
+	// entitled does not hold the object, but is or succeeds its controller, adopts it by an option, has created
+	// it as a contributor, or finds it retained for itself.
 	entitled
 	holdsExclusive
 	holdsShared

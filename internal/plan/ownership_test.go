@@ -30,8 +30,8 @@ func claimed(owner string, mode claim.Mode) mark {
 	return func(obj client.Object) {
 		t := targetOf(owner)
 		f := t.Kind.Read(obj)
-		desired := t.desiredClaim(mode, "default", claim.Anchor{}, false)
-		t.setClaim(&f, &desired, true)
+		desired := t.desiredClaim(claim.Claim{Mode: mode, Scope: "default"})
+		t.setClaim(&f, &desired)
 		kinds.SetMetadata(obj, f.Metadata)
 	}
 }

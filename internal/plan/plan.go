@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/applied"
+	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/kinds"
@@ -61,7 +62,9 @@ type Decision struct {
 	Opaque bool
 	// MayBackOff says that the write can wait if another writer keeps undoing it.
 	MayBackOff bool
-	// NeedsLive says that the write must not be made on a cache's copy, which may lack a value that it would overwrite.
+	// Generated lists the keys of data whose desired value is a new one in each call.
+	Generated []string
+	// NeedsLive says that the Op must not be made on a cache's copy, which may lack a value that it would overwrite or delete.
 	NeedsLive bool
 	// Inherited is the object that the Request has built on, if that has a former holder's claim or record as its own.
 	Inherited client.Object
@@ -91,6 +94,8 @@ type Target struct {
 	// OwnerFinalized says that the owner has had its clean-up, so that nothing may be claimed for it any more.
 	OwnerFinalized bool
 }
+
+func (t *Target) dependent() claim.Dependent { return claim.DependentOf(t.Kind.GVK.GroupKind(), t.Key) }
 
 // write is the Decision that gives live the fields f, if they changed.
 func (t *Target) write(live client.Object, f *fields.Fields, changed bool) Decision {

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -9,13 +8,14 @@ import (
 	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/internal/record"
+	"github.com/rbackit/rbackit/internal/tracking"
 )
 
 // Prune says what a Request removes from the stored object.
 type Prune struct {
 	// Stale removes the recorded entries that are no longer desired.
 	Stale bool
-	// Exact removes the subjects and data that are not desired, whoever added them.
+	// Exact removes the subjects, secrets and data that are not desired, whoever added them.
 	Exact bool
 	// Labels and Annotations are removed, whoever set them.
 	Labels, Annotations []string
@@ -24,11 +24,19 @@ type Prune struct {
 // narrow takes out of f, the fields of a user's desired object, what must not be written.
 func (p *Prune) narrow(f *fields.Fields, desired client.Object, namespace string) {
 	f.Namespace = namespace
+	if len(f.Annotations) > 0 {
+		f.Annotations, _ = fields.WithoutKeys(f.Annotations, tracking.IsSnapshot)
+	}
 	if object.IsLiveCopy(desired) {
 		f.OwnerReferences, f.Finalizers = nil, nil
-		f.DropKeys(nil, []string{corev1.LastAppliedConfigAnnotation})
+		f.Labels, f.Annotations = withoutTracking(f.Labels), withoutTracking(f.Annotations)
 	}
 	p.dropKeys(f)
+}
+
+func withoutTracking(m map[string]string) map[string]string {
+	kept, _ := fields.WithoutKeys(m, func(key string) bool { return tracking.IsMark(key, m[key]) })
+	return kept
 }
 
 func (p *Prune) dropKeys(f *fields.Fields) (changed bool) {
@@ -41,6 +49,8 @@ type pruning struct {
 	options *Prune
 	live    client.Object
 	mode    claim.Mode
+	// onlyAdds is that of the desired claim.
+	onlyAdds bool
 	// covers reports whether the Request has a say about an entry.
 	covers func(record.Entry) bool
 }
@@ -71,13 +81,12 @@ func (p *pruning) despite(refusal Decision, desired *fields.Fields) Decision {
 }
 
 func (p *pruning) apply(f, desired *fields.Fields, merged bool) (changed bool) {
-	contributes := p.mode == claim.Contributor
 	changed = p.options.dropKeys(f)
-	if p.options.Exact && !contributes {
+	if p.options.Exact && !p.onlyAdds {
 		changed = f.Trim(desired) || changed
 	}
 	// A contribution is recorded even if nothing is pruned, or a release could not undo it.
-	if !p.options.Stale && !contributes {
+	if !p.options.Stale && p.mode != claim.Contributor {
 		return changed
 	}
 	wanted := desired.Entries()
@@ -95,7 +104,7 @@ func (p *pruning) apply(f, desired *fields.Fields, merged bool) (changed bool) {
 // shouldRecord returns which desired entries are the caller's: all on an object that it holds, and otherwise only those
 // that it writes, since the rest were there before it came and must stay when it goes.
 func (p *pruning) shouldRecord(merged *fields.Fields) func(record.Entry) bool {
-	if p.mode == claim.Exclusive || p.mode == claim.Shared {
+	if p.target.Holder != nil && !p.onlyAdds {
 		return anyEntry
 	}
 	before, written := p.target.Kind.Read(p.live), sets.New[record.Entry]()

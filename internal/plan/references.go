@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -46,7 +47,7 @@ func (t *Target) refersDirectly(mode claim.Mode) bool {
 
 // anchorFor returns the anchor that a claim in this mode needs, or none.
 func (t *Target) anchorFor(mode claim.Mode, o Ownership) claim.Anchor {
-	if o.Anchor == nil || o.Retain || mode == claim.Contributor || t.refersDirectly(mode) || t.isAnchor(o.Anchor) {
+	if o.Anchor == nil || o.Retain && mode == claim.Exclusive || mode == claim.Contributor || t.refersDirectly(mode) || t.isAnchor(o.Anchor) {
 		return claim.Anchor{}
 	}
 	return anchorOf(*o.Anchor)
@@ -71,10 +72,10 @@ func anchorOf(ref metav1.OwnerReference) claim.Anchor {
 // setReferences gives f the ownerReferences that go with the claim c. It needs an owner.
 func (t *Target) setReferences(f *fields.Fields, c *desiredClaim, anchor *metav1.OwnerReference) (changed bool) {
 	changed = t.dropAnchorReference(f, c.formerAnchor)
-	if c.mode == claim.Contributor {
+	if c.onlyAdds() {
 		return changed
 	}
-	if c.retain { // with any reference, the garbage collector would delete it
+	if c.retain || c.created { // with any reference, the garbage collector would delete it, whatever it holds
 		changed = t.dropFormerReferences(f, nil) || changed
 		return t.dropOwnerReference(f, claim.Anchor{}) || changed
 	}
@@ -116,7 +117,7 @@ func (t *Target) dropOwnerReference(f *fields.Fields, anchor claim.Anchor) (chan
 }
 
 func (t *Target) othersNeedReference(f *fields.Fields, to claim.Anchor) bool {
-	for key, other := range claim.All(f.Annotations, t.Key) {
+	for key, other := range claim.All(f.Annotations, t.dependent()) {
 		if key != t.Holder.ClaimKey && needsReference(other, to) {
 			return true
 		}
@@ -138,7 +139,25 @@ func (h *Holder) OutlivesOwner(k *kinds.Kind, obj client.Object) bool {
 	if len(refs) != 1 || !refersTo(refs[0], h.Owner.Group, h.Owner.Kind, h.Owner.Name) {
 		return true
 	}
-	return (k.IsBinding() || k.IsRole()) && len(obj.GetFinalizers()) > 0
+	return k.Grants() && len(obj.GetFinalizers()) > 0
+}
+
+// LooksOrphaned reports whether the garbage collector may have stripped the owner's reference from obj. The usual object has
+// one, or is not meant to, and is told without parsing its claim.
+func (h *Holder) LooksOrphaned(k *kinds.Kind, obj client.Object) bool {
+	text := obj.GetAnnotations()[h.ClaimKey]
+	if !h.CanOwnIn(obj.GetNamespace()) || len(obj.GetOwnerReferences()) > 0 || claim.HasRetain(text) || !strings.Contains(text, string(claim.Exclusive)) {
+		return false
+	}
+	own, err := claim.Decode(h.ClaimKey, text, claim.DependentOf(k.GVK.GroupKind(), client.ObjectKeyFromObject(obj)))
+	return err == nil && own.Mode == claim.Exclusive && h.lostReference(obj, &own)
+}
+
+// lostReference reports whether obj has no ownerReference, although its exclusive claim was made for this very owner. After
+// a restore, which may drop references too, the claim has another UID.
+func (h *Holder) lostReference(obj client.Object, own *claim.Claim) bool {
+	isThisOwner := h.Owner.UID != "" && own.Owner.UID == h.Owner.UID
+	return isThisOwner && !own.Unreferenced && len(obj.GetOwnerReferences()) == 0
 }
 
 func setReference(f *fields.Fields, want metav1.OwnerReference, asController bool) (changed bool) {

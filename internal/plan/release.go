@@ -1,12 +1,17 @@
 package plan
 
 import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/fields"
+	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/record"
 	"github.com/rbackit/rbackit/merge"
 )
@@ -17,10 +22,11 @@ type Release struct {
 	Target Target
 	// Anchor is the one in the caller's options, for a claim that names none. It may be nil.
 	Anchor *metav1.OwnerReference
-	// Retain keeps an object that would be deleted, although its claim does not say so.
-	Retain bool
+	// Retain keeps an object whose claim does not say what becomes of it. Disposable deletes one that has no claim, whatever
+	// its kind.
+	Retain, Disposable bool
 	// Denied is for a member of the Set, which may have been refused before the Set could take it: from a single call of
-	// its owner's, or from before the operator made claims.
+	// its owner's, from before the operator made claims, or as it was retained. A denied role is never retained.
 	Denied bool
 	// Precondition, if set, makes the release fail with a Conflict unless the object is still at this version.
 	Precondition client.Object
@@ -51,7 +57,7 @@ func (r *Release) Plan(live client.Object) Decision {
 		return Decision{Err: errs.Errorf(errs.ErrNotOwned, "%s: release that with ensure.OwnedBy, or delete the object by hand", blocking)}
 	case t.Holder == nil:
 		return r.planDelete(live)
-	case (t.matchesAdoption(live) || r.Denied && t.isUnclaimed(live) && t.Holder.Controls(live)) && t.trustsHolder(live):
+	case r.isUnclaimedMember(live) && t.trustsHolder(live):
 		return r.planLast(live, &claims)
 	case !r.covers(live, &claims):
 		return t.notHeld()
@@ -61,34 +67,126 @@ func (r *Release) Plan(live client.Object) Decision {
 	}
 	own := claims.own
 	switch {
-	case t.Kind.IsBinding(): // whatever its annotations were made to say, a grant is never retained
-	case own == nil && record.IsRetained(live.GetAnnotations()[t.RecordKey]):
+	case own == nil && !t.Kind.IsBinding() && record.IsRetained(live.GetAnnotations()[t.RecordKey]):
 		return t.notHeld() // the claim is damaged, but its record still shows that nothing may be removed
-	case own != nil && own.Retain:
+	case own == nil || t.isOwner():
+		return r.planLeave(live, &claims)
+	case own.Mode == claim.Exclusive && r.retains(live, own):
 		return r.planRetain(live, &claims)
-	}
-	if own != nil && own.Mode != claim.Contributor && blocking == "" && !t.isOwner() {
+	case blocking != "":
+		return r.planLeave(live, &claims)
+	case own.Mode != claim.Contributor:
 		return r.planLast(live, &claims)
+	case own.Created || own.Inherited:
+		return r.planCreated(live, &claims)
 	}
 	return r.planLeave(live, &claims)
 }
 
+// isUnclaimedMember reports whether live counts as the Set's without a claim.
+func (r *Release) isUnclaimedMember(live client.Object) bool {
+	t := &r.Target
+	if t.matchesAdoption(live) {
+		return true
+	}
+	if !r.Denied || t.isOwner() || claim.Any(live.GetAnnotations()) {
+		return false
+	}
+	return t.isUnclaimed(live) && t.Holder.Controls(live) || t.wasRetainedForHolder(live)
+}
+
 // planLast is for an object that nobody else holds.
 func (r *Release) planLast(live client.Object, claims *existingClaims) Decision {
-	if r.Retain {
+	if r.retains(live, claims.own) {
 		return r.planRetain(live, claims)
 	}
 	return r.planDelete(live)
+}
+
+// retains reports whether live stays whole. own is nil for an object that has no claim.
+func (r *Release) retains(live client.Object, own *claim.Claim) bool {
+	t := &r.Target
+	switch {
+	case t.isOrphaned(live, own):
+		return true
+	case t.Kind.IsBinding() || r.Denied: // whatever its annotations were made to say, such a grant goes
+		return false
+	case own == nil:
+		return r.Retain || t.Kind.HoldsOthers() && !r.Disposable
+	}
+	return own.Retains(t.dependent()) || r.Retain && !own.Disposable
+}
+
+// isOrphaned reports whether the owner is being deleted with --cascade=orphan, and live is to stay for that. The owner has
+// the finalizer "orphan" until the garbage collector has stripped the references, so one of the two shows it.
+func (t *Target) isOrphaned(live client.Object, own *claim.Claim) bool {
+	h := t.Holder
+	if !h.Deleting || !h.CanOwnIn(t.Key.Namespace) || own != nil && own.Mode != claim.Exclusive {
+		return false
+	}
+	// Whoever may edit a binding can strip its reference. Only in the owner's own namespace is that theirs to decide.
+	if t.Kind.Grants() && h.Owner.Namespace == "" {
+		return false
+	}
+	return h.Orphaning || own != nil && h.lostReference(live, own)
 }
 
 // planRetain takes off what ties the object to its owner, and nothing else.
 func (r *Release) planRetain(live client.Object, claims *existingClaims) Decision {
 	t := &r.Target
 	f := t.Kind.Read(live)
-	f.Annotations = t.records(&f).Abandon()
-	f.Annotations, _ = merge.Annotations(f.Annotations, map[string]string{claim.RetainedAnnotation: "true"})
+	// An orphaned binding keeps its record, so that an owner that takes it back can still revoke.
+	if !t.Kind.IsBinding() {
+		f.Annotations = t.records(&f).Abandon()
+	}
+	former := claim.Claim{Scope: t.Holder.Scope, Mode: claim.Exclusive}
+	if claims.own != nil {
+		former = *claims.own
+	}
+	former.Manager, former.Dependent = t.Holder.Manager, t.dependent()
+	former.Owner = cmp.Or(former.Owner, claim.Owner(t.Holder.Owner))
+	f.Annotations, _ = merge.Annotations(f.Annotations, map[string]string{claim.RetainedAnnotation: former.Encode()})
 	r.detach(&f, claims)
 	return t.write(live, &f, true)
+}
+
+// planCreated is for the contributor that has created the object, or has taken over from the one that did.
+func (r *Release) planCreated(live client.Object, claims *existingClaims) Decision {
+	t := &r.Target
+	// Nothing records whose a role's rules are, so they could not be taken back from one that stayed.
+	if t.Kind.IsRole() {
+		return r.planDelete(live)
+	}
+	isDefaultAccount := t.Kind.ID == kinds.ServiceAccount.ID && t.Key.Name == "default"
+	mayHoldOthers := t.Kind.HoldsOthers() && !claims.own.Disposable
+	if claims.contributor == nil && !isDefaultAccount && !mayHoldOthers && !t.hasOthersContent(live, claims) {
+		d := r.planDelete(live)
+		d.NeedsLive = true
+		return d
+	}
+	d := r.planLeave(live, claims)
+	if claims.contributor != nil {
+		heir, f := *claims.contributor, t.Kind.Read(d.Next)
+		heir.Inherited = true
+		f.Annotations, _ = merge.Annotations(f.Annotations, map[string]string{heir.Key(): heir.Encode()})
+		d.Next = t.Kind.With(d.Next, f)
+	}
+	return d
+}
+
+// hasOthersContent reports whether live has a subject or a key of data that is not the caller's alone.
+func (t *Target) hasOthersContent(live client.Object, claims *existingClaims) bool {
+	f := t.Kind.Read(live)
+	if f.SecretType == corev1.SecretTypeServiceAccountToken {
+		return false // the cluster has filled in the token for the caller, and it grants access
+	}
+	records := t.records(&f)
+	records.Distrusted = claims.distrusted
+	own, others := records.Own(), records.Others()
+	return slices.ContainsFunc(f.Entries(), func(entry record.Entry) bool {
+		isContent := entry.Field == record.Subject || entry.Field == record.Data
+		return isContent && (!own.Has(entry) || others.Has(entry))
+	})
 }
 
 // meetsPrecondition also compares the claim, which an earlier request of the same batch may have renewed.
@@ -104,11 +202,21 @@ func (r *Release) meetsPrecondition(live client.Object) bool {
 func (r *Release) covers(live client.Object, claims *existingClaims) bool {
 	h := r.Target.Holder
 	if claims.own != nil {
-		return !h.InSet() || claims.own.Scope == h.Scope || r.Denied && claims.own.Scope == ""
+		return r.coversScope(claims.own) && !r.Target.looksCopied(live, claims.own)
 	}
 	// Of an unreadable claim only the label is left to tell the scope.
 	inScope := !h.InSet() || live.GetLabels()[h.ClaimKey] == h.ScopeHash
 	return claims.ownUnreadable != nil && inScope && r.Target.trustsHolder(live)
+}
+
+func (r *Release) coversScope(own *claim.Claim) bool {
+	h := r.Target.Holder
+	return !h.InSet() || own.Scope == h.Scope || r.Denied && own.Scope == ""
+}
+
+func (t *Target) looksCopied(live client.Object, own *claim.Claim) bool {
+	controller := metav1.GetControllerOfNoCopy(live)
+	return own.LooksCopied(t.dependent(), controller) && !t.isOwnController(*controller)
 }
 
 func (t *Target) notHeld() Decision {
@@ -126,12 +234,13 @@ func (r *Release) planDelete(live client.Object) Decision {
 func (r *Release) planLeave(live client.Object, claims *existingClaims) Decision {
 	t := &r.Target
 	f := t.Kind.Read(live)
-	// The server would for ever refuse to remove data from an immutable object, and the owner could never go.
-	immutable := f.IsImmutable()
 	contributed := claims.own != nil && claims.own.Mode == claim.Contributor
 	// An owner that once adopted itself has recorded all of its own content.
 	adoptedItself := t.isOwner() && !contributed
-	removable := func(entry record.Entry) bool { return !adoptedItself && (!immutable || entry.Field != record.Data) }
+	// The server would for ever refuse to remove data from an immutable object, or a key that a Secret's type calls for, and
+	// the owner could never go.
+	before := f
+	removable := func(entry record.Entry) bool { return !adoptedItself && !before.Requires(entry) }
 	changed := t.revise(live, &f, record.Revision{ShouldDrop: anyEntry}, removable)
 	changed = r.detach(&f, claims) || changed
 	return t.write(live, &f, changed)

@@ -25,6 +25,8 @@ type Revoke struct {
 	Exact bool
 	// ForRelease leaves a binding alone that a Release would delete: after a refused delete it is as it was.
 	ForRelease bool
+	// Claim, if set, leaves a binding alone whose claim no longer has this text.
+	Claim string
 }
 
 // About implements Request.
@@ -48,7 +50,10 @@ func (r *Revoke) Plan(live client.Object) Decision {
 	t := &r.Target
 	claims := t.existingClaims(live)
 	own := claims.own
-	if own == nil || own.Scope != "" && own.Scope != t.scopeOver(own) {
+	if own == nil || t.isInOtherScope(own) || t.isOrphaned(live, own) {
+		return Decision{}
+	}
+	if r.Claim != "" && live.GetAnnotations()[t.Holder.ClaimKey] != r.Claim {
 		return Decision{}
 	}
 	if err := t.checkUID(own); err != nil {

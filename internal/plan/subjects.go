@@ -7,7 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/record"
 	"github.com/rbackit/rbackit/internal/subject"
@@ -47,7 +46,7 @@ func (r *RemoveSubjects) Plan(live client.Object) Decision {
 		if own == nil {
 			return t.notHeld()
 		}
-		contributes = own.Mode == claim.Contributor
+		contributes = !own.Holds()
 	}
 	f := t.Kind.Read(live)
 	kept, changed := merge.WithoutSubjects(f.Subjects, r.pick(f.Subjects), t.Key.Namespace)

@@ -22,11 +22,13 @@ import (
 func planInherited(request Request, inherited client.Object) Decision {
 	d := request.Plan(inherited)
 	var stores bool
-	switch request.(type) {
+	switch r := request.(type) {
 	case *Ensure, *Apply, *Metadata, *Takeover:
 		stores = d.Err == nil
 	case *Release:
-		stores = d.Skip // the former's claim has joined one in another scope, whose Set will prune its entries
+		// The former's claim may have joined one in another scope, whose Set will prune its entries.
+		own := r.Target.ownClaim(inherited)
+		stores = d.Skip && own != nil && !r.coversScope(own)
 	}
 	if d.Op == None && stores {
 		d = Decision{Op: Write, Next: inherited, Opaque: d.Opaque, MayBackOff: d.MayBackOff, Known: d.Known}
@@ -78,7 +80,7 @@ func (t *Target) inheritClaim(live client.Object, f *fields.Fields, former *Hold
 		next.Scope = h.Scope
 	}
 	if text := f.Annotations[h.ClaimKey]; text != "" && former.ClaimKey != h.ClaimKey {
-		own, err := claim.Decode(h.ClaimKey, text, t.Key)
+		own, err := claim.Decode(h.ClaimKey, text, t.dependent())
 		if err == nil {
 			next = join(own, next)
 		} else if !errors.Is(err, claim.ErrCopied) {
@@ -101,7 +103,7 @@ func (t *Target) claimOfFormer(live client.Object, f *fields.Fields, former *Hol
 	if text == "" {
 		return claim.Claim{}, false
 	}
-	found, err := claim.Decode(former.ClaimKey, text, t.Key)
+	found, err := claim.Decode(former.ClaimKey, text, t.dependent())
 	madeOutsideASet := found.Scope == "" && former.ClaimKey != t.Holder.ClaimKey
 	if err != nil || former.InSet() && found.Scope != former.Scope && !madeOutsideASet {
 		return claim.Claim{}, false
@@ -114,7 +116,10 @@ func (t *Target) claimOfFormer(live client.Object, f *fields.Fields, former *Hol
 func join(own, inherited claim.Claim) claim.Claim {
 	weakestFirst := []claim.Mode{claim.Contributor, claim.Shared, claim.Exclusive}
 	if slices.Index(weakestFirst, inherited.Mode) > slices.Index(weakestFirst, own.Mode) {
-		own.Mode, own.Anchor, own.Retain = inherited.Mode, inherited.Anchor, inherited.Retain
+		own.Mode, own.Anchor, own.Retain, own.Disposable = inherited.Mode, inherited.Anchor, inherited.Retain, inherited.Disposable
+	}
+	if own.Mode == claim.Contributor {
+		own.Created, own.Inherited = own.Created || inherited.Created, own.Inherited || inherited.Inherited
 	}
 	own.Scope = cmp.Or(own.Scope, inherited.Scope)
 	return own

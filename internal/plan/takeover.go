@@ -55,10 +55,10 @@ func (t *Target) retie(live, inherited client.Object, o Ownership, wantsWhole bo
 	var c desiredClaim
 	switch {
 	case own != nil && own.Mode != claim.Contributor:
-		if !t.changedOwner(live, obj) && !tiedToFormer || own.Scope != "" && own.Scope != t.scopeOver(own) {
+		if !t.changedOwner(live, obj) && !tiedToFormer || t.isInOtherScope(own) {
 			return nil
 		}
-		o.Retain = own.Retain || o.Retain && own.Mode == claim.Exclusive
+		o.Retain, o.Disposable = own.Retain || o.Retain && !own.Disposable, own.Disposable
 		c = t.nextClaim(own, own.Mode, o)
 	case !tiedToFormer:
 		return nil
@@ -73,7 +73,7 @@ func (t *Target) retie(live, inherited client.Object, o Ownership, wantsWhole bo
 	}
 	f := t.Kind.Read(obj)
 	t.setReferences(&f, &c, o.Anchor)
-	t.setClaim(&f, &c, true)
+	t.setClaim(&f, &c)
 	return t.Kind.With(obj, f)
 }
 

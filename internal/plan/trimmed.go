@@ -34,6 +34,6 @@ func (t *Target) contributesTo(obj client.Object) bool {
 	if t.Holder == nil {
 		return false
 	}
-	own, err := claim.Decode(t.Holder.ClaimKey, obj.GetAnnotations()[t.Holder.ClaimKey], t.Key)
-	return err == nil && own.Mode == claim.Contributor
+	own, err := claim.Decode(t.Holder.ClaimKey, obj.GetAnnotations()[t.Holder.ClaimKey], t.dependent())
+	return err == nil && !own.Holds()
 }

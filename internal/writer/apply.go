@@ -3,7 +3,6 @@ package writer
 import (
 	"cmp"
 	"context"
-	"hash/fnv"
 	"slices"
 	"strings"
 	"time"
@@ -175,7 +174,5 @@ func driftChanges(a *plan.Application) []fields.Change {
 
 // fingerprintOf is equal for applies of one body that mend the same fields.
 func fingerprintOf(a *plan.Application) uint64 {
-	hash := fnv.New64a()
-	_, _ = hash.Write([]byte(a.Body.Hash + strings.Join(a.Drift, "\n"))) // a hash takes all
-	return hash.Sum64()
+	return hashOf([]byte(a.Body.Hash + strings.Join(a.Drift, "\n")))
 }

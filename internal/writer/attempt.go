@@ -2,11 +2,13 @@ package writer
 
 import (
 	"context"
+	"errors"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/kube"
 	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/internal/plan"
 )
@@ -123,7 +125,7 @@ func (w *worker) unmaskRace(ctx context.Context, err error, base client.Object, 
 		return err
 	}
 	if readErr := w.read(ctx); readErr != nil {
-		if errs.IsTransient(readErr) {
+		if errs.IsTransient(readErr) || errors.As(readErr, new(*kube.OtherVersion)) {
 			return readErr // the refusal alone would be taken for a lasting one
 		}
 		return err

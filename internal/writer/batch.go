@@ -107,7 +107,8 @@ func (w *worker) planBatch(jobs []*queuedJob) batch {
 // needsLive reports whether the batch, if it was planned on a cache's copy, could go wrong for what that copy lacks.
 func (b *batch) needsLive() bool {
 	if b.op == plan.Delete {
-		return len(b.base.GetFinalizers()) > 0 // it lingers, so all that it grants must be seen and taken out
+		lingers := len(b.base.GetFinalizers()) > 0 // so all that it grants must be seen and taken out
+		return lingers || b.entries[0].decision.NeedsLive
 	}
 	if b.op == plan.Send {
 		return b.entries[0].decision.NeedsLive

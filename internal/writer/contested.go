@@ -20,8 +20,7 @@ func (e *batchEntry) fingerprintOf(c fields.Change) uint64 {
 	if c.Action == fields.Added {
 		c.Action = fields.Updated // as it will be next time, now that admission has stored a value of its own
 	}
-	after := e.queued.job.Kind.Read(e.decision.Next)
-	return fields.Fingerprint([]fields.Change{c}, &after)
+	return e.fingerprintOfAll([]fields.Change{c})
 }
 
 func (known contestedChanges) has(entry *batchEntry, c fields.Change) bool {

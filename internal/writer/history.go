@@ -12,7 +12,7 @@ type history struct {
 	misled time.Time
 	// amendments have yet to be carried out.
 	amendments []pendingAmendment
-	// repeats holds each caller's last change, by its record key.
+	// repeats holds each caller's latest changes, by its record key.
 	repeats map[string]*repeat
 }
 

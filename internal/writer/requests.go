@@ -78,5 +78,9 @@ func (w *worker) send(base client.Object, request func() (client.Object, error))
 
 func (w *worker) options(dryRun bool) kube.WriteOptions {
 	job := &w.first.job
-	return kube.WriteOptions{DryRun: dryRun, Uncached: job.Reads.IsUncached(job.Kind) || w.first.outsideCache}
+	opts := kube.WriteOptions{DryRun: dryRun, Uncached: job.Reads.IsUncached(job.Kind) || w.first.outsideCache}
+	if job.Kind.Form != kinds.BuiltIn || w.stored == w.first.cached {
+		opts.Partial = job.Reads
+	}
+	return opts
 }

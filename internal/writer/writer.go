@@ -61,6 +61,9 @@ func (w *Writer) Do(ctx context.Context, job *Job) Outcome {
 	if settled {
 		return Outcome{Stored: cached, Err: d.Err, Skip: d.Skip}
 	}
+	if err := w.client.CheckLive(ctx, job.Reads, job.Kind, job.Key.Namespace); err != nil {
+		return Outcome{Err: err}
+	}
 	return w.submit(ctx, &queuedJob{job: *job, cached: cached, hasCached: trusted, outsideCache: outsideCache})
 }
 

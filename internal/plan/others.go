@@ -1,0 +1,100 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/claim"
+	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/fields"
+	"github.com/rbackit/rbackit/internal/object"
+	"github.com/rbackit/rbackit/internal/record"
+	"github.com/rbackit/rbackit/ownership"
+)
+
+// checkOthersParts keeps the two callers that may write an object of others' from changing what those rely on: a call
+// without an owner, and a new sharer. after is what the caller would make of live.
+func (t *Target) checkOthersParts(live client.Object, after *fields.Fields, c *desiredClaim) error {
+	switch {
+	case t.Holder == nil && claim.Any(live.GetAnnotations()):
+		return t.checkWithoutOwner(live, after)
+	case c.joinsSharers:
+		return t.checkNewSharer(live, after)
+	}
+	return nil
+}
+
+// checkWithoutOwner lets anybody remove rules and subjects, since that only revokes.
+func (t *Target) checkWithoutOwner(live client.Object, after *fields.Fields) error {
+	ofAnotherManager := func(other claim.Claim) bool {
+		key := record.Prefix + claim.ID(other.Manager, claim.Owner{})
+		return key != t.RecordKey && !slices.Contains(t.FormerRecordKeys, key)
+	}
+	const wayOut = "use another name, or ensure.Succeeds if that manager was this one"
+	before := t.Kind.Read(live)
+	if t.Kind.IsRole() && fields.GainsRules(&before, after) {
+		if holders := t.otherClaims(live, func(other claim.Claim) bool { return other.Holds() && ofAnotherManager(other) }); len(holders) > 0 {
+			return errs.Errorf(errs.ErrNotOwned, "it is held by %s, and a call without an owner cannot add rules to it: %s", describeClaim(&holders[0]), wayOut)
+		}
+	}
+	changes := slices.DeleteFunc(fields.Diff(&before, after), func(c fields.Change) bool { return c.Entry.Field == record.Subject })
+	if change, holder := t.firstRecorded(live, changes, ofAnotherManager); holder != nil {
+		return errs.Errorf(errs.ErrNotOwned, "its %s belongs to %s, and a call without an owner cannot change it: %s", describe(change), describeClaim(holder), wayOut)
+	}
+	return nil
+}
+
+func (t *Target) checkNewSharer(live client.Object, after *fields.Fields) error {
+	const wayOut = "want what the others do, or use another name"
+	isSharer := func(other claim.Claim) bool { return other.Mode == claim.Shared }
+	before := t.Kind.Read(live)
+	changes := fields.Diff(&before, after)
+	if slices.ContainsFunc(changes, func(c fields.Change) bool { return c.Field == "rule" || c.Field == "aggregationRule" }) {
+		claims := t.existingClaims(live)
+		return errs.Errorf(errs.ErrNotOwned, "it is shared by %s, and a new sharer cannot change its rules: %s", describeClaim(claims.shared), wayOut)
+	}
+	if change, sharer := t.firstRecorded(live, changes, isSharer); sharer != nil {
+		return errs.Errorf(errs.ErrNotOwned, "it is shared by %s, and a new sharer cannot change its %s: %s", describeClaim(sharer), describe(change), wayOut)
+	}
+	return nil
+}
+
+// firstRecorded returns the first of changes that overwrites or removes an entry of another's claim that counts, and that
+// claim. It is nil if there is none.
+func (t *Target) firstRecorded(live client.Object, changes []fields.Change, counts func(claim.Claim) bool) (fields.Change, *claim.Claim) {
+	changes = slices.DeleteFunc(slices.Clone(changes), func(c fields.Change) bool { return c.Action == fields.Added || c.Entry == record.Entry{} })
+	if len(changes) == 0 {
+		return fields.Change{}, nil
+	}
+	annotations := live.GetAnnotations()
+	own := record.Records{Object: t.Key, Annotations: annotations, Key: t.RecordKey}.Own()
+	for _, other := range t.otherClaims(live, counts) {
+		text := annotations[record.Prefix+claim.ID(other.Manager, other.Owner)]
+		entries, _ := record.Decode(t.Key, text)
+		listed, sent := sets.New(entries...), appliedBy(live, other.Key(), &other)
+		// A single call without PruneStale keeps no record. All data is then the holder's, but for what the caller has added.
+		hasAllData := text == "" && other.Mode == claim.Exclusive
+		for _, c := range changes {
+			if listed.Has(c.Entry) || sent.HasKey(c.Entry) || hasAllData && c.Entry.Field == record.Data && !own.Has(c.Entry) {
+				return c, &other
+			}
+		}
+	}
+	return fields.Change{}, nil
+}
+
+// otherClaims returns the trusted claims of others that count, in a stable order.
+func (t *Target) otherClaims(live client.Object, counts func(claim.Claim) bool) (others []claim.Claim) {
+	all := claim.All(live.GetAnnotations(), t.dependent())
+	for _, key := range slices.Sorted(maps.Keys(all)) {
+		other := all[key]
+		isOwn := t.Holder != nil && key == t.Holder.ClaimKey
+		if !isOwn && counts(other) && (t.Trust == nil || t.trusts(ownership.Ref(other.Owner), object.Copy(live))) {
+			others = append(others, other)
+		}
+	}
+	return others
+}
