@@ -27,6 +27,7 @@ linters:
           allow:
             - github.com/rbackit/rbackit/access$
             - github.com/rbackit/rbackit/internal/authorship
+            - github.com/rbackit/rbackit/internal/apipath
             - github.com/rbackit/rbackit/internal/writer$
             - github.com/rbackit/rbackit/internal/expiring
             - github.com/rbackit/rbackit/internal/kube

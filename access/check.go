@@ -13,8 +13,8 @@ import (
 )
 
 // Check asks the server whether the user of c has p. If not, the error is [ErrDenied], and lists all that is missing as
-// [Permissions.String] does. Call it before the manager starts, with the manager's client: a cache that lacks a permission
-// does not fail, but hangs.
+// [Permissions.String] does. Call it before the manager starts, with the manager's client: that waits for a cache which
+// lacks a permission, and names only one at a time.
 //
 // If an authorizer fails on a permission in p, and no other allows it, the error is not ErrDenied.
 //

@@ -195,10 +195,10 @@ func TestARemovedSubjectThatAdmissionPutsBackIsContestedUntilItGoes(t *testing.T
 	t.Parallel()
 	for name, revoke := range map[string]func(w *world, owner client.Object, bind bindFunc) (ensure.Result, error){
 		"RemoveSubjects": func(w *world, owner client.Object, bind bindFunc) (ensure.Result, error) {
-			return w.rbac.RemoveSubjects(w.ctx, bind(), users("sticky", "loose"), ensure.OwnedBy(owner))
+			return w.rbac.RemoveSubjects(w.ctx, bind(), users("sticky", "loose"), ownedBy(owner))
 		},
 		"Exact": func(w *world, owner client.Object, bind bindFunc) (ensure.Result, error) {
-			return w.rbac.Ensure(w.ctx, bind(user("kept")), ensure.OwnedBy(owner), ensure.Exact())
+			return w.rbac.Ensure(w.ctx, bind(user("kept")), ownedBy(owner), ensure.Exact())
 		},
 		"Sync": func(w *world, owner client.Object, bind bindFunc) (ensure.Result, error) {
 			return w.syncOfOne(w.rbac.For(owner).Add(bind(user("kept"))))

@@ -68,7 +68,7 @@ func TestAPolicyIsAskedOnceAboutACopyOfTheObjectAsItWouldBeStored(t *testing.T) 
 	w := newWorld(t)
 	owner, b := w.owner(w.ns, "owner"), create(w, binding(w.ns, "x", "view", user("theirs")))
 	var asked []access.Request
-	rbac := w.rbac.With(ensure.OwnedBy(owner), ensure.WhenForeign(ensure.Contribute), ensure.Allow(func(ctx context.Context, r access.Request) error {
+	rbac := w.rbac.With(ownedBy(owner), ensure.WhenForeign(ensure.Contribute), ensure.Allow(func(ctx context.Context, r access.Request) error {
 		role, err := r.Role(ctx)
 		assert.Equal(t, "view", role.GetName())
 		r.Object = clone(r.Object)
@@ -95,13 +95,13 @@ func TestAnAppliedObjectIsJudgedByWhatIsApplied(t *testing.T) {
 	desired := w.deployment()
 	w.ensure(ensure.Created, desired)
 	w.assertAtRest(desired)
-	w.expectError(access.ErrDenied)(w.rbac.Ensure(w.ctx, labelled(desired, strs{"forbidden": "yes"}), ensure.OwnedBy(w.parent)))
+	w.expectError(access.ErrDenied)(w.rbac.Ensure(w.ctx, labelled(desired, strs{"forbidden": "yes"}), ownedBy(w.parent)))
 	assert.Empty(t, w.log.Take())
 }
 
 func TestAStrayNamespaceDoesNotPassAClusterScopedObjectOffAsLocal(t *testing.T) {
 	w := newApplyWorld(t)
-	w.restart(ensure.OwnedBy(w.parent), ensure.Allow(access.OwnNamespace()))
+	w.restart(ownedBy(w.parent), ensure.Allow(access.OwnNamespace()))
 	for _, obj := range []client.Object{
 		&corev1.Namespace{ObjectMeta: named(w.ns, w.ns+"-x")}, with(clusterRole(w.ns), func(r *rbacv1.ClusterRole) { r.Namespace = w.ns }),
 	} {
@@ -127,7 +127,7 @@ func TestNoKindOfCallGetsRoundAtMost(t *testing.T) {
 	wide, narrow := create(w, role(w.ns, "wide", rule("get", "secrets"))), create(w, clusterRole(w.ns, rule("get", "pods")))
 	theirs := create(w, bindingOf(wide, user("theirs")))
 	w.settle()
-	rbac := w.rbac.With(atMostPods(), ensure.OwnedBy(owner), ensure.WhenForeign(ensure.Contribute))
+	rbac := w.rbac.With(atMostPods(), ownedBy(owner), ensure.WhenForeign(ensure.Contribute))
 
 	w.expectError(access.ErrDenied)(rbac.Ensure(w.ctx, role(w.ns, "wide", rule("get", "pods")), ensure.AdditiveRules(), ensure.WhenForeign(ensure.Adopt)))
 	w.expectError(access.ErrDenied)(rbac.Ensure(w.ctx, bindingOf(wide, user("ours"))))

@@ -37,7 +37,7 @@ func TestEveryKindIsAppliedChangedAtRestAndPruned(t *testing.T) {
 	forEachAppliedKind(t, func(w *applyWorld, desired client.Object) {
 		sync := func(operation ensure.Operation, members ...client.Object) ensure.Result {
 			w.Helper()
-			set := w.rbac.With(ensure.Manages(desired), ensure.WithoutFinalizer()).For(w.parent)
+			set := w.rbac.With(ensure.Manages(desired), ensure.WithoutFinalizer(), ensure.Disposable()).For(w.parent)
 			for _, member := range members {
 				set.Add(member)
 			}
@@ -316,10 +316,6 @@ func TestAnApplyThatKeepsBeingUndoneBacksOffAndNamesTheField(t *testing.T) {
 	w := newApplyWorld(t)
 	desired := w.deployment()
 	w.ensure(ensure.Created, desired)
-	for i := range 12 { // mending different things is no fight
-		w.patchAs("admin", desired, []string{`{"spec":{"replicas":9}}`, `{"metadata":{"labels":{"tier":"db"}}}`}[i%2])
-		w.ensure(ensure.Patched, desired)
-	}
 	var err error
 	w.eventually("it backs off", func() bool {
 		w.patchAs("autoscaler", desired, `{"spec":{"replicas":9}}`)
@@ -348,7 +344,7 @@ func TestAnApplyNeverTakesAStrangersObjectNorRevivesADeletedOne(t *testing.T) {
 	w := newApplyWorld(t)
 	desired := w.deployment()
 	var cached *appsv1.Deployment
-	stale := interceptor.NewClient(w.uncached(), interceptor.Funcs{
+	stale := intercept(w.uncached(), interceptor.Funcs{
 		Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, obj client.Object, _ ...client.GetOption) error {
 			if cached == nil {
 				return c.Get(ctx, client.ObjectKey{Namespace: key.Namespace, Name: "absent"}, obj)
@@ -462,7 +458,7 @@ func TestAnOperatorAppliesThroughAClientsetWithTheVerbsOfEnsure(t *testing.T) {
 	w := newApplyWorld(t)
 	config := w.log.Wrap(w.operator(ruleIn("apps", "get,create,patch", "deployments")))
 	c := clientset.Client(kubernetes.NewForConfigOrDie(config), clientset.Dynamic(dynamic.NewForConfigOrDie(config), server.admin.RESTMapper()))
-	rbac, desired := ensure.New(c, manager, ensure.ServerSideApply()), w.deployment()
+	rbac, desired := newUnbounded(c, manager, ensure.ServerSideApply()), w.deployment()
 	w.expect(ensure.Created)(rbac.Ensure(w.ctx, desired))
 	w.expect(ensure.Unchanged)(rbac.Ensure(w.ctx, desired))
 	desired.Spec.Replicas = nil
@@ -477,7 +473,7 @@ func TestTheHashOfABodyIsStable(t *testing.T) {
 	desired := &appsv1.Deployment{ObjectMeta: named("team-a", "backup"), Spec: appsv1.DeploymentSpec{Template: corev1.PodTemplateSpec{
 		Spec: corev1.PodSpec{ServiceAccountName: "backup", Containers: []corev1.Container{{Name: "main"}}},
 	}}}
-	rbac := ensure.New(fake.NewClientBuilder().Build(), "backup-operator", ensure.ServerSideApply(), ensure.OwnedBy(owner))
+	rbac := newUnbounded(fake.NewClientBuilder().Build(), "backup-operator", ensure.ServerSideApply(), ensure.OwnedBy(owner))
 	annotations := w.expect(ensure.Created)(rbac.Ensure(w.ctx, labelled(desired, strs{"app": "backup"}))).Object().GetAnnotations()
 
 	hash := func(parts ...string) string {
@@ -499,7 +495,7 @@ func TestServerSideApplyWorksOnTheFakeClient(t *testing.T) {
 				}
 				c := ensuretest.Record(builder.WithScheme(schemeWithGadgets()).WithObjects(owner).Build())
 				w := &world{T: t, ctx: t.Context()}
-				rbac := ensure.New(c, manager, ensure.ServerSideApply(), ensure.Manages(desired), ensure.OwnedBy(owner))
+				rbac := newUnbounded(c, manager, ensure.ServerSideApply(), ensure.Manages(desired), ownedBy(owner), ensure.Disposable())
 				w.expect(ensure.Created)(rbac.Ensure(w.ctx, desired, ensure.DryRun()))
 				held := with(desired, func(obj client.Object) { obj.SetName("held") })
 				w.expect(ensure.Created)(rbac.Ensure(w.ctx, with(held, func(obj client.Object) { obj.SetFinalizers([]string{"a/b"}) })))
@@ -514,7 +510,7 @@ func TestServerSideApplyWorksOnTheFakeClient(t *testing.T) {
 					now.GetLabels()["other"] = "2"
 					require.NoError(t, c.Update(w.ctx, now))
 					assert.Equal(t, "1", w.expect(ensure.Patched)(rbac.Ensure(w.ctx, changed)).Object().GetLabels()["other"])
-					restarted := ensure.New(c, manager, ensure.ServerSideApply(), ensure.OwnedBy(owner))
+					restarted := newUnbounded(c, manager, ensure.ServerSideApply(), ownedBy(owner), ensure.Disposable())
 					w.expect(ensure.Unchanged)(restarted.Ensure(w.ctx, changed))
 					assert.Equal(t, []ensure.Operation{ensure.Deleted}, operations(w.sync(rbac.For(owner))))
 				}

@@ -79,7 +79,7 @@ func contentOf(u *unstructured.Unstructured) *unstructured.Unstructured {
 func TestACallThatMakesNoRequestWouldHaveChangedNothing(t *testing.T) {
 	forEachAppliedKind(t, func(w *applyWorld, desired client.Object) {
 		var sent unstructured.Unstructured
-		w.client = interceptor.NewClient(w.client, interceptor.Funcs{
+		w.client = intercept(w.client, interceptor.Funcs{
 			Patch: func(ctx context.Context, c client.WithWatch, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
 				if body, _ := patch.Data(obj); patch.Type() == types.ApplyPatchType {
 					assert.NoError(w, sent.UnmarshalJSON(body))

@@ -61,10 +61,10 @@ func earlierReleases() map[string]earlierRelease {
 			require.NoError(w, server.admin.Patch(w.ctx, body, client.RawPatch(types.ApplyPatchType, text), client.FieldOwner("manager")))
 		},
 		"MergeWith": func(w *applyWorld, desired *appsv1.Deployment) {
-			w.sync(ensure.New(w.uncached(), manager, ensure.Manages(desired), ensure.InNamespaces(w.ns), mergeSpec()).For(w.parent).Add(desired))
+			w.sync(newUnbounded(w.uncached(), manager, ensure.Manages(desired), ensure.InNamespaces(w.ns), mergeSpec()).For(w.parent).Add(desired))
 		},
 		"another manager's apply": func(w *applyWorld, desired *appsv1.Deployment) {
-			w.sync(ensure.New(w.uncached(), formerManager, ensure.Manages(desired), ensure.InNamespaces(w.ns), ensure.ServerSideApply()).For(w.parent).Add(desired))
+			w.sync(newUnbounded(w.uncached(), formerManager, ensure.Manages(desired), ensure.InNamespaces(w.ns), ensure.ServerSideApply()).For(w.parent).Add(desired))
 		},
 	}
 }
@@ -83,12 +83,12 @@ func TestMovingToApplyLosesNothingAndRollsNoPodWhereverItIsStopped(t *testing.T)
 				desired = with(w.deployment(), func(d *appsv1.Deployment) { d.Spec.Replicas = nil })
 				w.catchUp(desired)
 				guest := w.owner(w.ns, "guest")
-				w.expect(ensure.Patched)(w.rbac.EnsureMetadata(w.ctx, labelled(desired, strs{"guest": "1"}), ensure.OwnedBy(guest), ensure.WithoutAnnotations("none")))
+				w.expect(ensure.Patched)(w.rbac.EnsureMetadata(w.ctx, labelled(desired, strs{"guest": "1"}), ownedBy(guest), ensure.WithoutAnnotations("none")))
 				before := stored(w.world, desired)
 
 				upgrade := []ensure.Option{ensure.ServerSideApply("manager"), ensure.Manages(desired), succeedsManager(), ensure.WithoutFinalizer()}
 				patches := 0
-				crashing := interceptor.NewClient(w.client, interceptor.Funcs{
+				crashing := intercept(w.client, interceptor.Funcs{
 					Patch: func(ctx context.Context, c client.WithWatch, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
 						if patches++; patches > stopAfter {
 							return errors.New("the process has ended")
@@ -179,7 +179,7 @@ func TestReferencesOfAnAppliedObjectFollowItsClaimAlsoWhileItChanges(t *testing.
 	assert.Equal(t, []string{retainedMark}, keysWith(after.Annotations, "rbackit"))
 
 	far, anchor := w.owner(w.namespace(), "far"), create(w.world, clusterRole(uniqueName("anchor")))
-	sync(w.rbac.For(far, ensure.Anchor(anchor)))
+	sync(w.rbac.For(far, ensure.Anchor(anchor), ensure.WhenForeign(ensure.Adopt)))
 	assert.Equal(t, []string{anchor.Name}, w.referencedBy(desired))
 	assert.NotContains(t, w.live(desired).GetAnnotations(), retainedMark)
 	sync(w.rbac.For(far))
@@ -188,7 +188,7 @@ func TestReferencesOfAnAppliedObjectFollowItsClaimAlsoWhileItChanges(t *testing.
 
 func TestAContributorLeavesWhatTheHolderHasApplied(t *testing.T) {
 	w := newApplyWorld(t)
-	desired, guest := w.deployment(), ensure.OwnedBy(w.owner(w.ns, "guest"))
+	desired, guest := w.deployment(), ownedBy(w.owner(w.ns, "guest"))
 	w.ensure(ensure.Created, desired)
 	contribution := labelled(desired, strs{"both": "guest"})
 	w.expect(ensure.Patched)(w.rbac.EnsureMetadata(w.ctx, contribution, guest))
@@ -229,7 +229,7 @@ func TestAnAppliedObjectIsPutBackIfItsReplacementFails(t *testing.T) {
 	w := newApplyWorld(t)
 	desired := w.deployment()
 	before := w.ensure(ensure.Created, desired).Object().(*appsv1.Deployment)
-	refusing := interceptor.NewClient(w.uncached(), interceptor.Funcs{
+	refusing := intercept(w.uncached(), interceptor.Funcs{
 		Patch: func(ctx context.Context, c client.WithWatch, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
 			var body unstructured.Unstructured
 			if text, _ := patch.Data(obj); body.UnmarshalJSON(text) == nil && body.GetUID() == "" {
@@ -239,7 +239,7 @@ func TestAnAppliedObjectIsPutBackIfItsReplacementFails(t *testing.T) {
 		},
 	})
 	next := with(desired, func(d *appsv1.Deployment) { d.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType })
-	_, err := ensure.New(refusing, manager, ensure.ServerSideApply()).Ensure(w.ctx, next, ensure.OwnedBy(w.parent), ensure.Recreate())
+	_, err := newUnbounded(refusing, manager, ensure.ServerSideApply()).Ensure(w.ctx, next, ensure.OwnedBy(w.parent), ensure.Recreate())
 	assert.ErrorContains(t, err, "was put back")
 	assert.Equal(t, before.Spec, stored(w.world, desired).Spec)
 	w.catchUp(desired)
@@ -326,7 +326,7 @@ func TestKeepFinishesASuccessionThatWasStoppedAfterItsApply(t *testing.T) {
 	w.restart(opts...)
 	w.sync(w.rbac.For(w.parent).Add(desired))
 	w.catchUp(desired)
-	stopping := interceptor.NewClient(w.client, refusing(func(client.Object) error {
+	stopping := intercept(w.client, refusing(func(client.Object) error {
 		if w.claims(desired)[0].Owner.Name == successor.Name {
 			return errors.New("stopped")
 		}

@@ -96,7 +96,7 @@ func (w *applyWorld) restart(opts ...ensure.Option) {
 func (w *applyWorld) ensurer(c client.Client, name string, opts ...ensure.Option) *ensure.Ensurer {
 	live, err := client.New(w.log.Wrap(server.Config()), client.Options{Scheme: c.Scheme(), Mapper: server.admin.RESTMapper()})
 	require.NoError(w, err)
-	return ensure.New(c, name, append(opts, ensure.Reader(live))...)
+	return newUnbounded(c, name, append(opts, ensure.Reader(live))...)
 }
 
 // live returns the stored object that obj names.
@@ -128,7 +128,7 @@ func (w *applyWorld) patchAs(fieldManager string, obj client.Object, patch strin
 // ensure makes an owned call that must end in operation.
 func (w *applyWorld) ensure(operation ensure.Operation, desired client.Object, opts ...ensure.Option) ensure.Result {
 	w.Helper()
-	return w.expect(operation)(w.rbac.Ensure(w.ctx, desired, append(opts, ensure.OwnedBy(w.parent))...))
+	return w.expect(operation)(w.rbac.Ensure(w.ctx, desired, append(opts, ownedBy(w.parent))...))
 }
 
 // assertAtRest checks that an owned call makes no request.

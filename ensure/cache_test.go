@@ -74,7 +74,7 @@ func TestAWriteWhoseReplyIsLostIsNotForgotten(t *testing.T) {
 		t.Run(lost.Error(), func(t *testing.T) {
 			w := newWorld(t)
 			b, drop := create(w, binding(w.ns, "x", "view", user("alice"))), true
-			rbac := newEnsurer(ensuretest.Lag(interceptor.NewClient(w.uncached(), interceptor.Funcs{
+			rbac := newEnsurer(ensuretest.Lag(intercept(w.uncached(), interceptor.Funcs{
 				Patch: func(ctx context.Context, c client.WithWatch, obj client.Object, p client.Patch, opts ...client.PatchOption) error {
 					if err := c.Patch(ctx, obj, p, opts...); err != nil || !drop {
 						return err
@@ -145,7 +145,7 @@ func TestWhatACacheTransformHidesIsNotWiped(t *testing.T) {
 func TestTheCachedObjectIsNeitherChangedNorHandedOut(t *testing.T) {
 	w := newWorld(t)
 	owner, desired := w.owner(w.ns, "owner"), labelled(binding(w.ns, "x", "view", users("a", "b")...), strs{"app": "x"})
-	rbac := w.rbac.With(ensure.OwnedBy(owner), ensure.PruneStale(), ensure.Trust(func(_ ownership.Ref, dependent client.Object) bool {
+	rbac := w.rbac.With(ownedBy(owner), ensure.PruneStale(), ensure.Trust(func(_ ownership.Ref, dependent client.Object) bool {
 		clear(dependent.GetLabels())
 		return true
 	}))

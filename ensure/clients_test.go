@@ -45,7 +45,7 @@ func (w *world) startIndexed(reads *client.CacheOptions, opts ...ensure.Option) 
 	options.Client.Cache = reads
 	mgr, err := ctrl.NewManager(server.Config(), options)
 	require.NoError(w, err)
-	rbac := ensure.New(mgr.GetClient(), manager, ensure.Reader(mgr.GetAPIReader())).With(opts...)
+	rbac := newUnbounded(mgr.GetClient(), manager, ensure.Reader(mgr.GetAPIReader())).With(opts...)
 	indexer := &indexedKinds{FieldIndexer: mgr.GetFieldIndexer()}
 	require.NoError(w, rbac.Index(w.ctx, indexer))
 	exampletest.Run(w.T, mgr)
@@ -156,7 +156,9 @@ func TestSyncPrunesWhatTheCacheDoesNotHold(t *testing.T) {
 			}
 			t.Run(name+"/"+when, func(t *testing.T) {
 				w, alice := newWorld(t), uniqueName("alice")
-				start := func() *ensure.Ensurer { return ensure.New(connect(w), manager, ensure.Manages(&rbacv1.RoleBinding{})) }
+				start := func() *ensure.Ensurer {
+					return newUnbounded(connect(w), manager, ensure.Manages(&rbacv1.RoleBinding{}))
+				}
 				rbac, owner, far := start(), w.owner(w.ns, "owner"), w.namespace()
 				reader := create(w, clusterRole(w.ns, rule("get", "pods")))
 				unwanted := binding(far, "unwanted", reader.Name, user(alice))
@@ -267,7 +269,7 @@ func TestRecreateNeedsNoPermissionOnAnOwnerWhoseDeletionIsBlocked(t *testing.T) 
 			config := w.operator(ruleIn(rbacv1.GroupName, "get,create,patch,delete", "rolebindings"), ruleIn(rbacv1.GroupName, "bind", "clusterroles"))
 			rbac := newEnsurer(w.connect(config, nil), ensure.Recreate())
 			if owned {
-				rbac = rbac.With(ensure.OwnedBy(owner))
+				rbac = rbac.With(ownedBy(owner))
 			}
 
 			w.expect(ensure.Recreated)(rbac.Ensure(w.ctx, binding(w.ns, "x", "edit", user("a"))))

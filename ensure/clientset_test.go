@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta/testrestmapper"
@@ -186,16 +185,6 @@ func adminOf(cs *fake.Clientset) client.Client {
 	})
 	admin.AddReactor("*", "*", clienttesting.ObjectReaction(cs.Tracker()))
 	return clientset.Client(admin)
-}
-
-// assertReadsThenWrites checks the requests since the last look at the log. The adapter's own tests pin its reads.
-func (w *world) assertReadsThenWrites(reads, writes string) {
-	w.Helper()
-	requests := w.log.Take()
-	if w.adapter != nil {
-		requests, reads = requests.Writes(), ""
-	}
-	assert.Equal(w, reads+writes, requests.String())
 }
 
 // writesLog is the log of a client without a cache, where every call reads.

@@ -58,7 +58,7 @@ func (w *world) sweepTwice(collector *ensure.Collector) []ensure.Result {
 
 // readingOwners is a live reader that passes its answers about owners through answer.
 func readingOwners(answer func(err error) error) ensure.Option {
-	return ensure.Reader(interceptor.NewClient(server.admin, interceptor.Funcs{
+	return ensure.Reader(intercept(server.admin, interceptor.Funcs{
 		Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
 			err := c.Get(ctx, key, obj, opts...)
 			if _, isOwner := obj.(*corev1.ConfigMap); isOwner {
@@ -75,7 +75,7 @@ func TestTheCollectorReleasesTheClaimsOfOwnersThatAreGone(t *testing.T) {
 	w.orphan(r, bindingOf(r))
 	for _, name := range []string{"gone", "gone-too", "alive"} {
 		owner := w.owner(w.ns, name)
-		require.NoError(t, errorOf(w.rbac.Ensure(w.ctx, clusterBinding(w.ns, "view", user(name)), ensure.OwnedBy(owner), ensure.Shared())))
+		require.NoError(t, errorOf(w.rbac.Ensure(w.ctx, clusterBinding(w.ns, "view", user(name)), ownedBy(owner), ensure.Shared())))
 		if name != "alive" {
 			w.delete(owner)
 		}
@@ -163,7 +163,7 @@ func TestTheCollectorGivesAClaimThatIsRenewedDuringASweepANewGrace(t *testing.T)
 	owner.UID = "restored-and-gone-again"
 	assert.Empty(t, w.sweepTwice(w.collector(newEnsurer(w.uncached(), readingOwners(func(err error) error {
 		if lookups++; lookups == 2 { // after the second sweep's list
-			assert.NoError(t, errorOf(w.rbac.Ensure(w.ctx, r, ensure.OwnedBy(owner))))
+			assert.NoError(t, errorOf(w.rbac.Ensure(w.ctx, r, ownedBy(owner))))
 		}
 		return err
 	})))))
@@ -191,7 +191,7 @@ func TestAForgedClaimOnWhatTheOperatorMayOnlyListFailsNoCleanUp(t *testing.T) {
 		require.NoError(t, ownership.Set(s, ownership.Claim{Owner: w.ref(owner), Manager: manager}))
 	}))
 	operator := w.connect(w.operator(rule("*", "configmaps"), rule("list", "secrets")), nil)
-	rbac := ensure.New(operator, manager, ensure.Manages(&corev1.Secret{}), ensure.Reader(operator),
+	rbac := newUnbounded(operator, manager, ensure.Manages(&corev1.Secret{}), ensure.Reader(operator),
 		ensure.Trust(func(ownership.Ref, client.Object) bool { return false }))
 
 	w.finalize(rbac, owner)

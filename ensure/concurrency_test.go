@@ -131,7 +131,7 @@ func (w *world) watched(cache client.Reader) (client.WithWatch, *traffic) {
 
 func (w *world) concurrent(c client.Client, opts ...ensure.Option) *ensure.Ensurer {
 	kinds := ensure.Manages(&corev1.Secret{}, &rbacv1.Role{}, &rbacv1.RoleBinding{})
-	return ensure.New(c, manager, append([]ensure.Option{kinds, ensure.InNamespaces(w.ns), ensure.Concurrency(width)}, opts...)...)
+	return newUnbounded(c, manager, append([]ensure.Option{kinds, ensure.InNamespaces(w.ns), ensure.Concurrency(width)}, opts...)...)
 }
 
 // addGrants adds more roles, and bindings to them, than can be written at once.
@@ -161,7 +161,7 @@ func namesOf(results []ensure.Result) (list []string) {
 
 // beforeCreates returns a client without a cache that asks hook first.
 func (w *world) beforeCreates(hook func(ctx context.Context, name string) error) client.Client {
-	return interceptor.NewClient(w.uncached(), interceptor.Funcs{
+	return intercept(w.uncached(), interceptor.Funcs{
 		Create: func(ctx context.Context, c client.WithWatch, obj client.Object, opts ...client.CreateOption) error {
 			if err := hook(ctx, obj.GetName()); err != nil {
 				return err
@@ -173,7 +173,7 @@ func (w *world) beforeCreates(hook func(ctx context.Context, name string) error)
 
 // beforeGets is beforeCreates for reads.
 func (w *world) beforeGets(hook func(ctx context.Context, name string)) client.Client {
-	return interceptor.NewClient(w.uncached(), interceptor.Funcs{
+	return intercept(w.uncached(), interceptor.Funcs{
 		Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
 			hook(ctx, key.Name)
 			return c.Get(ctx, key, obj, opts...)
@@ -298,7 +298,7 @@ func TestWhatTheCacheSettlesStaysOnTheCallersGoroutine(t *testing.T) {
 	w := newWorld(t)
 	owner, strangers := w.owner(w.ns, "owner"), create(w, role(w.ns, "strangers"))
 	var elsewhere, gets atomic.Int64
-	c := interceptor.NewClient(w.client, interceptor.Funcs{
+	c := intercept(w.client, interceptor.Funcs{
 		Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
 			gets.Add(1)
 			return c.Get(ctx, key, obj, opts...)
@@ -377,7 +377,7 @@ func TestConcurrentCallsWithAStaleOwnerReadItOnceAndWriteNothing(t *testing.T) {
 			together.pass(w)
 		}
 	})
-	listingNothing := interceptor.NewClient(c.(client.WithWatch), interceptor.Funcs{
+	listingNothing := intercept(c.(client.WithWatch), interceptor.Funcs{
 		List: func(context.Context, client.WithWatch, client.ObjectList, ...client.ListOption) error { return nil },
 	})
 	w.log.Take()

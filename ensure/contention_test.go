@@ -45,7 +45,7 @@ func TestAContributorNeverChangesAValueThatAHolderHasRecorded(t *testing.T) {
 
 func TestAWriteThatIsAlwaysUndoneFailsAndNamesTheOtherFieldManager(t *testing.T) {
 	forEachBindingKind(t, func(w *world, bind bindFunc) {
-		rival := ensure.New(w.uncached(), "rival-operator")
+		rival := newUnbounded(w.uncached(), "rival-operator")
 		var err error
 		// Ten rounds are enough unless the machine is so busy that they take over ten seconds.
 		for round := 0; round < 100 && err == nil; round++ {
@@ -135,7 +135,7 @@ func TestTheSameWriteBacksOffAfterTenTimesAndDoublesItsPauseUpToAMinute(t *testi
 
 func TestAnExactOwnerAndAContributorFightAtMostOnceAMinute(t *testing.T) {
 	withFakeClock(t, func(w *clockedWorld) {
-		host := ensure.New(w.recorder, "host-operator", managesRBAC()).For(w.put(configMap("ns", "host", nil))).
+		host := newUnbounded(w.recorder, "host-operator", managesRBAC()).For(w.put(configMap("ns", "host", nil))).
 			Add(binding("ns", "x", "view", user("a")), ensure.Exact())
 		guest := w.rbac.For(w.put(configMap("ns", "guest", nil))).Add(binding("ns", "x", "view", user("b")), ensure.WhenForeign(ensure.Contribute))
 		fight := func(span time.Duration) (last error) {
@@ -168,7 +168,7 @@ func TestABackOffHoldsUpNothingButThatOneChange(t *testing.T) {
 		w.put(binding("ns", "y", "view"))
 		w.expect(ensure.Patched)(w.rbac.Ensure(w.ctx, binding("ns", "y", "view", user("a"))))
 		w.expect(ensure.Patched)(w.rbac.Ensure(w.ctx, binding("ns", "x", "view", user("b"))))
-		owner := ensure.OwnedBy(w.put(configMap("ns", "owner", nil)))
+		owner := ownedBy(w.put(configMap("ns", "owner", nil)))
 		w.expect(ensure.Patched)(w.rbac.Ensure(w.ctx, contested, owner, ensure.WhenForeign(ensure.Contribute)))
 	})
 }
@@ -208,17 +208,16 @@ func TestRemovalsAndWritesThatAreNoFightNeverBackOff(t *testing.T) {
 			return w.rbac.EnsureAbsent(w.ctx, w.put(view("a")))
 		},
 		"a release": func(w *clockedWorld, _ int) (ensure.Result, error) {
-			owner := ensure.OwnedBy(configMap("ns", "owner", nil))
+			owner := ownedBy(configMap("ns", "owner", nil))
 			w.put(configMap("ns", "x", nil))
 			w.expect(ensure.Patched)(newEnsurer(w.store).Ensure(w.ctx, configMap("ns", "x", strs{"k": "v"}), owner, ensure.WhenForeign(ensure.Contribute)))
 			return w.rbac.EnsureAbsent(w.ctx, configMap("ns", "x", nil), owner)
 		},
-		"a finalizer": func(w *clockedWorld, i int) (ensure.Result, error) {
-			return w.syncOfOne(w.rbac.For(w.put(configMap("ns", "owner", nil))).Add(labelled(clusterRole("x"), strs{"round": fmt.Sprint(i)})))
-		},
-		"MergeWith": func(w *clockedWorld, _ int) (ensure.Result, error) {
-			w.put(&corev1.Service{ObjectMeta: named("ns", "x")})
-			return w.rbac.Ensure(w.ctx, service("ns", strs{"app": "a"}), mergeSelector())
+		"MergeWith that wants another value each time": func(w *clockedWorld, i int) (ensure.Result, error) {
+			return w.rbac.Ensure(w.ctx, service("ns", nil), ensure.MergeWith(func(live, _ *corev1.Service) error {
+				live.Spec.Selector = strs{"app": fmt.Sprint(i % 2)}
+				return nil
+			}))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -57,7 +57,7 @@ func TestTheCollectorDoesNotFetchTheDataOfAnotherManagersSecrets(t *testing.T) {
 	w := newSerialWorld(t) // other tests' Secrets would count too
 	const count, size = 100, 64 << 10
 	manages := ensure.Manages(&corev1.Secret{})
-	theirs := ensure.New(w.uncached(), "another-operator", manages).For(w.owner(w.ns, "theirs"))
+	theirs := newUnbounded(w.uncached(), "another-operator", manages).For(w.owner(w.ns, "theirs"))
 	for i := range count {
 		theirs.Add(secret(w.ns, fmt.Sprint("large-", i), strs{"k": strings.Repeat("x", size)}))
 	}
@@ -72,7 +72,7 @@ func TestTheCollectorDoesNotFetchTheDataOfAnotherManagersSecrets(t *testing.T) {
 	config := rest.CopyConfig(server.Config())
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return meteredTransport{next, &received} })
 	c := w.connect(config, nil)
-	results := w.sweepTwice(w.collector(ensure.New(c, manager, manages, ensure.Reader(c))))
+	results := w.sweepTwice(w.collector(newUnbounded(c, manager, manages, ensure.Reader(c))))
 	assert.Equal(t, []ensure.Operation{ensure.Deleted}, operations(results))
 	assert.Less(t, received.Load(), int64(count*size/4), "bytes received in two sweeps")
 }

@@ -40,14 +40,14 @@ func TestANewEnsurerConvergesWhereverTheLastOneStopped(t *testing.T) {
 		config, left := *operator, &atomic.Int64{}
 		left.Store(writes)
 		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return mortal{next, left} })
-		return ensure.New(w.connect(&config, nil), manager, ensure.Manages(&corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{})), left
+		return newUnbounded(w.connect(&config, nil), manager, ensure.Manages(&corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{})), left
 	}
 
 	for stopAfter, stopped := int64(0), true; stopped; stopAfter++ {
 		ns := w.namespace()
 		owner, theirs := w.owner(w.ns, ns), create(w, account(ns, "theirs", "theirs"))
 		common, old := create(w, role(ns, "common")), role(ns, "old", rule("get", "pods"))
-		w.expect(ensure.Created)(w.rbac.Ensure(w.ctx, bindingOf(common, user("sharer")), ensure.OwnedBy(w.owner(ns, "sharer")), ensure.Shared()))
+		w.expect(ensure.Created)(w.rbac.Ensure(w.ctx, bindingOf(common, user("sharer")), ownedBy(w.owner(ns, "sharer")), ensure.Shared()))
 		grant := func(set *ensure.Set, r *rbacv1.Role, name string) *ensure.Set {
 			b := bindingOf(r, user(name))
 			b.Name = "grant"

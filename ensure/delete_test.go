@@ -39,7 +39,7 @@ func TestADeleteNeverHitsAnObjectThatChangedMeanwhile(t *testing.T) {
 	w := newWorld(t)
 	r := create(w, role(w.ns, "x"))
 	adopt := sync.OnceFunc(func() {
-		w.expect(ensure.Patched)(w.rbac.Ensure(w.ctx, r, ensure.OwnedBy(w.owner(w.ns, "owner")), ensure.WhenForeign(ensure.Adopt)))
+		w.expect(ensure.Patched)(w.rbac.Ensure(w.ctx, r, ownedBy(w.owner(w.ns, "owner")), ensure.WhenForeign(ensure.Adopt)))
 	})
 	rbac := w.intercepted(interceptor.Funcs{Delete: func(ctx context.Context, c client.WithWatch, obj client.Object, opts ...client.DeleteOption) error {
 		adopt()

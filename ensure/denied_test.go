@@ -46,7 +46,7 @@ func ordinaryMoves() map[string]move {
 			gvk, _ := server.admin.GroupVersionKindFor(obj)
 			set.Add(ofKind(partial("", obj, nil), gvk), ensure.MetadataOnly())
 		},
-		"a nameless member": func(set *ensure.Set, obj client.Object) { set.Add(role(obj.GetNamespace(), "")) },
+		"beside a nameless member": func(set *ensure.Set, obj client.Object) { set.Add(role(obj.GetNamespace(), "")).Keep(obj) },
 	}
 }
 

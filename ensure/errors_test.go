@@ -234,7 +234,7 @@ func TestEachDifferentFailureGetsAnEventAndTheSameOneFolds(t *testing.T) {
 			defer broadcaster.Shutdown()
 			rbac := w.rbac.With(ensure.Events(broadcaster.NewRecorder(server.admin.Scheme(), manager)))
 			if test.owned {
-				rbac = rbac.With(ensure.OwnedBy(w.owner(w.ns, "owner")))
+				rbac = rbac.With(ownedBy(w.owner(w.ns, "owner")))
 			}
 			// fail returns the stored events, once one more occurrence shows in them.
 			occurrences := 0

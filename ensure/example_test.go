@@ -2,6 +2,7 @@ package ensure_test
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -48,7 +49,8 @@ func ExampleEnsurer_RemoveSubjects() {
 
 func ExampleSet_Sync() {
 	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ops", Name: "nightly"}} // your custom resource
-	rbac := ensure.New(fake.NewClientBuilder().WithObjects(owner).Build(), "backup-operator", ensure.Manages(&corev1.ServiceAccount{}))
+	rbac := ensure.New(fake.NewClientBuilder().WithObjects(owner).Build(), "backup-operator",
+		ensure.Manages(&corev1.ServiceAccount{}), ensure.Allow(access.Anywhere())) // or access.Namespaces, if tenants choose them
 
 	for _, namespaces := range [][]string{{"team-a", "team-b"}, {"team-a"}} {
 		set := rbac.For(owner)
@@ -61,6 +63,23 @@ func ExampleSet_Sync() {
 	// Output:
 	// [ServiceAccount team-a/backup created: +claim ServiceAccount team-b/backup created: +claim]
 	// [ServiceAccount team-a/backup unchanged ServiceAccount team-b/backup deleted]
+}
+
+func ExampleDisposable() {
+	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ops", Name: "nightly"}} // your custom resource
+	rbac := ensure.New(fake.NewClientBuilder().WithObjects(owner).Build(), "backup-operator", ensure.Manages(&corev1.Secret{}))
+	generated := func(name string) *corev1.Secret {
+		return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "ops", Name: name}, StringData: map[string]string{"key": rand.Text()}}
+	}
+	_, _ = rbac.For(owner, ensure.InitialData("key")).Add(generated("encryption")).Add(generated("session"), ensure.Disposable()).Sync(context.Background())
+
+	results, _ := rbac.For(owner).Sync(context.Background())
+	for _, result := range results {
+		fmt.Println(result)
+	}
+	// Output:
+	// Secret ops/encryption patched: +annotation rbackit/retained, -claim, -record
+	// Secret ops/session deleted
 }
 
 func ExampleAllow() {

@@ -88,7 +88,7 @@ func TestFinalizeWorksForAnOwnerThatIsGoneAndNeedsNoCache(t *testing.T) {
 func TestFinalizeWorksForAnOwnerOfAKindThatIsNotServed(t *testing.T) {
 	w := newWorld(t)
 	owner := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "gone.example/v1", Kind: "Gone"}, ObjectMeta: named(w.ns, "x")}
-	w.expect(ensure.Created)(w.rbac.Ensure(w.ctx, clusterRole(w.ns), ensure.OwnedBy(owner)))
+	w.expect(ensure.Created)(w.rbac.Ensure(w.ctx, clusterRole(w.ns), ownedBy(owner)))
 	w.finalize(w.rbac.With(ensure.Manages(owner)), owner)
 	assert.False(t, w.exists(clusterRole(w.ns)))
 }

@@ -53,7 +53,7 @@ func TestAnUnreadableClaimPreventsTheDeleteOnly(t *testing.T) {
 	assert.Equal(t, []string{"theirs"}, names(live.Subjects))
 	assert.Empty(t, live.OwnerReferences)
 	w.expectError(ensure.ErrNotOwned)(rbac.EnsureAbsent(w.ctx, b))
-	w.expectError(ensure.ErrNotOwned)(rbac.Ensure(w.ctx, b, ensure.OwnedBy(owner), ensure.WhenForeign(ensure.Adopt)))
+	w.expectError(ensure.ErrNotOwned)(rbac.Ensure(w.ctx, b, ownedBy(owner), ensure.WhenForeign(ensure.Adopt)))
 }
 
 func TestAnOwnerWhoseOwnClaimIsUnreadableStillRevokesItsGrant(t *testing.T) {
@@ -80,15 +80,15 @@ func TestAClaimThatTrustRejectsLeadsToNoWriteAndKeepsNothingAlive(t *testing.T) 
 
 	assert.Empty(t, w.sync(rbac.For(owner)))
 	w.finalize(rbac, owner)
-	w.expect(ensure.Skipped)(rbac.EnsureAbsent(w.ctx, victim, ensure.OwnedBy(owner)))
-	w.expectError(ensure.ErrNotOwned)(rbac.Ensure(w.ctx, role(outside, "victim", rule("*", "*")), ensure.OwnedBy(owner)))
-	w.expectError(ensure.ErrNotOwned)(rbac.Ensure(w.ctx, role(outside, "new"), ensure.OwnedBy(owner)))
+	w.expect(ensure.Skipped)(rbac.EnsureAbsent(w.ctx, victim, ownedBy(owner)))
+	w.expectError(ensure.ErrNotOwned)(rbac.Ensure(w.ctx, role(outside, "victim", rule("*", "*")), ownedBy(owner)))
+	w.expectError(ensure.ErrNotOwned)(rbac.Ensure(w.ctx, role(outside, "new"), ownedBy(owner)))
 	assert.Empty(t, w.writes())
 
 	// A forged sharer holds on to neither the subject nor the binding.
 	b := binding(w.ns, "x", "view", user("alice"))
 	w.sync(rbac.For(owner).Add(b, ensure.Shared()))
-	w.expect(ensure.Patched)(w.rbac.Ensure(w.ctx, b, ensure.OwnedBy(w.owner(outside, "forger")), ensure.Shared()))
+	w.expect(ensure.Patched)(w.rbac.Ensure(w.ctx, b, ownedBy(w.owner(outside, "forger")), ensure.Shared()))
 	w.sync(rbac.For(owner).Add(binding(w.ns, "x", "view"), ensure.Shared()))
 	assert.Empty(t, stored(w, b).Subjects)
 	w.deleteOwner(rbac, owner)
@@ -97,10 +97,10 @@ func TestAClaimThatTrustRejectsLeadsToNoWriteAndKeepsNothingAlive(t *testing.T) 
 
 func TestAForgedRecordCannotRemoveClaims(t *testing.T) {
 	w := newWorld(t)
-	r, rbac := labelled(role(w.ns, "x"), strs{"a": "1"}), newEnsurer(w.uncached(), ensure.OwnedBy(w.owner(w.ns, "owner")), ensure.Shared())
+	r, rbac := labelled(role(w.ns, "x"), strs{"a": "1"}), newEnsurer(w.uncached(), ownedBy(w.owner(w.ns, "owner")), ensure.Shared())
 	w.expect(ensure.Created)(rbac.Ensure(w.ctx, r))
 	own := keysWith(stored(w, r).Annotations, "record.")[0]
-	w.expect(ensure.Patched)(rbac.Ensure(w.ctx, r, ensure.OwnedBy(w.owner(w.ns, "other"))))
+	w.expect(ensure.Patched)(rbac.Ensure(w.ctx, r, ownedBy(w.owner(w.ns, "other"))))
 	edit(w, r, func(r *rbacv1.Role) {
 		claims := `"` + strings.Join(keysWith(r.Annotations, "owner."), `","`) + `"`
 		r.Annotations[own] = strings.Replace(r.Annotations[own], `"labels"`, `"annotations":[`+claims+`],"labels"`, 1)
@@ -112,7 +112,7 @@ func TestAForgedRecordCannotRemoveClaims(t *testing.T) {
 func TestAnUnreadableClaimDoesNotCostAnotherManagerItsReference(t *testing.T) {
 	w := newWorld(t)
 	owner, r := w.owner(w.ns, "owner"), role(w.ns, "x")
-	other := ensure.New(w.uncached(), "other", managesRBAC())
+	other := newUnbounded(w.uncached(), "other", managesRBAC())
 	w.sync(w.rbac.For(owner).Add(r))
 	w.sync(other.For(owner).Add(r, ensure.WhenForeign(ensure.Contribute)))
 	edit(w, r, func(r *rbacv1.Role) {

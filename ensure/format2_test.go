@@ -42,25 +42,29 @@ func readFormat2(t *testing.T, format string) (golden retaining) {
 	return golden
 }
 
-func TestFormat2IsWhatIsWritten(t *testing.T) {
+func TestFormat2IsWhatIsWrittenButForOptionalFields(t *testing.T) {
 	w, got := &world{T: t, ctx: t.Context()}, wantedInFormat2()
 	c := fake.NewClientBuilder().WithObjects(got.Owner).Build()
-	rbac := ensure.New(c, "backup-operator", managesData())
+	rbac := newUnbounded(c, "backup-operator", managesData())
 	w.sync(rbac.For(got.Owner).Add(got.Retained, ensure.Retain()).Add(got.Released, ensure.Retain()))
 	w.sync(rbac.For(got.Owner).Add(got.Retained, ensure.Retain()))
 	for _, obj := range got.objects() {
 		require.NoError(t, c.Get(w.ctx, client.ObjectKeyFromObject(obj), obj))
 		obj.SetResourceVersion("")
+		withoutNewerFields(obj)
 	}
+	require.Contains(t, got.Released.Annotations, retainedMark)
+	got.Released.Annotations[retainedMark] = "true" // older releases look only at its key
 	assert.Equal(t, readFormat2(t, "2"), got)
 }
 
 func TestFormat2IsReadWhole(t *testing.T) {
 	w, golden, want := &world{T: t, ctx: t.Context()}, readFormat2(t, "2"), wantedInFormat2()
 	c := ensuretest.Record(fake.NewClientBuilder().WithObjects(golden.objects()...).Build())
-	rbac := ensure.New(c, "backup-operator", managesData())
+	rbac := newUnbounded(c, "backup-operator", managesData())
 	w.sync(rbac.For(golden.Owner).Add(want.Retained, ensure.Retain()))
-	assert.Empty(t, c.Writes())
+	w.sync(rbac.For(golden.Owner).Add(want.Retained, ensure.Retain()))
+	assert.Equal(t, []string{"Secret key"}, assertEachWrittenAtMostOnce(t, c))
 
 	results := w.sync(rbac.For(golden.Owner).Add(labelled(want.Retained, nil), ensure.Retain()).Add(want.Released))
 	assert.Equal(t, []string{"-label app", "~record"}, changes(results[0]))
@@ -77,7 +81,7 @@ func TestAfterARollbackARetainedObjectIsLeftWhole(t *testing.T) {
 	}
 	require.Empty(t, golden.Retained.OwnerReferences)
 	c := fake.NewClientBuilder().WithObjects(golden.objects()...).Build()
-	rbac := ensure.New(c, "backup-operator", managesData())
+	rbac := newUnbounded(c, "backup-operator", managesData())
 
 	assert.ErrorIs(t, errorOf(rbac.For(golden.Owner).Add(want.Retained, ensure.Exact()).Sync(w.ctx)), ensure.ErrNotOwned)
 	w.expectError(ensure.ErrNotOwned)(rbac.EnsureAbsent(w.ctx, want.Retained))

@@ -50,7 +50,7 @@ func reconcileFormat1(w *world, rbac *ensure.Ensurer, owner client.Object) {
 	want := wantedInFormat1()
 	w.sync(rbac.For(owner).Add(want.Exclusive).Add(want.Shared, ensure.Shared()))
 	w.sync(rbac.For(owner).Scope("team-b").Add(want.Contributor, ensure.WhenForeign(ensure.Contribute)))
-	require.NoError(w, errorOf(rbac.Ensure(w.ctx, want.Direct, ensure.OwnedBy(owner))))
+	require.NoError(w, errorOf(rbac.Ensure(w.ctx, want.Direct, ownedBy(owner))))
 	require.NoError(w, errorOf(rbac.Ensure(w.ctx, want.Ownerless, ensure.PruneStale())))
 }
 
@@ -61,13 +61,31 @@ func readFormat1(t *testing.T) (golden cluster) {
 	return golden
 }
 
-func TestFormat1IsWhatIsWritten(t *testing.T) {
+// withoutNewerFields takes the optional fields out of the claims on obj that older releases did not write.
+func withoutNewerFields(obj client.Object) {
+	for key, text := range obj.GetAnnotations() {
+		obj.GetAnnotations()[key] = newerFields.ReplaceAllString(text, "$1")
+	}
+}
+
+// assertEachWrittenAtMostOnce checks that the upgrade has only patched, and returns the names that it has.
+func assertEachWrittenAtMostOnce(t *testing.T, c *ensuretest.Recorder) (written []string) {
+	for _, write := range c.Writes() {
+		assert.Equal(t, "patch", write.Verb)
+		assert.NotContains(t, written, write.Kind+" "+write.Key.Name)
+		written = append(written, write.Kind+" "+write.Key.Name)
+	}
+	return written
+}
+
+func TestFormat1IsWhatIsWrittenButForOptionalFields(t *testing.T) {
 	w, got := &world{T: t, ctx: t.Context()}, wantedInFormat1()
 	c := fake.NewClientBuilder().WithObjects(got.Owner, account("team-b", "theirs", "own")).Build()
-	reconcileFormat1(w, ensure.New(c, "backup-operator", managesRBAC()), got.Owner)
+	reconcileFormat1(w, newUnbounded(c, "backup-operator", managesRBAC()), got.Owner)
 	for _, obj := range got.objects() {
 		require.NoError(t, c.Get(w.ctx, client.ObjectKeyFromObject(obj), obj))
 		obj.SetResourceVersion("")
+		withoutNewerFields(obj)
 	}
 	assert.Equal(t, readFormat1(t), got)
 }
@@ -75,9 +93,10 @@ func TestFormat1IsWhatIsWritten(t *testing.T) {
 func TestFormat1IsReadWhole(t *testing.T) {
 	w, golden := &world{T: t, ctx: t.Context()}, readFormat1(t)
 	c := ensuretest.Record(fake.NewClientBuilder().WithObjects(golden.objects()...).Build())
-	rbac := ensure.New(c, "backup-operator", managesRBAC())
+	rbac := newUnbounded(c, "backup-operator", managesRBAC())
 	reconcileFormat1(w, rbac, golden.Owner)
-	assert.Empty(t, c.Writes())
+	reconcileFormat1(w, rbac, golden.Owner)
+	assert.Len(t, assertEachWrittenAtMostOnce(t, c), 4, "each claim gains its object's kind")
 
 	left := w.sync(rbac.For(golden.Owner).Add(binding("team-b", "backup", "view")).Keep(golden.Shared))[0].Object().(*rbacv1.RoleBinding)
 	assert.Empty(t, left.Subjects)

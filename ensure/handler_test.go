@@ -39,7 +39,7 @@ func TestASkippedCopyIsMadeOnceTheStrangersObjectHasGone(t *testing.T) {
 	far := w.namespace()
 	theirs, skipped := create(w, secret(far, "copy", strs{"by": "them"})), make(chan struct{}, 100)
 	w.runManager(func(mgr ctrl.Manager) error {
-		rbac := ensure.New(mgr.GetClient(), manager, ensure.Manages(&corev1.Secret{}), ensure.WhenForeign(ensure.Skip), ensure.WithoutFinalizer())
+		rbac := newUnbounded(mgr.GetClient(), manager, ensure.Manages(&corev1.Secret{}), ensure.WhenForeign(ensure.Skip), ensure.WithoutFinalizer())
 		here := predicate.NewPredicateFuncs(func(obj client.Object) bool { return obj.GetNamespace() == w.ns && obj.GetName() == "owner" })
 		return ctrl.NewControllerManagedBy(mgr).For(&corev1.ConfigMap{}, builder.WithPredicates(here)).
 			Watches(&corev1.Secret{}, rbac.With(w.ownersHere()).Handler(&corev1.ConfigMap{})).
@@ -110,7 +110,7 @@ func TestTheHandlerEnqueuesAnOwnerForAsLongAsAnObjectBlocksIt(t *testing.T) {
 func TestTheHandlerEnqueuesAnOwnerWhoseMemberWaitsForANamespace(t *testing.T) {
 	w := newWorld(t)
 	h, ns := w.rbac.Handler(&corev1.ConfigMap{}), &corev1.Namespace{ObjectMeta: named("", w.ns+"-later")}
-	w.expectError(ensure.ErrMissing)(w.rbac.Ensure(w.ctx, role(ns.Name, "x"), ensure.OwnedBy(w.owner(w.ns, "owner"))))
+	w.expectError(ensure.ErrMissing)(w.rbac.Ensure(w.ctx, role(ns.Name, "x"), ownedBy(w.owner(w.ns, "owner"))))
 	assert.Equal(t, []string{"owner"}, enqueued(h, ns))
 }
 
@@ -126,7 +126,7 @@ func TestABlockerThatGoesBeforeItIsRememberedIsNotWaitedFor(t *testing.T) {
 		return err
 	}}, ensure.WhenForeign(ensure.Skip))
 	rbac.Handler(&corev1.ConfigMap{})
-	w.expect(ensure.Created)(rbac.Ensure(w.ctx, role(w.ns, "x"), ensure.OwnedBy(w.owner(w.ns, "owner"))))
+	w.expect(ensure.Created)(rbac.Ensure(w.ctx, role(w.ns, "x"), ownedBy(w.owner(w.ns, "owner"))))
 }
 
 func TestTheHandlerAppliesTrustToClaimsButNotToWhatBlocks(t *testing.T) {
@@ -136,19 +136,19 @@ func TestTheHandlerAppliesTrustToClaimsButNotToWhatBlocks(t *testing.T) {
 	h, theirs := rbac.Handler(&corev1.ConfigMap{}), create(w, role(w.ns, "theirs"))
 	ours := func(name string) client.Object { return labelled(role(w.ns, name), strs{"app": "ours"}) }
 	results, _ := rbac.For(owner).Add(ours("made")).Add(ours("theirs")).Sync(w.ctx)
-	forged := w.expect(ensure.Created)(w.rbac.Ensure(w.ctx, role(w.ns, "forged"), ensure.OwnedBy(owner))).Object()
+	forged := w.expect(ensure.Created)(w.rbac.Ensure(w.ctx, role(w.ns, "forged"), ownedBy(owner))).Object()
 
 	assert.Equal(t, []string{"owner"}, enqueued(h, results[0].Object()))
 	assert.Equal(t, []string{"owner"}, enqueued(h, theirs))
 	assert.Empty(t, enqueued(h, forged))
-	for _, unmade := range []*ensure.Ensurer{nil, {}, ensure.New(nil, manager)} {
+	for _, unmade := range []*ensure.Ensurer{nil, {}, newUnbounded(nil, manager)} {
 		assert.Empty(t, enqueued(unmade.Handler(&corev1.ConfigMap{}), forged))
 	}
 }
 
 func TestTheHandlerKeepsTheCachesObjectFromATrustPolicy(t *testing.T) {
 	w := newWorld(t)
-	cached := w.expect(ensure.Created)(w.rbac.Ensure(w.ctx, role(w.ns, "x"), ensure.OwnedBy(w.owner(w.ns, "owner")))).Object()
+	cached := w.expect(ensure.Created)(w.rbac.Ensure(w.ctx, role(w.ns, "x"), ownedBy(w.owner(w.ns, "owner")))).Object()
 	careless := ensure.Trust(func(_ ownership.Ref, obj client.Object) bool {
 		clear(obj.GetLabels())
 		return true

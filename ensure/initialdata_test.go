@@ -80,7 +80,7 @@ func TestInitialDataSurvivesACacheThatLagsAndARestart(t *testing.T) {
 	forEachDataMap(t, func(w *world, holding func(strs) client.Object) {
 		lagging, generated := ensuretest.Lag(w.uncached()), ensure.InitialData("password", "token")
 		call := func(data strs) strs {
-			result, err := ensure.New(lagging, manager).Ensure(w.ctx, holding(data), generated)
+			result, err := newUnbounded(lagging, manager).Ensure(w.ctx, holding(data), generated)
 			require.NoError(w, err)
 			return dataOf(result.Object())
 		}
@@ -170,11 +170,11 @@ func TestWhatHoldsTheOnlyCopyIsNeverRecreated(t *testing.T) {
 	}
 	w.sync(rbac.For(owner).Add(sealed("generated", "a"), ensure.InitialData("password")).Add(sealed("retained", "a"), ensure.Retain()).
 		Add(sealed("released", "a"), ensure.Retain()))
-	w.expect(ensure.Patched)(rbac.EnsureAbsent(w.ctx, sealed("released", "a"), ensure.OwnedBy(owner)))
+	w.expect(ensure.Patched)(rbac.EnsureAbsent(w.ctx, sealed("released", "a"), ownedBy(owner)))
 
 	for name, opts := range map[string][]ensure.Option{
-		"generated": {ensure.OwnedBy(owner), ensure.InitialData("password")},
-		"retained":  {ensure.OwnedBy(owner)},
+		"generated": {ownedBy(owner), ensure.InitialData("password")},
+		"retained":  {ownedBy(owner)},
 		"released":  nil,
 	} {
 		assert.ErrorContains(t, w.errorFrom(ensure.ErrImmutable)(rbac.Ensure(w.ctx, sealed(name, "b"), opts...)), "a crash")

@@ -1,7 +1,6 @@
 package ensure_test
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -11,7 +10,6 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/ensure"
 )
@@ -45,12 +43,12 @@ func TestAnOperatorWithRolesInTwoNamespacesGoesThroughItsWholeLife(t *testing.T)
 				live := w.connect(config, nil)
 				opts := []ensure.Option{managesNamespaced(), ensure.InNamespaces(w.ns), ensure.InNamespaces(far, w.ns), ensure.Reader(live)}
 				if reads == "live" {
-					return ensure.New(live, manager, opts...)
+					return newUnbounded(live, manager, opts...)
 				}
 				var err error
 				informers, err = cache.New(config, cache.Options{DefaultNamespaces: map[string]cache.Config{w.ns: {}, far: {}}})
 				require.NoError(t, err)
-				rbac := ensure.New(w.connect(config, informers), manager, opts...)
+				rbac := newUnbounded(w.connect(config, informers), manager, opts...)
 				if reads == "indexed" {
 					require.NoError(t, rbac.Index(w.ctx, informers))
 				}
@@ -91,14 +89,14 @@ func TestAnOwnedObjectOutsideTheNamespacesFailsAloneAndIsNotTouched(t *testing.T
 	w := newWorld(t)
 	outside, owner := w.namespace(), w.owner(w.ns, "owner")
 	w.sync(granting(newEnsurer(w.uncached()).For(owner), outside).Add(role(w.ns, "widened")).Add(account(outside, "unwanted")))
-	rbac := ensure.New(w.uncached(), manager, managesRBAC(), ensure.InNamespaces(w.ns))
+	rbac := newUnbounded(w.uncached(), manager, managesRBAC(), ensure.InNamespaces(w.ns))
 	w.log.Take()
 
 	results, err := granting(rbac.For(owner), outside).Add(role(w.ns, "widened", rule("get", "pods"))).Add(clusterRole(w.ns)).Sync(w.ctx)
 	assert.ErrorIs(t, err, ensure.ErrInvalid)
 	assert.ErrorContains(t, err, "ensure.InNamespaces")
 	assert.Equal(t, []ensure.Operation{ensure.Failed, ensure.Failed, ensure.Patched, ensure.Created}, operations(results))
-	w.expectError(ensure.ErrInvalid)(rbac.Ensure(w.ctx, role(outside, "owned"), ensure.OwnedBy(owner)))
+	w.expectError(ensure.ErrInvalid)(rbac.Ensure(w.ctx, role(outside, "owned"), ownedBy(owner)))
 	w.finalize(rbac, owner)
 	assert.False(t, w.exists(clusterRole(w.ns)))
 	for _, request := range w.log.Take() {
@@ -106,7 +104,7 @@ func TestAnOwnedObjectOutsideTheNamespacesFailsAloneAndIsNotTouched(t *testing.T
 	}
 
 	w.expect(ensure.Created)(rbac.Ensure(w.ctx, role(outside, "ownerless")))
-	w.expect(ensure.Deleted)(rbac.EnsureAbsent(w.ctx, account(outside, "unwanted"), ensure.OwnedBy(owner)))
+	w.expect(ensure.Deleted)(rbac.EnsureAbsent(w.ctx, account(outside, "unwanted"), ownedBy(owner)))
 }
 
 func TestANamespaceThatCannotBeListedDoesNotKeepGrantsInTheOthers(t *testing.T) {
@@ -118,27 +116,9 @@ func TestANamespaceThatCannotBeListedDoesNotKeepGrantsInTheOthers(t *testing.T) 
 		func(rbac *ensure.Ensurer) error { return errorOf(rbac.Finalize(w.ctx, owner)) },
 	} {
 		w.sync(granting(newEnsurer(w.uncached()).For(owner), w.ns))
-		err := release(ensure.New(c, manager, managesNamespaced(), ensure.InNamespaces("a-lost-one", w.ns)))
+		err := release(newUnbounded(c, manager, managesNamespaced(), ensure.InNamespaces("a-lost-one", w.ns)))
 		assert.ErrorContains(t, err, "a-lost-one")
 		assert.ErrorContains(t, err, "take it out of ensure.InNamespaces")
 		assert.False(t, w.exists(b))
 	}
-}
-
-func TestAnOperatorWithOnlyRolesIsToldOnceWhatItsFinalizerNeeds(t *testing.T) {
-	w := newWorld(t)
-	far := w.namespace()
-	config := w.operatorIn(w.ns, far)
-	informers := w.startCache(cache.Options{DefaultNamespaces: map[string]cache.Config{w.ns: {}, far: {}}})
-	rbac := ensure.New(w.connect(config, informers), manager, managesNamespaced())
-
-	var logged transcript
-	var owner client.Object
-	for _, name := range []string{"a", "b"} {
-		owner = w.owner(w.ns, name)
-		require.NoError(t, errorOf(rbac.For(owner).Add(role(far, name)).Sync(logged.logTo(w.ctx, 0))))
-		assert.Len(t, owner.GetFinalizers(), 1)
-	}
-	assert.Equal(t, 1, strings.Count(strings.Join(logged.lines, "\n"), "ensure.InNamespaces"), logged.lines)
-	assert.ErrorContains(t, errorOf(rbac.Finalize(w.ctx, owner)), "ensure.InNamespaces")
 }

@@ -12,7 +12,6 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/ensure"
@@ -117,7 +116,7 @@ func TestAnOptionThatCannotApplyIsRefusedOnACallAndIgnoredAsADefault(t *testing.
 		{"Shared", ensure.Shared(), ensuring(role(w.ns, "x"))},
 		{"WhenForeign", ensure.WhenForeign(ensure.Adopt), ensuring(role(w.ns, "x"))},
 		{"Anchor", ensure.Anchor(clusterRole("view")), ensuring(role(w.ns, "x"))},
-		{"AdoptMatching", ensure.AdoptMatching(labels.Everything()), ensuring(role(w.ns, "x"))},
+		{"Disposable", ensure.Disposable(), ensuring(role(w.ns, "x"))},
 		{"Manages", managesRBAC(), ensuring(role(w.ns, "x"))},
 		{"PruneStale", ensure.PruneStale(), absent},
 		{"UpdateOnly", ensure.UpdateOnly(), absent},

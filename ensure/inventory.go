@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/internal/apipath"
 	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/expiring"
 	"github.com/rbackit/rbackit/internal/kinds"
@@ -90,7 +91,7 @@ func (co *core) scan(ctx context.Context, m managedKind, ownerNamespace string) 
 		}
 		found := map[writer.Tag][]kinds.Key{}
 		claimed := kube.InNamespace(client.MatchingLabels{claim.OwnedLabel: "true"}, namespace)
-		err := co.listLive(ctx, m, kube.Metadata, claimed, func(obj client.Object) {
+		err := co.listLive(apipath.Optional(ctx), m, kube.Metadata, claimed, func(obj client.Object) {
 			key := client.ObjectKeyFromObject(obj)
 			for claimKey, held := range claim.All(obj.GetAnnotations(), claim.DependentOf(m.kind.ID.Value(), key)) {
 				if held.Scope != "" { // of any manager, since a Set may succeed it

@@ -100,7 +100,7 @@ func TestWithoutFinalizerAlsoHoldsForAMemberThatAThirdPartyKeeps(t *testing.T) {
 	assert.Empty(t, stored(w, owner).Finalizers)
 }
 
-func TestAnOperatorThatCouldNotFinalizeLogsAndAddsNoFinalizer(t *testing.T) {
+func TestAnOperatorThatCouldNotFinalizeFailsAndAddsNoFinalizer(t *testing.T) {
 	w := newWorld(t)
 	owner, r := w.owner(w.ns, "owner"), role(w.ns, "x")
 	w.sync(w.rbac.For(owner).Add(r))
@@ -109,17 +109,15 @@ func TestAnOperatorThatCouldNotFinalizeLogsAndAddsNoFinalizer(t *testing.T) {
 	rbac := newEnsurer(w.connect(w.operator(rule(allButList, "*"), ruleIn(rbacv1.GroupName, allButList, "*")), server.cache))
 	w.settle()
 
-	var logged transcript
-	require.NoError(t, errorOf(rbac.For(owner).Add(r).Sync(logged.logTo(w.ctx, 0))))
+	assert.ErrorContains(t, errorOf(rbac.For(owner).Add(r).Sync(w.ctx)), "cannot list them for clean-up")
 	assert.Empty(t, stored(w, owner).Finalizers)
-	assert.Contains(t, strings.ToLower(strings.Join(logged.lines, "\n")), "finalize")
 }
 
 func TestSyncRemovesTheFinalizerOnlyWhenNoSetOfTheOperatorCanWantIt(t *testing.T) {
 	w := newGrantWorld(t)
 	owner, far := create(w, held(configMap(w.ns, "owner", nil))), role(w.namespace(), "x")
 	w.sync(w.rbac.For(owner).Add(far))
-	upgraded := ensure.New(w.uncached(), manager, managesRBAC(), ensure.WithoutFinalizer())
+	upgraded := newUnbounded(w.uncached(), manager, managesRBAC(), ensure.WithoutFinalizer())
 	for name, set := range map[string]*ensure.Set{
 		"With":      w.rbac.With(ensure.WithoutFinalizer()).For(owner).Add(far),
 		"For":       w.rbac.For(owner, ensure.WithoutFinalizer()).Add(far),
@@ -170,7 +168,7 @@ func TestAnAnchorsReferenceGoesWhenItsClaimNoLongerNamesIt(t *testing.T) {
 		"exclusive": {[]ensure.Option{ensure.Anchor(old)}, []string{owner.Name}},
 		"labelled":  {[]ensure.Option{ensure.MetadataOnly()}, []string{old.Name}},
 	} {
-		rbac, r := w.rbac.With(ensure.OwnedBy(owner)), role(w.ns, name)
+		rbac, r := w.rbac.With(ownedBy(owner)), role(w.ns, name)
 		w.expect(ensure.Created)(rbac.Ensure(w.ctx, r, ensure.Shared(), ensure.Anchor(old)))
 		w.expect(ensure.Patched)(rbac.Ensure(w.ctx, labelled(r, strs{"a": "1"}), test.opts...))
 		assert.Equal(t, test.want, w.referencedBy(r), name)
@@ -178,18 +176,19 @@ func TestAnAnchorsReferenceGoesWhenItsClaimNoLongerNamesIt(t *testing.T) {
 	}
 }
 
-func TestAnOlderClaimNamesItsAnchorOnlyFromTheNextWriteOn(t *testing.T) {
+func TestAnOlderClaimIsRewrittenOnceAndThenNamesItsAnchor(t *testing.T) {
 	w := newGrantWorld(t)
 	owner, anchor, r := w.owner(w.ns, "owner"), create(w, clusterRole(w.ns+"-anchor")), role(w.namespace(), "x")
 	create(w, with(r, func(r *rbacv1.Role) {
 		r.OwnerReferences = []metav1.OwnerReference{{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole", Name: anchor.Name, UID: anchor.UID}}
 		require.NoError(t, ownership.Set(r, ownership.Claim{Owner: w.ref(owner), Manager: manager}))
 	}))
-	rbac := w.rbac.With(ensure.OwnedBy(owner), ensure.Anchor(anchor))
+	rbac := w.rbac.With(ownedBy(owner), ensure.Anchor(anchor))
+	w.age(r)
+	w.expect(ensure.Patched)(rbac.Ensure(w.ctx, r))
 	w.expect(ensure.Unchanged)(rbac.Ensure(w.ctx, r))
-	assert.Empty(t, w.writes())
+	assert.Equal(t, []string{"patch"}, w.writes())
 
-	w.expect(ensure.Patched)(rbac.Ensure(w.ctx, labelled(r, strs{"a": "1"})))
 	annotations := stored(w, r).Annotations
 	require.Len(t, annotations, 1)
 	var claim map[string]any
@@ -276,7 +275,7 @@ func TestAMergeFunctionCannotGiveASharedObjectToOneSharer(t *testing.T) {
 				if loose {
 					desired = w.loose(desired)
 				}
-				w.expect(want)(rbac.Ensure(w.ctx, desired, ensure.OwnedBy(owner)))
+				w.expect(want)(rbac.Ensure(w.ctx, desired, ownedBy(owner)))
 				assert.Empty(t, w.referencedBy(service(w.ns, nil)))
 			}
 		})
@@ -302,7 +301,7 @@ func TestAMergeFunctionCannotRemoveOrSpreadClaimsAndReferences(t *testing.T) {
 				w := newGrantWorld(t)
 				constant, desired := strs{"app": "b"}, labelled(service(w.ns, strs{"app": "b"}), strs{"app": "b"})
 				owner := w.owner(w.ns, "owner")
-				rbac, reference := w.rbac.With(ensure.OwnedBy(owner), ensure.PruneStale()), owner.Name
+				rbac, reference := w.rbac.With(ownedBy(owner), ensure.PruneStale()), owner.Name
 				if anchored {
 					rbac, reference = rbac.With(ensure.Shared(), ensure.Anchor(stored(w, clusterRole(w.ns)))), w.ns
 				}
@@ -385,12 +384,12 @@ func TestNothingIsCreatedForAFinalizedOwnerForFiveMinutes(t *testing.T) {
 
 		time.Sleep(5*time.Minute - time.Second)
 		assert.ErrorIs(w, w.expect(ensure.Skipped)(w.syncOfOne(w.rbac.For(before).Add(role("ns", "x")))).Err, ensure.ErrTerminating)
-		w.expectError(ensure.ErrTerminating)(w.rbac.With(ensure.OwnedBy(before)).Ensure(w.ctx, clusterRole("x")))
+		w.expectError(ensure.ErrTerminating)(w.rbac.With(ownedBy(before)).Ensure(w.ctx, clusterRole("x")))
 		successor := with(before, func(o client.Object) { o.SetUID("successor") })
-		w.expect(ensure.Created)(w.rbac.Ensure(w.ctx, clusterRole("y"), ensure.OwnedBy(successor)))
+		w.expect(ensure.Created)(w.rbac.Ensure(w.ctx, clusterRole("y"), ownedBy(successor)))
 
 		time.Sleep(2 * time.Second)
-		w.expect(ensure.Created)(w.rbac.Ensure(w.ctx, clusterRole("x"), ensure.OwnedBy(before)))
+		w.expect(ensure.Created)(w.rbac.Ensure(w.ctx, clusterRole("x"), ownedBy(before)))
 	})
 }
 
@@ -404,7 +403,7 @@ func TestFinalizeHoldsUpNoCreateUnlessAKnownOwnerIsReallyGoing(t *testing.T) {
 		w.finalize(w.rbac.With(ensure.DryRun()), deleting(rehearsed))
 		w.finalize(w.rbac, deleting(withoutUID))
 		for _, owner := range []client.Object{alive, rehearsed, withoutUID} {
-			w.expect(ensure.Created)(w.rbac.Ensure(w.ctx, clusterRole(owner.GetName()), ensure.OwnedBy(owner)))
+			w.expect(ensure.Created)(w.rbac.Ensure(w.ctx, clusterRole(owner.GetName()), ownedBy(owner)))
 		}
 	})
 }
@@ -419,7 +418,7 @@ func TestFinalizeCoversTheKindsOfRelatedEnsurersWithTheirTrustAndReader(t *testi
 			w := newGrantWorld(t)
 			owner, far := w.owner(w.ns, "owner"), w.namespace()
 			var listed []string
-			reader := interceptor.NewClient(w.uncached(), interceptor.Funcs{
+			reader := intercept(w.uncached(), interceptor.Funcs{
 				List: func(ctx context.Context, c client.WithWatch, list client.ObjectList, opts ...client.ListOption) error {
 					gvk, _ := c.GroupVersionKindFor(list)
 					listed = append(listed, strings.TrimSuffix(gvk.Kind, "List"))
@@ -493,11 +492,12 @@ func TestAClusterRoleThatBecomesAggregatedLosesItsRulesInTheSameWrite(t *testing
 	}
 }
 
-func TestAContributorThatHasToCreateTheObjectHoldsItExclusively(t *testing.T) {
+func TestAContributorThatHasToCreateTheObjectTakesItAlong(t *testing.T) {
 	w := newGrantWorld(t)
 	owner, a, contribute := w.owner(w.ns, "owner"), account(w.ns, "x"), ensure.WhenForeign(ensure.Contribute)
 	w.expect(ensure.Skipped)(w.syncOfOne(w.rbac.For(owner).Add(a, contribute, ensure.UpdateOnly())))
 	w.expect(ensure.Created)(w.syncOfOne(w.rbac.For(owner).Add(a, contribute)))
-	assert.Equal(t, ownership.Exclusive, w.claims(a)[0].Mode)
+	assert.Equal(t, ownership.Contributor, w.claims(a)[0].Mode)
+	assert.True(t, ownership.Inspect(stored(w, a))[0].Created)
 	w.expect(ensure.Deleted)(w.syncOfOne(w.rbac.For(owner)))
 }

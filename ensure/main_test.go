@@ -101,6 +101,11 @@ type requestLog interface {
 	Take() requestlog.Requests
 }
 
+// requiredLog leaves out what an Ensurer asks once, or for kinds that it does not manage. inventory_test.go counts those.
+type requiredLog struct{ requestlog.Log }
+
+func (l *requiredLog) Take() requestlog.Requests { return l.Log.Take().Required() }
+
 // admin returns an administrator's client, whose requests are not logged.
 func (w *world) admin() client.Client {
 	if w.adapter != nil && w.adapter.fakeAdmin != nil {
@@ -118,7 +123,7 @@ func newWorld(t *testing.T) *world {
 func newSerialWorld(t *testing.T) *world {
 	t.Helper()
 	controlplane.SkipIfShort(t)
-	w := &world{T: t, ctx: t.Context(), log: &requestlog.Log{}, cache: server.cache}
+	w := &world{T: t, ctx: t.Context(), log: &requiredLog{}, cache: server.cache}
 	w.chooseAdapter()
 	w.ns = w.namespace()
 	w.client = w.connect(server.Config(), w.cache)
@@ -126,12 +131,28 @@ func newSerialWorld(t *testing.T) *world {
 	return w
 }
 
-// newEnsurer lets owners reach anywhere. A test of the defaults calls ensure.New itself.
 func newEnsurer(c client.Client, opts ...ensure.Option) *ensure.Ensurer {
-	return ensure.New(c, manager, managesRBAC(), anywhere()).With(opts...)
+	return newUnbounded(c, manager, managesRBAC()).With(opts...)
+}
+
+// newUnbounded is ensure.New for an operator whose owners may write anywhere.
+func newUnbounded(c client.Client, name string, opts ...ensure.Option) *ensure.Ensurer {
+	return ensure.New(c, name, append([]ensure.Option{anywhere()}, opts...)...)
 }
 
 func anywhere() ensure.Option { return ensure.Allow(access.Anywhere()) }
+
+// ownedBy is ensure.OwnedBy for a test that does its own clean-up.
+func ownedBy(owner client.Object) ensure.Option {
+	return both(ensure.OwnedBy(owner), ensure.WithoutFinalizer())
+}
+
+func both[Settings any](first, second func(Settings)) func(Settings) {
+	return func(s Settings) {
+		first(s)
+		second(s)
+	}
+}
 
 func managesRBAC() ensure.Option {
 	return ensure.Manages(&corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{}, &rbacv1.ClusterRole{}, &rbacv1.ClusterRoleBinding{})
@@ -151,7 +172,29 @@ func (w *world) uncached() client.WithWatch { return w.connect(server.Config(), 
 
 // intercepted returns an Ensurer without a cache, whose calls go through funcs.
 func (w *world) intercepted(funcs interceptor.Funcs, opts ...ensure.Option) *ensure.Ensurer {
-	return newEnsurer(interceptor.NewClient(w.uncached(), funcs), opts...)
+	return newEnsurer(intercept(w.uncached(), funcs), opts...)
+}
+
+// intercept is interceptor.NewClient, but for the Get without a name by which an Ensurer finds out what its client is, and for
+// the access reviews about kinds that it does not manage.
+func intercept(c client.WithWatch, funcs interceptor.Funcs) client.WithWatch {
+	if get := funcs.Get; get != nil {
+		funcs.Get = func(ctx context.Context, c client.WithWatch, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+			if key.Name == "" {
+				return c.Get(ctx, key, obj, opts...)
+			}
+			return get(ctx, c, key, obj, opts...)
+		}
+	}
+	if create := funcs.Create; create != nil {
+		funcs.Create = func(ctx context.Context, c client.WithWatch, obj client.Object, opts ...client.CreateOption) error {
+			if obj.GetObjectKind().GroupVersionKind().Kind == "SelfSubjectAccessReview" {
+				return c.Create(ctx, obj, opts...)
+			}
+			return create(ctx, c, obj, opts...)
+		}
+	}
+	return interceptor.NewClient(c, funcs)
 }
 
 func (w *world) startCache(options cache.Options) cache.Cache {

@@ -80,7 +80,7 @@ func TestAMergeFunctionMayPutAnyJSONValueIntoAnUnstructured(t *testing.T) {
 func TestAMergeFunctionCannotBreakTheObject(t *testing.T) {
 	w := newWorld(t)
 	desired, broken := service(w.ns, nil), errors.New("broken")
-	rbac := w.rbac.With(ensure.OwnedBy(w.owner(w.ns, "owner")))
+	rbac := w.rbac.With(ownedBy(w.owner(w.ns, "owner")))
 	w.expect(ensure.Created)(rbac.Ensure(w.ctx, desired, mergeSelector()))
 	call := func(merge func(live, desired *corev1.Service) error) (ensure.Result, error) {
 		return rbac.Ensure(w.ctx, desired, ensure.MergeWith(merge))

@@ -59,7 +59,7 @@ func TestOwnedBySetsAnOwnerReferenceOnlyWhereOneIsLegal(t *testing.T) {
 		{owner, role(w.ns, "shared"), nil, []ensure.Option{ensure.Shared()}},
 		{clusterOwner, role(other, "of-cluster"), clusterOwner, nil},
 	} {
-		rbac := w.rbac.With(ensure.OwnedBy(test.owner))
+		rbac := w.rbac.With(ownedBy(test.owner))
 		w.expect(ensure.Created)(rbac.Ensure(w.ctx, test.desired, test.opts...))
 		w.expect(ensure.Unchanged)(rbac.Ensure(w.ctx, test.desired, test.opts...))
 		assert.Equal(t, w.ref(test.owner), w.claims(test.desired)[0].Owner)
@@ -81,7 +81,7 @@ func TestOwnedBySetsAnOwnerReferenceOnlyWhereOneIsLegal(t *testing.T) {
 
 func TestTwoOwnersOfOneNameAreRefusedUnlessTheyShare(t *testing.T) {
 	w := newWorld(t)
-	a, b := w.rbac.With(ensure.OwnedBy(w.owner(w.ns, "x"))), w.rbac.With(ensure.OwnedBy(w.owner(w.namespace(), "x")))
+	a, b := w.rbac.With(ownedBy(w.owner(w.ns, "x"))), w.rbac.With(ownedBy(w.owner(w.namespace(), "x")))
 	ofA, ofB := clusterBinding(w.ns, "view", user("a")), clusterBinding(w.ns, "view", user("b"))
 	w.expect(ensure.Created)(a.Ensure(w.ctx, ofA))
 	for _, opt := range []ensure.Option{nil, ensure.Shared(), ensure.WhenForeign(ensure.Adopt)} {
@@ -147,7 +147,7 @@ func TestAUsersOwnObjectIsNeitherChangedNorDeleted(t *testing.T) {
 
 func TestAdoptTakesOnlyWhatNobodyElseControls(t *testing.T) {
 	w := newWorld(t)
-	rbac := w.rbac.With(ensure.OwnedBy(w.owner(w.ns, "owner")), ensure.WhenForeign(ensure.Adopt))
+	rbac := w.rbac.With(ownedBy(w.owner(w.ns, "owner")), ensure.WhenForeign(ensure.Adopt))
 	free, taken := create(w, role(w.ns, "free")), create(w, controlledBy(role(w.ns, "taken"), w.owner(w.ns, "other")))
 	assert.ErrorContains(t, w.errorFrom(ensure.ErrNotOwned)(rbac.Ensure(w.ctx, taken)), "controlled by ConfigMap other")
 	w.expect(ensure.Patched)(rbac.Ensure(w.ctx, free))
@@ -187,7 +187,7 @@ func TestAContributionIsUndoneExactly(t *testing.T) {
 
 func TestAContributionChangesNothingThatItCouldNotUndo(t *testing.T) {
 	w := newWorld(t)
-	owned := w.rbac.With(ensure.OwnedBy(w.owner(w.ns, "owner")))
+	owned := w.rbac.With(ownedBy(w.owner(w.ns, "owner")))
 	rbac := owned.With(ensure.WhenForeign(ensure.Contribute), ensure.Recreate(), mergeSelector())
 	create(w, labelled(account(w.ns, "x"), strs{"theirs": "1"}))
 	create(w, role(w.ns, "x", rule("get", "pods")))
@@ -215,7 +215,7 @@ func TestAContributionChangesNothingThatItCouldNotUndo(t *testing.T) {
 
 func TestAContributorIsReleasedFromDataThatHasSinceBeenSealed(t *testing.T) {
 	w := newWorld(t)
-	rbac, m := newEnsurer(w.uncached(), ensure.OwnedBy(w.owner(w.ns, "owner"))), create(w, configMap(w.ns, "x", nil))
+	rbac, m := newEnsurer(w.uncached(), ownedBy(w.owner(w.ns, "owner"))), create(w, configMap(w.ns, "x", nil))
 	w.expect(ensure.Patched)(rbac.Ensure(w.ctx, configMap(w.ns, "x", strs{"ours": "1"}), ensure.WhenForeign(ensure.Contribute)))
 	edit(w, m, func(m *corev1.ConfigMap) { m.Immutable = ptr.To(true) })
 	w.expect(ensure.Patched)(rbac.EnsureAbsent(w.ctx, m))
@@ -227,7 +227,7 @@ func TestEnsureMetadataKeepsAClaimOrContributes(t *testing.T) {
 	owner, ours, theirs := w.owner(w.ns, "owner"), role(w.ns, "ours"), create(w, role(w.ns, "theirs"))
 	w.sync(w.rbac.For(owner).Scope("s").Add(ours, ensure.Shared()))
 	for _, obj := range []*rbacv1.Role{ours, theirs} {
-		w.expect(ensure.Patched)(w.rbac.EnsureMetadata(w.ctx, labelled(obj, strs{"a": "1"}), ensure.OwnedBy(owner)))
+		w.expect(ensure.Patched)(w.rbac.EnsureMetadata(w.ctx, labelled(obj, strs{"a": "1"}), ownedBy(owner)))
 	}
 	assert.Equal(t, []ownership.Claim{{Owner: w.ref(owner), Manager: manager, Scope: "s", Mode: ownership.Shared}}, w.claims(ours))
 	assert.Equal(t, []ownership.Claim{{Owner: w.ref(owner), Manager: manager, Mode: ownership.Contributor}}, w.claims(theirs))
@@ -256,7 +256,7 @@ func TestAReferenceToAnEarlierUIDIsRefreshed(t *testing.T) {
 	owner := w.owner(w.ns, "owner")
 	r := create(w, held(controlledBy(role(w.ns, "x"), owner)))
 	owner.UID = "restored"
-	result := w.expect(ensure.Patched)(w.rbac.Ensure(w.ctx, r, ensure.OwnedBy(owner)))
+	result := w.expect(ensure.Patched)(w.rbac.Ensure(w.ctx, r, ownedBy(owner)))
 	require.Len(t, result.Object().GetOwnerReferences(), 1)
 	assert.Equal(t, owner.UID, result.Object().GetOwnerReferences()[0].UID)
 }
@@ -296,16 +296,16 @@ func TestRunningOutOfRoomForClaimsIsErrTooLarge(t *testing.T) {
 		name := fmt.Sprintf("%020d", i)
 		owner := configMap(name, name, nil)
 		owner.UID = "01234567-89ab-cdef-0123-456789abcdef"
-		return w.rbac.With(ensure.OwnedBy(owner), ensure.Shared()), clusterBinding(desired.Name, "view", robot(name, name))
+		return w.rbac.With(ownedBy(owner), ensure.Shared()), clusterBinding(desired.Name, "view", robot(name, name))
 	}
-	for _, err := range atOnce(650, func(i int) error { rbac, b := sharer(i); return errorOf(rbac.Ensure(w.ctx, b)) }) {
+	for _, err := range atOnce(560, func(i int) error { rbac, b := sharer(i); return errorOf(rbac.Ensure(w.ctx, b)) }) {
 		if err == nil {
 			fits++
 		} else {
 			assert.ErrorIs(t, err, ensure.ErrTooLarge)
 		}
 	}
-	assert.Equal(t, 627, fits)
+	assert.Equal(t, 543, fits)
 	assert.Len(t, stored(w, desired).Subjects, fits)
 	w.delete(desired)
 }

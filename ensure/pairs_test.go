@@ -68,6 +68,7 @@ func everyOption() []placedOption {
 		{"UpdateOnly", toAdd, fixed(ensure.UpdateOnly())},
 		{"MetadataOnly", toAdd, fixed(ensure.MetadataOnly())},
 		{"MergeWith", toAdd, fixed(ensure.MergeWith(func(_, _ *corev1.LimitRange) error { return nil }))},
+		{"Disposable", toAdd, fixed(ensure.Disposable())},
 		{"Shared", toAdd, fixed(ensure.Shared())},
 		{"WhenForeign Refuse", toAdd, fixed(ensure.WhenForeign(ensure.Refuse))},
 		{"WhenForeign Skip", toAdd, fixed(ensure.WhenForeign(ensure.Skip))},
@@ -109,6 +110,7 @@ func refusedPairs() strs {
 		"ServerSideApply, WhenForeign Contribute": "excludes ensure.Shared",
 		"Retain, Recreate":                        notRecreated,
 		"Retain, MetadataOnly":                    "applies only to ensuring a whole object",
+		"Retain, Disposable":                      "exclude each other",
 		"Retain, Shared":                          "holds alone",
 		"Retain, WhenForeign Contribute":          "holds alone",
 	}
@@ -149,7 +151,7 @@ func effects() map[string]func(m *meeting, earlier *ensure.Ensurer) (check func(
 			}
 		},
 		"Succeeds": func(m *meeting, _ *ensure.Ensurer) func() {
-			former := ensure.New(m.uncached(), formerManager, m.handlesMembers()...)
+			former := newUnbounded(m.uncached(), formerManager, m.handlesMembers()...)
 			m.sync(former.For(m.owner).Add(m.member("x", "1")).Add(m.member("unwanted", "")))
 			return takesOver(m)
 		},
@@ -199,13 +201,13 @@ func TestEachPairOfOptionsHasItsEffectOrIsRefusedWithTheReason(t *testing.T) {
 			pair := first.name + ", " + second.name
 			t.Run(pair, func(t *testing.T) {
 				m := newMeeting(t, first.name, second.name)
-				check := prepare(m, ensure.New(m.uncached(), manager, m.handlesMembers()...))
+				check := prepare(m, newUnbounded(m.uncached(), manager, m.handlesMembers()...))
 				opts := map[layer][]ensure.Option{toNew: m.handlesMembers()}
 				for _, option := range []placedOption{first, second} {
 					opts[option.at] = append(opts[option.at], option.make(m))
 				}
 				before := m.metadata(m.member("x", ""))
-				_, err := ensure.New(m.uncached(), manager, opts[toNew]...).For(m.owner, opts[toFor]...).Add(m.member("x", "2"), opts[toAdd]...).Sync(m.ctx)
+				_, err := newUnbounded(m.uncached(), manager, opts[toNew]...).For(m.owner, opts[toFor]...).Add(m.member("x", "2"), opts[toAdd]...).Sync(m.ctx)
 
 				if reason := refusedPairs()[pair]; reason != "" {
 					assert.ErrorIs(t, err, ensure.ErrInvalid)
@@ -214,7 +216,16 @@ func TestEachPairOfOptionsHasItsEffectOrIsRefusedWithTheReason(t *testing.T) {
 					check()
 					return
 				}
-				assert.Equal(t, before, m.metadata(m.member("x", "")))
+				after := m.metadata(m.member("x", ""))
+				if retains := strings.Contains(pair, "Retain") || strings.Contains(pair, "InitialData"); retains && second.name != "DryRun" {
+					// Retention is stored all the same.
+					assert.Equal(t, usersKeys(before.Labels), usersKeys(after.Labels))
+					if data, isSecret := m.reread(m.member("x", "")).(*corev1.Secret); isSecret {
+						assert.Equal(t, "1", dataOf(data)["password"])
+					}
+				} else {
+					assert.Equal(t, before, after)
+				}
 			})
 		}
 	}
@@ -240,7 +251,7 @@ func TestAnOptionInTheWrongPlaceIsRefusedBeforeAnyWrite(t *testing.T) {
 	w := newWorld(t)
 	owner, s, b := w.owner(w.ns, "owner"), secret(w.ns, "x", nil), binding(w.ns, "x", "view")
 	made := func(opts ...ensure.Option) *ensure.Ensurer {
-		return ensure.New(w.uncached(), manager, append(opts, managesRBAC(), managesData())...)
+		return newUnbounded(w.uncached(), manager, append(opts, managesRBAC(), managesData())...)
 	}
 	sync := func(set *ensure.Set) error { return errorOf(set.Sync(w.ctx)) }
 	here, controlled, owned := ensure.InNamespaces(w.ns), ensure.AdoptControlled(s), ensure.OwnedBy(owner)

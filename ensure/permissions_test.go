@@ -33,7 +33,7 @@ func TestEachCallWorksWithJustItsDocumentedVerbs(t *testing.T) {
 			w.expect(ensure.Recreated)(rbac.Ensure(w.ctx, b, ensure.Recreate()))
 		},
 		"OwnedBy": func(w *world, rbac *ensure.Ensurer, b *rbacv1.RoleBinding) {
-			rbac = rbac.With(ensure.OwnedBy(w.owner(b.Namespace, "owner")), ensure.WhenForeign(ensure.Adopt))
+			rbac = rbac.With(ownedBy(w.owner(b.Namespace, "owner")), ensure.WhenForeign(ensure.Adopt))
 			w.expect(ensure.Patched)(rbac.Ensure(w.ctx, create(w, b)))
 			w.expect(ensure.Deleted)(rbac.EnsureAbsent(w.ctx, b))
 			w.expect(ensure.Created)(rbac.Ensure(w.ctx, b))
@@ -74,7 +74,7 @@ func TestEachCallWorksWithJustItsDocumentedVerbs(t *testing.T) {
 				rules = append(rules, rule(ownerVerbs, "configmaps"))
 			}
 			c := w.connect(w.operator(rules...), nil)
-			calls[row[1]](w, ensure.New(c, manager, ensure.Manages(&rbacv1.RoleBinding{}), ensure.Reader(c)), binding(w.namespace(), "x", "view", user("a")))
+			calls[row[1]](w, newUnbounded(c, manager, ensure.Manages(&rbacv1.RoleBinding{}), ensure.Reader(c)), binding(w.namespace(), "x", "view", user("a")))
 		})
 	}
 }

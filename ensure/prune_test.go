@@ -59,7 +59,7 @@ func TestPruneStaleRemovesOnlyTheEntriesThatItAdded(t *testing.T) {
 func TestAnEntryGoesWithTheLastRecordThatListsIt(t *testing.T) {
 	w := newWorld(t)
 	live := w.uncached()
-	one, two := ensure.New(live, "one", ensure.PruneStale()), ensure.New(live, "two", ensure.PruneStale())
+	one, two := newUnbounded(live, "one", ensure.PruneStale()), newUnbounded(live, "two", ensure.PruneStale())
 	both, neither := binding(w.ns, "x", "view", user("alice")), binding(w.ns, "x", "view")
 	w.expect(ensure.Created)(one.Ensure(w.ctx, both))
 	w.expect(ensure.Patched)(two.Ensure(w.ctx, both))

@@ -46,7 +46,7 @@ func inJamBehind(t *testing.T, cache func(client.Client) client.Client, test fun
 	synctest.Test(t, func(t *testing.T) {
 		store := fake.NewClientBuilder().WithObjects(binding("ns", "x", "view", user("old"))).Build()
 		j, first := &jam{T: t, store: store, gate: make(chan struct{}), afterFirst: func() {}}, true
-		j.recorder = ensuretest.Record(interceptor.NewClient(store, interceptor.Funcs{
+		j.recorder = ensuretest.Record(intercept(store, interceptor.Funcs{
 			Patch: func(ctx context.Context, c client.WithWatch, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
 				if first {
 					first = false
@@ -201,8 +201,8 @@ func TestAnOwnerThatLeavesAndJoinsInOneWriteCanStillPrune(t *testing.T) {
 	inJamBehind(t, func(c client.Client) client.Client { return ensuretest.Lag(c) }, func(j *jam) {
 		rbac := j.rbac.With(ensure.WithoutFinalizer(), ensure.WhenForeign(ensure.Contribute))
 		owner, desired := configMap("ns", "owner", nil), binding("ns", "x", "view", user("a"))
-		j.start(func() (ensure.Result, error) { return rbac.Ensure(j.Context(), desired, ensure.OwnedBy(owner)) })
-		j.start(func() (ensure.Result, error) { return rbac.EnsureAbsent(j.Context(), desired, ensure.OwnedBy(owner)) })
+		j.start(func() (ensure.Result, error) { return rbac.Ensure(j.Context(), desired, ownedBy(owner)) })
+		j.start(func() (ensure.Result, error) { return rbac.EnsureAbsent(j.Context(), desired, ownedBy(owner)) })
 		j.start(func() (ensure.Result, error) {
 			return ensure.Result{}, errorOf(rbac.For(owner).Add(desired).Sync(j.Context()))
 		})
@@ -295,7 +295,7 @@ func TestACancelledCallerMayReuseItsObjectAtOnce(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		store, inFlight, planning := fake.NewClientBuilder().Build(), make(chan struct{}), make(chan struct{})
-		rbac := newEnsurer(interceptor.NewClient(store, refusing(func(client.Object) error { <-inFlight; return nil })))
+		rbac := newEnsurer(intercept(store, refusing(func(client.Object) error { <-inFlight; return nil })))
 		ctx, cancel := context.WithCancel(t.Context())
 		desired := role("ns", "x", rule("get", "pods"))
 		stalling := ensure.Trust(func(ownership.Ref, client.Object) bool { <-planning; return false })
@@ -303,7 +303,7 @@ func TestACancelledCallerMayReuseItsObjectAtOnce(t *testing.T) {
 			func() { _, _ = rbac.Ensure(t.Context(), role("ns", "x")) },
 			func() { _, _ = rbac.Ensure(ctx, desired); desired.Rules[0].Verbs[0] = "*" },
 			func() {
-				_, _ = rbac.Ensure(t.Context(), role("ns", "x"), ensure.OwnedBy(configMap("ns", "owner", nil)), stalling)
+				_, _ = rbac.Ensure(t.Context(), role("ns", "x"), ownedBy(configMap("ns", "owner", nil)), stalling)
 			},
 			func() { close(inFlight) }, cancel, func() { close(planning) },
 		} {
@@ -320,7 +320,7 @@ func TestFinalizeReleasesWhatACancelledCallIsStillWriting(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		owner, slow := configMap("ns", "owner", nil), make(chan struct{})
 		store := fake.NewClientBuilder().WithObjects(owner).Build()
-		rbac := newEnsurer(interceptor.NewClient(store, refusing(func(obj client.Object) error {
+		rbac := newEnsurer(intercept(store, refusing(func(obj client.Object) error {
 			if obj.GetName() == "slow" {
 				<-slow
 			}
@@ -344,7 +344,7 @@ func TestADroppedEnsurerDoesNotKeepItsClientAlive(t *testing.T) {
 	t.Parallel()
 	c := ensuretest.Record(fake.NewClientBuilder().Build())
 	dropped := weak.Make(c)
-	require.NoError(t, errorOf(ensure.New(c, manager).Ensure(t.Context(), role("ns", "x"))))
+	require.NoError(t, errorOf(newUnbounded(c, manager).Ensure(t.Context(), role("ns", "x"))))
 	(&world{T: t}).eventually("the client is collected", func() bool {
 		runtime.GC()
 		return dropped.Value() == nil
@@ -380,7 +380,7 @@ func TestACancelledContextStartsNoWrite(t *testing.T) {
 	recorder := ensuretest.Record(fake.NewClientBuilder().Build())
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, err := ensure.New(recorder, manager).Ensure(ctx, role("ns", "x"))
+	_, err := newUnbounded(recorder, manager).Ensure(ctx, role("ns", "x"))
 	assert.ErrorIs(t, err, context.Canceled)
 	assert.False(t, apierrors.IsNotFound(err))
 	assert.Empty(t, recorder.Writes())

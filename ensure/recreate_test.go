@@ -74,7 +74,7 @@ func TestRecreateDeletesNothingThatItCannotReplace(t *testing.T) {
 	w := newWorld(t)
 	create(w, held(binding(w.ns, "finalized", "view")))
 	create(w, binding(w.ns, "plain", "view"))
-	w.expect(ensure.Created)(w.rbac.Ensure(w.ctx, binding(w.ns, "claimed", "view"), ensure.OwnedBy(w.owner(w.ns, "owner"))))
+	w.expect(ensure.Created)(w.rbac.Ensure(w.ctx, binding(w.ns, "claimed", "view"), ownedBy(w.owner(w.ns, "owner"))))
 	w.settle()
 
 	w.expectError(ensure.ErrImmutable)(w.rbac.Ensure(w.ctx, binding(w.ns, "finalized", "edit"), ensure.Recreate()))

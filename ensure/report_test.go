@@ -61,7 +61,7 @@ func TestEventsAndLogsTellOfWritesAndFailuresOnly(t *testing.T) {
 	w.expect(ensure.Unchanged)(rbac.Ensure(ctx, binding(w.ns, "x", "view")))
 	w.expect(ensure.Skipped)(rbac.Ensure(ctx, role(w.ns, "x"), ensure.UpdateOnly()))
 	w.expect(ensure.Created)(rbac.Ensure(quiet.logTo(w.ctx, 0), role(w.ns, "x"), ensure.DryRun()))
-	w.expectError(ensure.ErrNotOwned)(rbac.Ensure(ctx, binding(w.ns, "x", "view"), ensure.OwnedBy(w.owner(w.ns, "owner"))))
+	w.expectError(ensure.ErrNotOwned)(rbac.Ensure(ctx, binding(w.ns, "x", "view"), ownedBy(w.owner(w.ns, "owner"))))
 
 	require.Len(t, recorded.lines, 2)
 	assert.Contains(t, recorded.lines[0], "Normal Created on x: RoleBinding "+w.ns+"/x created: +roleRef ClusterRole/view, +subject User 100%d")

@@ -29,7 +29,7 @@ func (w *world) assertRetained(key *corev1.Secret) {
 	live := stored(w, key)
 	assert.Equal(w, key.StringData, dataOf(live))
 	assert.Equal(w, key.Labels, live.Labels)
-	assert.Equal(w, strs{retainedMark: "true"}, live.Annotations)
+	assert.Equal(w, []string{retainedMark}, keysWith(live.Annotations, ""))
 	assert.Empty(w, live.OwnerReferences)
 }
 
@@ -60,7 +60,7 @@ func TestARetainedObjectOutlivesEveryReleaseAndIsAdoptedAgain(t *testing.T) {
 			w.assertRetained(key)
 
 			next := w.owner(w.ns, "next")
-			w.sync(w.rbac.For(next).Add(secret(w.ns, key.Name, strs{"key": "new"}), ensure.Retain(), ensure.InitialData("key")))
+			w.sync(w.rbac.For(next, ensure.WhenForeign(ensure.Adopt)).Add(secret(w.ns, key.Name, strs{"key": "new"}), ensure.Retain(), ensure.InitialData("key")))
 			again := stored(w, key)
 			assert.Equal(t, first.UID, again.UID)
 			assert.Equal(t, first.Data, again.Data)
@@ -209,11 +209,11 @@ func TestNobodyElseTakesAlongWhatARetainedObjectsOwnerHadRecorded(t *testing.T) 
 func TestNothingIsBoundToARetainedObjectThatIsOnlyKept(t *testing.T) {
 	w, owner, _ := newRetainWorld(t)
 	r, a := role(w.ns, "x", rule("get", "secrets")), account(w.ns, "x")
-	w.sync(w.rbac.For(owner, ensure.Retain()).Add(r).Add(a))
+	w.sync(w.rbac.For(owner, ensure.Retain()).Add(r, ensure.Retain()).Add(a))
 	w.sync(w.rbac.For(owner))
 
 	toRole, ofAccount := bindingOf(r, user("a")), binding(w.ns, "viewer", "view", robot(w.ns, "x"), user("b"))
-	assert.ErrorIs(t, errorOf(w.rbac.For(w.owner(w.ns, "next")).Keep(r).Keep(a).Add(toRole).Add(ofAccount).Sync(w.ctx)), ensure.ErrNotOwned)
+	assert.ErrorIs(t, errorOf(w.rbac.For(owner).Keep(r).Keep(a).Add(toRole).Add(ofAccount).Sync(w.ctx)), ensure.ErrNotOwned)
 	assert.False(t, w.exists(toRole))
 	assert.Equal(t, []string{"b"}, w.boundBy(ofAccount))
 }

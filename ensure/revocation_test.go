@@ -138,7 +138,7 @@ func TestADroppedSubjectIsRevokedThoughTheRestOfTheWriteFails(t *testing.T) {
 				return w.syncOfOne(w.rbac.For(owner).Add(b, option))
 			},
 			"shared": func(w *world, owner, b client.Object, option ensure.Option) (ensure.Result, error) {
-				return w.rbac.Ensure(w.ctx, b, ensure.OwnedBy(owner), ensure.Shared(), option)
+				return w.rbac.Ensure(w.ctx, b, ownedBy(owner), ensure.Shared(), option)
 			},
 		} {
 			if test.option != nil && way == "shared" {
@@ -258,12 +258,12 @@ func TestAFailedCallRemovesNothingUnlessItIsSureOfItsPart(t *testing.T) {
 	unreadable.Object["subjects"] = "kept"
 	w.sync(rbac.For(owner).Add(first("member")))
 	w.sync(rbac.For(owner).Scope("data").Add(secret(w.ns, "x", strs{"dropped": "1"})).Add(account(w.ns, "x", "dropped")))
-	w.expect(ensure.Created)(rbac.Ensure(w.ctx, first("owned"), ensure.OwnedBy(owner), ensure.PruneStale()))
+	w.expect(ensure.Created)(rbac.Ensure(w.ctx, first("owned"), ownedBy(owner), ensure.PruneStale()))
 	w.expect(ensure.Created)(rbac.Ensure(w.ctx, first("ownerless"), ensure.PruneStale()))
 	w.log.Take()
 
 	for name, err := range map[string]error{
-		"a single call with an owner": errorOf(rbac.Ensure(w.ctx, next("owned"), ensure.OwnedBy(owner), ensure.PruneStale())),
+		"a single call with an owner": errorOf(rbac.Ensure(w.ctx, next("owned"), ownedBy(owner), ensure.PruneStale())),
 		"a single call without":       errorOf(rbac.Ensure(w.ctx, next("ownerless"), ensure.PruneStale())),
 		"a single call with Exact":    errorOf(rbac.Ensure(w.ctx, next("ownerless"), ensure.Exact())),
 		"an unreadable member":        errorOf(rbac.For(owner).Add(unreadable).Sync(w.ctx)),
@@ -282,7 +282,7 @@ func TestACallThatIsCancelledBeforeItCanRevokeSaysSo(t *testing.T) {
 	w := newGrantWorld(t)
 	owner := w.owner(w.ns, "owner")
 	share := func(ctx context.Context, subjects ...string) error {
-		return errorOf(w.rbac.Ensure(ctx, binding(w.ns, "x", w.ns, users(subjects...)...), ensure.OwnedBy(owner), ensure.Shared()))
+		return errorOf(w.rbac.Ensure(ctx, binding(w.ns, "x", w.ns, users(subjects...)...), ownedBy(owner), ensure.Shared()))
 	}
 	require.NoError(t, share(w.ctx, "dropped"))
 	cancelled, cancel := context.WithCancel(w.ctx)
@@ -297,7 +297,7 @@ func TestACallThatIsCancelledBeforeItCanRevokeSaysSo(t *testing.T) {
 func TestABindingThatTheOwnerDoesNotHoldIsNotReadAgainToRevoke(t *testing.T) {
 	w := newWorld(t)
 	foreign := create(w, binding(w.ns, "x", "view", user("a")))
-	rbac := newEnsurer(w.uncached(), ensure.OwnedBy(w.owner(w.ns, "owner")), ensure.Shared())
+	rbac := newEnsurer(w.uncached(), ownedBy(w.owner(w.ns, "owner")), ensure.Shared())
 	desired := binding(w.ns, foreign.Name, "view", user("b"))
 	for name, call := range map[string]func() (ensure.Result, error){
 		"released": func() (ensure.Result, error) { return rbac.EnsureAbsent(w.ctx, desired) },

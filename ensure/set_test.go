@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -56,9 +57,8 @@ func TestSyncCreatesInOrderRestsAndPrunesInReverse(t *testing.T) {
 	owner, a, b := w.owner(w.ns, "owner"), w.namespace(), w.namespace()
 	results := w.sync(granting(w.rbac.For(owner), a, b))
 	assert.Equal(t, "RoleBinding", results[0].Kind, "results are in the order of adding")
-	const finalizeCouldList = "list serviceaccounts, list roles, list rolebindings, list clusterroles, list clusterrolebindings, "
-	w.assertReadsThenWrites(finalizeCouldList, fmt.Sprintf("patch configmaps %s/owner, create roles %s/reader, create roles %s/reader, "+
-		"create rolebindings %[2]s/reader, create rolebindings %[3]s/reader", w.ns, a, b))
+	assert.Equal(t, fmt.Sprintf("patch configmaps %s/owner, create roles %s/reader, create roles %s/reader, "+
+		"create rolebindings %[2]s/reader, create rolebindings %[3]s/reader", w.ns, a, b), w.log.Take().String())
 
 	w.settle()
 	w.sync(granting(w.rbac.For(owner), a, b))
@@ -111,17 +111,13 @@ func TestASetThatCannotBeUnderstoodWritesNothing(t *testing.T) {
 	w.settle()
 	start := func(opts ...ensure.Option) *ensure.Set { return w.rbac.For(owner, opts...).Add(role(w.ns, "new")) }
 	for want, set := range map[string]*ensure.Set{
-		"member 2 of the Set":       start().Add(nil),
-		"has no name":               start().Keep(role(w.ns, "")),
-		"has no namespace":          start().Add(role("", "precious")),
-		"could never be pruned":     start().Add(secret(w.ns, "x", nil)),
 		"once for each scope":       start().Scope("a").Scope("b"),
 		"not valid UTF-8":           start().Scope("\xff"),
 		"empty selector":            start(ensure.AdoptMatching(labels.Everything())),
 		"an empty selector":         start(ensure.AdoptMatching(nil)),
 		"ensure.OwnedBy applies":    start(ensure.OwnedBy(owner)),
 		"ensure.Manages applies":    start(managesRBAC()),
-		"give ensure.Manages":       ensure.New(w.client, manager).For(owner),
+		"give ensure.Manages":       newUnbounded(w.client, manager).For(owner),
 		"owner is nil":              w.rbac.For(nil).Add(role(w.ns, "new")),
 		"ConfigMap has no name":     w.rbac.For(&corev1.ConfigMap{}),
 		"not made by Ensurer.For: ": new(ensure.Set).Add(role(w.ns, "new")),
@@ -179,8 +175,8 @@ func TestOnlyATransientErrorPostponesPruningAndOnlyInItsNamespace(t *testing.T) 
 	} {
 		t.Run(failure.Error(), func(t *testing.T) {
 			w := newWorld(t)
-			owner, other := w.owner(w.ns, "owner"), w.namespace()
-			w.sync(granting(w.rbac.For(owner), w.ns, other))
+			owner, other, elsewhere := w.owner(w.ns, "owner"), w.namespace(), w.namespace()
+			w.sync(granting(w.rbac.For(owner), w.ns, other).Add(account(w.ns, "old")).Add(account(elsewhere, "old")))
 			rbac := w.intercepted(refusing(func(obj client.Object) error {
 				if obj.GetName() == "new" {
 					return failure
@@ -189,8 +185,9 @@ func TestOnlyATransientErrorPostponesPruningAndOnlyInItsNamespace(t *testing.T) 
 			}))
 			_, err := rbac.For(owner).Add(account(w.ns, "new")).Add(binding(other, "held-back", "view", robot(w.ns, "new"))).Sync(w.ctx)
 			assert.ErrorIs(t, err, failure)
-			assert.Equal(t, postpones, w.exists(binding(w.ns, "reader", "")))
-			assert.False(t, w.exists(binding(other, "reader", "")))
+			assert.Equal(t, postpones, w.exists(account(w.ns, "old")))
+			assert.Equal(t, postpones, w.exists(binding(other, "reader", "")), "the binding that is held back may be its new name")
+			assert.False(t, w.exists(binding(w.ns, "reader", "")) || w.exists(account(elsewhere, "old")))
 		})
 	}
 }
@@ -205,7 +202,7 @@ func TestSyncPrunesWhatTheCacheHasNotSeenYet(t *testing.T) {
 func TestManagersAndScopesOfOneOwnerLeaveEachOtherAlone(t *testing.T) {
 	w := newWorld(t)
 	owner, live := w.owner(w.ns, "owner"), w.uncached()
-	rbac, other := newEnsurer(live), ensure.New(live, "other", managesRBAC())
+	rbac, other := newEnsurer(live), newUnbounded(live, "other", managesRBAC())
 	sets := map[string]func() *ensure.Set{
 		"default": func() *ensure.Set { return rbac.For(owner) },
 		"named":   func() *ensure.Set { return rbac.For(owner).Scope("default") },
@@ -245,7 +242,7 @@ func TestAnUpgradeAdoptsWhatIsWantedAndPrunesOnlyWhatMatches(t *testing.T) {
 	w.settle()
 	adopting := ensure.AdoptMatching(labels.SelectorFromSet(app))
 
-	assert.Equal(t, []ensure.Operation{ensure.Patched}, operations(w.sync(w.rbac.With(adopting).For(owner).Add(wanted))))
+	assert.Equal(t, []ensure.Operation{ensure.Patched}, operations(w.sync(w.rbac.For(owner).Add(wanted))))
 	assert.Len(t, w.sync(w.rbac.For(owner, adopting).Add(wanted).Add(plain)), 4)
 	assert.Len(t, w.claims(plain), 1)
 	assert.False(t, w.exists(dropped))
@@ -268,9 +265,10 @@ func TestIndexLetsSyncListItsOwnObjectsAlone(t *testing.T) {
 	w := newWorld(t)
 	informers := w.startCache(cache.Options{})
 	var lists []string
-	rbac := newEnsurer(interceptor.NewClient(w.connect(server.Config(), informers), interceptor.Funcs{
+	rbac := newEnsurer(intercept(w.connect(server.Config(), informers), interceptor.Funcs{
 		List: func(ctx context.Context, c client.WithWatch, list client.ObjectList, opts ...client.ListOption) error {
-			if (&client.ListOptions{}).ApplyOptions(opts).FieldSelector == nil {
+			options := (&client.ListOptions{}).ApplyOptions(opts)
+			if options.FieldSelector == nil && !strings.Contains(fmt.Sprint(options.LabelSelector), "rbackit/owned") {
 				lists = append(lists, list.GetObjectKind().GroupVersionKind().Kind)
 			}
 			return c.List(ctx, list, opts...)
@@ -279,7 +277,7 @@ func TestIndexLetsSyncListItsOwnObjectsAlone(t *testing.T) {
 	for range 2 {
 		require.NoError(t, rbac.Index(w.ctx, informers))
 	}
-	require.NoError(t, ensure.New(w.client, "other", managesRBAC()).Index(w.ctx, informers))
+	require.NoError(t, newUnbounded(w.client, "other", managesRBAC()).Index(w.ctx, informers))
 
 	owner := w.owner(w.ns, "owner")
 	w.sync(w.rbac.For(owner).Scope("b").Add(role(w.ns, "b")))

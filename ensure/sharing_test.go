@@ -58,7 +58,7 @@ func TestFiftyOwnersJoinAndLeaveOneBindingFromTwoEnsurers(t *testing.T) {
 
 func TestAJoinThatRacesTheLastLeaveKeepsTheObject(t *testing.T) {
 	w := newWorld(t)
-	last, joiner := ensure.OwnedBy(w.owner(w.ns, "last")), ensure.OwnedBy(w.owner(w.ns, "joiner"))
+	last, joiner := ownedBy(w.owner(w.ns, "last")), ownedBy(w.owner(w.ns, "joiner"))
 	// run makes the second call just before the first one's first write.
 	for name, run := range map[string]func(join, leave func(*ensure.Ensurer) error) error{
 		"join-first": func(join, leave func(*ensure.Ensurer) error) error {

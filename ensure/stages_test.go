@@ -52,7 +52,7 @@ func widgetCRD(group string) *unstructured.Unstructured {
 func TestSyncWritesWhatOthersNeedFirstAndReleasesItLast(t *testing.T) {
 	w := newGrantWorld(t)
 	ns, crd := &corev1.Namespace{ObjectMeta: named("", w.ns+"-made")}, widgetCRD(w.ns+".example.com")
-	rbac := w.rbac.With(managesData(), ensure.Manages(ns, crd, &corev1.Service{}), mergeSelector(),
+	rbac := w.rbac.With(managesData(), ensure.Manages(ns, crd, &corev1.Service{}), mergeSelector(), ensure.Disposable(),
 		ensure.MergeWith(func(_, _ *corev1.Namespace) error { return nil }),
 		ensure.MergeWith(func(_, _ *unstructured.Unstructured) error { return nil }))
 	owner, r := w.owner(w.ns, "owner"), role(ns.Name, "x")

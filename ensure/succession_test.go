@@ -27,7 +27,7 @@ func succeedsManager() ensure.Option { return ensure.Succeeds(ownership.Claim{Ma
 
 // former returns a new Ensurer of the operator as it was called before.
 func (w *world) former() *ensure.Ensurer {
-	return ensure.New(w.uncached(), formerManager, managesRBAC())
+	return newUnbounded(w.uncached(), formerManager, managesRBAC())
 }
 
 // rename is what changes between two releases of an operator. The owner's kind stands in for its API group.
@@ -50,7 +50,7 @@ func (r rename) stage(w *world, name string, opts ...ensure.Option) (old *ensure
 	if len(opts) == 0 {
 		opts = []ensure.Option{managesRBAC()}
 	}
-	rbac := ensure.New(w.uncached(), cmp.Or(former.Manager, manager), opts...)
+	rbac := newUnbounded(w.uncached(), cmp.Or(former.Manager, manager), opts...)
 	return rbac.For(formerOwner).Scope(former.Scope), formerOwner, owner, ensure.Succeeds(former)
 }
 
@@ -96,13 +96,13 @@ func TestATakeoverConvergesWhereverItIsStopped(t *testing.T) {
 			config, left := *server.Config(), &atomic.Int64{}
 			left.Store(stopAfter)
 			config.Wrap(func(next http.RoundTripper) http.RoundTripper { return mortal{next, left} })
-			_, _ = add(ensure.New(w.connect(&config, nil), manager, here...).For(stored(w, owner), succeeds), "new").Sync(w.ctx)
+			_, _ = add(newUnbounded(w.connect(&config, nil), manager, here...).For(stored(w, owner), succeeds), "new").Sync(w.ctx)
 			stopped = left.Load() < 0
 			if len(w.claims(away)) > 0 && w.claims(away)[0].Owner == w.ref(owner) {
 				require.NotEmpty(w, stored(w, owner).Finalizers, "stopped after %d", stopAfter)
 			}
 
-			rbac := ensure.New(w.uncached(), manager, here...)
+			rbac := newUnbounded(w.uncached(), manager, here...)
 			w.sync(add(rbac.For(stored(w, owner), succeeds), "new"))
 			require.Equal(w, uids, w.uids(near, away, common, theirs), "stopped after %d", stopAfter)
 			for _, b := range []client.Object{near, away, common} {
@@ -165,7 +165,7 @@ func TestAFormerClaimInAnotherScopeIsNeitherTakenNorPruned(t *testing.T) {
 	former, rbac := w.former(), newEnsurer(w.client, succeedsManager())
 	w.sync(former.For(owner).Scope("a").Add(a))
 	w.sync(former.For(owner).Scope("b").Add(b))
-	w.expect(ensure.Created)(former.Ensure(w.ctx, single, ensure.OwnedBy(owner)))
+	w.expect(ensure.Created)(former.Ensure(w.ctx, single, ownedBy(owner)))
 	w.settle()
 
 	assert.ErrorIs(t, errorOf(rbac.For(owner).Scope("a").Add(a).Add(b).Sync(w.ctx)), ensure.ErrNotOwned)
@@ -265,7 +265,7 @@ func TestAFormerFinalizerStaysWhileATakeoverFails(t *testing.T) {
 func TestSingleCallsAndTheCollectorSucceedAFormerManager(t *testing.T) {
 	w := newGrantWorld(t)
 	owner, former, rbac := w.owner(w.ns, "owner"), w.former(), w.rbac.With(succeedsManager(), ensure.PruneStale())
-	for name, owned := range map[string]ensure.Option{"ownerless": nil, "owned": ensure.OwnedBy(owner)} {
+	for name, owned := range map[string]ensure.Option{"ownerless": nil, "owned": ownedBy(owner)} {
 		w.expect(ensure.Created)(former.Ensure(w.ctx, binding(w.ns, name, "view", users("kept", "stale")...), owned, ensure.PruneStale()))
 		result := w.expect(ensure.Patched)(rbac.Ensure(w.ctx, binding(w.ns, name, "view", user("kept")), owned))
 		assert.Equal(t, []string{"-subject User stale"}, subjectChanges(result))
@@ -275,7 +275,7 @@ func TestSingleCallsAndTheCollectorSucceedAFormerManager(t *testing.T) {
 
 	scoped := w.rbac.With(ensure.Succeeds(ownership.Claim{Manager: formerManager, Scope: "old"}))
 	w.sync(former.For(owner).Scope("old").Add(role(w.ns, "member")))
-	w.expectError(ensure.ErrNotOwned)(scoped.Ensure(w.ctx, role(w.ns, "member"), ensure.OwnedBy(owner)))
+	w.expectError(ensure.ErrNotOwned)(scoped.Ensure(w.ctx, role(w.ns, "member"), ownedBy(owner)))
 
 	w.rbac = former
 	w.orphan(clusterRole(w.ns + "-orphan"))
@@ -360,7 +360,7 @@ func TestAFormerFinalizerGivesWayToOneThatCoversWhatSingleCallsTookOver(t *testi
 			w := newWorld(t)
 			owner, far, rbac := w.owner(w.ns, "owner"), role(w.namespace(), "far"), newEnsurer(w.uncached(), succeedsManager())
 			w.sync(w.former().For(owner).Scope("other").Add(far))
-			w.expect(ensure.Patched)(rbac.Ensure(w.ctx, far, ensure.OwnedBy(owner)))
+			w.expect(ensure.Patched)(rbac.Ensure(w.ctx, far, ownedBy(owner)))
 			w.sync(rbac.For(owner, opt))
 			if opt == nil {
 				assert.Equal(t, []string{rbac.FinalizerName()}, stored(w, owner).Finalizers)

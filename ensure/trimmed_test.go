@@ -23,7 +23,7 @@ func (w *world) behindTrimmingCache(trim func(client.Object)) *ensure.Ensurer {
 		}
 		return obj, nil
 	}})
-	return ensure.New(w.connect(server.Config(), trimming), manager)
+	return newUnbounded(w.connect(server.Config(), trimming), manager)
 }
 
 // entryPlace is somewhere in an object that entries can be.
@@ -91,7 +91,7 @@ func TestARecordedEntryGoesThoughTheCacheHidesIt(t *testing.T) {
 			w.sync(rbac.For(owner).Add(blank, contribute))
 		},
 		"released by EnsureAbsent": func(w *world, rbac *ensure.Ensurer, owner, blank client.Object) {
-			w.expect(ensure.Patched)(rbac.EnsureAbsent(w.ctx, blank, ensure.OwnedBy(owner)))
+			w.expect(ensure.Patched)(rbac.EnsureAbsent(w.ctx, blank, ownedBy(owner)))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -159,7 +159,7 @@ func TestAContributorLeavesAValueAloneThatTheCacheHidesAndTheHolderHasChanged(t 
 		w.sync(rbac.For(host).Add(rotated))
 
 		trimmed := w.behindTrimmingCache(p.hiding("password"))
-		w.expectError(ensure.ErrNotOwned)(trimmed.Ensure(w.ctx, old, ensure.OwnedBy(guest), contribute))
+		w.expectError(ensure.ErrNotOwned)(trimmed.Ensure(w.ctx, old, ownedBy(guest), contribute))
 		assert.Equal(w, "new", p.storedIn(w)["password"])
 	})
 }

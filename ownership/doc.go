@@ -4,5 +4,5 @@
 // annotation and a label that can point anywhere, and an object can carry many. Package ensure writes claims and cleans
 // up after them; this package reads them, selects by them, and enqueues their owners. It has no client.
 //
-// Whoever can annotate an object can forge a claim on it. A [Policy] says which claims to trust.
+// Whoever can annotate an object can put a claim on it. A [Policy] says which claims to trust.
 package ownership

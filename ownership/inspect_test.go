@@ -21,12 +21,12 @@ import (
 
 func ExampleInspect() {
 	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "team-a", Name: "nightly"}} // your custom resource
-	result, _ := ensure.New(fake.NewClientBuilder().Build(), "backup-operator").EnsureClusterRoleBinding(context.Background(),
-		&rbacv1.ClusterRoleBinding{
-			ObjectMeta: metav1.ObjectMeta{Name: "readers"},
+	result, _ := ensure.New(fake.NewClientBuilder().Build(), "backup-operator").EnsureRoleBinding(context.Background(),
+		&rbacv1.RoleBinding{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "team-a", Name: "readers"},
 			RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "view"},
 			Subjects:   []rbacv1.Subject{{Kind: "User", Name: "alice"}},
-		}, ensure.OwnedBy(owner), ensure.Shared())
+		}, ensure.OwnedBy(owner), ensure.Shared(), ensure.WithoutFinalizer())
 
 	for _, holder := range ownership.Inspect(result.Object()) {
 		fmt.Println(holder.ClaimState, holder.Claim.Mode, holder.Claim.Owner, "added", holder.Entries)

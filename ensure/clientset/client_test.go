@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/ensure/clientset"
 )
@@ -42,7 +43,8 @@ func TestOneReconcilerRunsOnAClientsetAndOnItsFake(t *testing.T) {
 			cs, team := connect(w), w.namespace()
 			owner, err := cs.CoreV1().ConfigMaps(w.ns).Create(w.ctx, configMap(w.ns, "owner"), metav1.CreateOptions{})
 			require.NoError(t, err)
-			rbac := ensure.New(clientset.Client(cs), "rbac-manager", ensure.Manages(&corev1.ServiceAccount{}, &rbacv1.RoleBinding{}), ensure.Recreate())
+			rbac := ensure.New(clientset.Client(cs), "rbac-manager", ensure.Manages(&corev1.ServiceAccount{}, &rbacv1.RoleBinding{}),
+				ensure.Recreate(), ensure.Allow(access.Anywhere()))
 			reconcile := func(clusterRole string, users ...string) []ensure.Operation {
 				binding := &rbacv1.RoleBinding{ObjectMeta: named(team, "x"), RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: clusterRole}}
 				for _, user := range users {

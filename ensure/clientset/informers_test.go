@@ -173,7 +173,7 @@ func TestInNamespacesRestsOnAFactoryForEachNamespace(t *testing.T) {
 
 	both := rbac.For(owner).Add(role(w.ns, "x")).Add(role(other, "x"))
 	assert.Equal(t, ops{ensure.Unchanged, ensure.Unchanged}, operations(t)(both.Sync(w.ctx)))
-	for _, request := range w.log.Take() {
+	for _, request := range w.roleRequests() {
 		assert.NotEmpty(t, request.Namespace, request.String())
 	}
 	assert.Equal(t, ops{ensure.Unchanged, ensure.Unchanged}, operations(t)(both.Sync(w.ctx)))
@@ -182,7 +182,7 @@ func TestInNamespacesRestsOnAFactoryForEachNamespace(t *testing.T) {
 	assert.Equal(t, "delete roles "+other+"/x", w.requests())
 
 	assert.Equal(t, ops{ensure.Deleted}, operations(t)(rbac.Finalize(w.ctx, owner)))
-	for _, request := range w.log.Take() {
+	for _, request := range w.roleRequests() {
 		assert.NotEmpty(t, request.Namespace, request.String())
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -24,6 +25,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/ensure/clientset"
 	"github.com/rbackit/rbackit/internal/testing/controlplane"
@@ -111,8 +113,12 @@ func start(t *testing.T, f informers.SharedInformerFactory) {
 	t.Cleanup(f.Shutdown)
 }
 
-// requests returns those since the last look at the log.
-func (w *world) requests() string { return w.log.Take().String() }
+// requests returns those since the last look at the log, but for the reviews and lists of the kinds that are not managed.
+func (w *world) requests() string { return w.roleRequests().String() }
+
+func (w *world) roleRequests() requestlog.Requests {
+	return slices.DeleteFunc(w.log.Take(), func(r requestlog.Request) bool { return r.Optional && r.Resource != "roles" })
+}
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
@@ -120,7 +126,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 }
 
 func newEnsurer(c client.Client, opts ...ensure.Option) *ensure.Ensurer {
-	return ensure.New(c, "test-operator", append(opts, ensure.Manages(&rbacv1.Role{}))...)
+	return ensure.New(c, "test-operator", append(opts, ensure.Manages(&rbacv1.Role{}), ensure.Allow(access.Anywhere()))...)
 }
 
 // operations returns a function that checks the two results of a Sync, and says what it did.

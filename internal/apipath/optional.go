@@ -7,8 +7,8 @@ import (
 
 type optionalKey struct{}
 
-// Optional marks the requests made with the returned context as ones that rbackit makes only because a review has shown
-// that it may. An operator works without the permission, so a recording must not count it as needed.
+// Optional marks the requests made with the returned context as ones that rbackit can do without, such as a list that
+// a review has allowed. An operator need not have the permission, so a recording must not count it.
 func Optional(ctx context.Context) context.Context {
 	return context.WithValue(ctx, optionalKey{}, optionalKey{})
 }

@@ -74,7 +74,7 @@ func (c *Client) May(ctx context.Context, verb string, k *kinds.Kind, namespace 
 	if err := unstructured.SetNestedStringMap(review.Object, attributes, "spec", "resourceAttributes"); err != nil {
 		return false, err
 	}
-	if err := c.Review(ctx, review); err != nil {
+	if err := c.Review(apipath.Optional(ctx), review); err != nil {
 		return false, err
 	}
 	allowed, _, _ := unstructured.NestedBool(review.Object, "status", "allowed") // false if it is absent
@@ -92,8 +92,8 @@ func (c *Client) ListIfAllowed(ctx context.Context, reads *Reads, k *kinds.Kind,
 		if allowed {
 			listed = true
 			err = c.ListLive(apipath.Optional(ctx), reads, k, detail, InNamespace(match, namespace), visit)
-		} else if !errs.IsTransient(err) {
-			continue // a fake client answers no review
+		} else if !errs.IsTransient(err) || errs.IsRace(err) {
+			continue // a fake client refuses a review, or stores the first and calls the next a duplicate
 		}
 		failure = cmp.Or(failure, err)
 	}

@@ -19,6 +19,7 @@ func describe(req *http.Request) (Request, bool) {
 		return Request{}, false
 	}
 	r := Request{Verb: parsed.Verb, Resource: parsed.Resource, Namespace: parsed.Namespace, Name: parsed.Name, DryRun: req.URL.Query().Has("dryRun")}
+	r.Optional = apipath.IsOptional(req)
 	if resource, _, _ := strings.Cut(r.Resource, "/"); resource == "namespaces" {
 		r.Namespace = "" // a Namespace is authorized in itself, but the log says where an object is
 	}

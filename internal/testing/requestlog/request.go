@@ -12,6 +12,8 @@ type Request struct {
 	// Name is empty for a list. For a create it comes from the body.
 	Name   string
 	DryRun bool
+	// Optional is set for the lists and reviews by which rbackit looks for what a cache or Manages leaves out.
+	Optional bool
 	// Sent is the size of the request's body, in bytes.
 	Sent int
 	// Status is the HTTP status, or 0 if no answer had come.
@@ -48,6 +50,17 @@ func (rs Requests) Writes() Requests {
 		}
 	}
 	return writes
+}
+
+// Required returns the requests that are not Optional.
+func (rs Requests) Required() Requests {
+	var required Requests
+	for _, r := range rs {
+		if !r.Optional {
+			required = append(required, r)
+		}
+	}
+	return required
 }
 
 // Verbs returns each request's verb, or nil if there are no requests.
