@@ -46,6 +46,10 @@ func (co *core) revokeAfterFailure(ctx context.Context, c *call, outcome *writer
 	if errs.IsTransient(outcome.Err) && !waits || c.kind.CheckKey(c.key) != nil {
 		return
 	}
+	// The owner will not wait for this binding (see mayBeForged), so this may be the last chance to revoke.
+	if request.ForRelease && c.guard != nil && outcome.Stored != nil && c.holder.IsUnprovenOn(c.kind, outcome.Stored) {
+		request.ForRelease, request.Exact = false, true
+	}
 	// What admission stores in place of a wanted subject is as good as wanted.
 	request.Wanted = slices.Concat(request.Wanted, outcome.Substitutes)
 	c.addTo(outcome, co.write(ctx, c, request), "its stale subjects are still bound")

@@ -1,6 +1,7 @@
 package ensure_test
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -66,6 +67,14 @@ func TestEveryRepeatedFightBacksOff(t *testing.T) {
 				edit(w, desired, func(m *corev1.ConfigMap) { delete(m.Data, key) })
 				return errorOf(w.rbac.Ensure(w.ctx, desired))
 			}
+		},
+		"between sharers that want other rules": func(w *world) func() error {
+			want := func(owner client.Object, resource string) error {
+				return errorOf(w.rbac.For(owner, ensure.Shared()).Add(role(w.ns, "x", rule("get", resource))).Sync(w.ctx))
+			}
+			a, b := w.owner(w.ns, "a"), w.owner(w.ns, "b")
+			require.NoError(w, errors.Join(want(a, "pods"), want(b, "pods")))
+			return func() error { return errors.Join(want(b, "secrets"), want(a, "pods")) }
 		},
 		"with MergeWith": func(w *world) func() error {
 			desired := create(w, service(w.ns, strs{"app": "ours"}))

@@ -141,19 +141,25 @@ func (co *core) run(ctx context.Context, c *call) Result {
 	return c.result(&outcome)
 }
 
-// write has the writer carry out request on the call's object. A removal needs only the object's name and metadata, so any
-// version of its kind will do.
+// write has the writer carry out request on the call's object.
 func (co *core) write(ctx context.Context, c *call, request plan.Request) writer.Outcome {
 	outcome := co.submit(ctx, c, request)
-	if outcome.Err == nil || c.intent != releasing {
+	if outcome.Err == nil {
 		return outcome
 	}
 	var other *kube.OtherVersion
-	if !errors.As(outcome.Err, &other) {
+	switch {
+	case errors.Is(outcome.Err, plan.ErrLostReference):
+		if outcome.Err = co.checkNotOrphaned(ctx, c); outcome.Err != nil {
+			return outcome
+		}
+		request.About().OwnerLives = true
+	case c.intent == releasing && errors.As(outcome.Err, &other): // a removal needs only metadata, so any version will do
+		c.kind, c.listed, c.live = other.Served, nil, true
+		request.About().Kind = other.Served
+	default:
 		return outcome
 	}
-	c.kind, c.listed, c.live = other.Served, nil, true
-	request.About().Kind = other.Served
 	return co.submit(ctx, c, request)
 }
 

@@ -24,7 +24,7 @@ import (
 // ApplySets track objects. kubectl's last-applied annotation is never written.
 //
 // A call without an owner is [ErrNotOwned] if it would add rules to an object that another manager's owner holds, or change
-// a value of that owner's.
+// a label, an annotation or data of that owner's.
 //
 // The error is the Result's Err if the call Failed, and otherwise nil.
 func (e *Ensurer) Ensure(ctx context.Context, desired client.Object, opts ...Option) (Result, error) {

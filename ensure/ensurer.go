@@ -55,9 +55,9 @@ type core struct {
 	finalized   expiring.Map[types.UID, struct{}]
 	successions expiring.Map[succession, struct{}]
 	formerHolds expiring.Map[formerHold, struct{}]
-	// listable holds the kinds that Finalize could list, and unfinalizable the owners for whose finalizer a permission is missing.
+	// listable holds the kinds that Finalize could list, and unfinalizable the owners that could not be given the finalizer.
 	listable      expiring.Map[kinds.ID, struct{}]
-	unfinalizable expiring.Map[kindIn, struct{}]
+	unfinalizable expiring.Map[ownership.Ref, struct{}]
 }
 
 // New returns an Ensurer that reads and writes through c, usually the manager's cache-backed client.

@@ -145,6 +145,12 @@ func (f *family) coverageOf(h *plan.Holder) (groups []*group, byGroup map[*group
 	return groups, byGroup
 }
 
+func (f *family) manages(k *kinds.Kind) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.managed.Has(k.ID)
+}
+
 // unmanagedGrants returns the kinds of role and binding that no Ensurer of the family manages. An earlier release of the
 // operator may have, and its grants must not stay for ever.
 func (f *family) unmanagedGrants(s *settings) (unmanaged []managedKind) {

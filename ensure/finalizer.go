@@ -37,8 +37,9 @@ type ownerFinalizer struct {
 	holder  *plan.Holder
 	managed managedKinds
 
-	tried bool
-	err   error
+	// tried says that adding it has been, and checked that one which was there has been found removable. err is either's.
+	tried, checked bool
+	err            error
 }
 
 // getsNoReference reports whether the call's object may get no ownerReference to its owner, as far as that can be told without
@@ -63,11 +64,18 @@ func (c *call) asksToLinger() bool {
 // checkOwnerHasFinalizer refuses a single call whose object nothing would clean up. Such a call adds no finalizer itself, since
 // the operator may never call Finalize.
 func (co *core) checkOwnerHasFinalizer(c *call) error {
-	if !c.getsNoReference() || c.opts.flags.has(withoutFinalizer) || co.hasFinalizer(c.opts.owner) || c.holder.IsOwner(c.kind, c.key) {
+	needed := c.getsNoReference() || c.asksToLinger()
+	switch {
+	case !needed || c.opts.flags.has(withoutFinalizer) || c.holder.IsOwner(c.kind, c.key):
 		return nil
+	case !co.hasFinalizer(c.opts.owner):
+		return errs.Errorf(ErrInvalid, "the garbage collector would not remove it with %s: use a Set, or put Ensurer.FinalizerName on the owner "+
+			"and call Finalize, or give %s if you clean up in another way", c.holder.Owner, withoutFinalizer)
+	case !c.kind.Grants() && !co.family.manages(c.kind):
+		return errs.Errorf(ErrInvalid, "its kind is not among those given to %s, so Finalize would leave it: add it there, "+
+			"or give %s if you clean up in another way", manages, withoutFinalizer)
 	}
-	return errs.Errorf(ErrInvalid, "it gets no ownerReference, and would outlive %s: use a Set, or put Ensurer.FinalizerName on the owner "+
-		"and call Finalize, or give %s if you clean up in another way", c.holder.Owner, withoutFinalizer)
+	return nil
 }
 
 // isPresent reports whether the owner has the finalizer. The user's copy shows a new one only if it was current.
@@ -83,7 +91,12 @@ func (f *ownerFinalizer) isWantedFor(c *call) bool {
 // before runs ahead of a member's write.
 func (f *ownerFinalizer) before(ctx context.Context, c *call, running *pool) error {
 	needed := c.getsNoReference() || c.asksToLinger()
-	if !needed || !f.isWantedFor(c) {
+	switch {
+	case !needed || c.opts.flags.has(withoutFinalizer|dryRun):
+		return nil
+	case !f.tried && f.isPresent():
+		return f.checkRemovable(ctx)
+	case !f.isWantedFor(c):
 		return nil
 	}
 	if !f.tried {
@@ -100,9 +113,35 @@ func (f *ownerFinalizer) before(ctx context.Context, c *call, running *pool) err
 	return err
 }
 
+// checkRemovable is for a finalizer that the owner has already. It makes no request unless a list has been refused before.
+func (f *ownerFinalizer) checkRemovable(ctx context.Context) error {
+	if !f.checked {
+		f.checked = true
+		if slices.ContainsFunc(f.managed, f.core.inventory.wasRefused) {
+			f.err = f.checkLists(ctx)
+		}
+	}
+	if f.err != nil {
+		return errs.Errorf(nil, "it would outlive its owner, whose finalizer cannot be removed: %w", f.err)
+	}
+	return nil
+}
+
 // isMissingFor reports whether the garbage collector would leave a stored member, and the owner has yet to get the finalizer.
 func (f *ownerFinalizer) isMissingFor(c *call, stored client.Object) bool {
-	return stored != nil && f.holder.OutlivesOwner(c.kind, stored) && f.holder.MayHold(stored) && f.isWantedFor(c)
+	h := f.holder
+	return stored != nil && h.OutlivesOwner(c.kind, stored) && h.MayHold(stored) && !h.HasRetainOn(stored) && f.isWantedFor(c)
+}
+
+// wouldHelp reports whether the finalizer has a use for a member that can do without: it takes the claim off a retained one, and
+// revokes a grant whose cluster-scoped owner is deleted with --cascade=orphan.
+func (f *ownerFinalizer) wouldHelp(c *call, stored client.Object) bool {
+	if stored == nil {
+		return false
+	}
+	h := f.holder
+	couldBeOrphaned := h.Owner.Namespace == "" && c.kind.Grants() && h.MayHold(stored)
+	return (couldBeOrphaned || h.HasRetainOn(stored)) && f.isWantedFor(c)
 }
 
 // settle runs after the members' writes, for what others have put on the stored objects, and for retained ones. It reports the
@@ -118,11 +157,11 @@ func (f *ownerFinalizer) settle(ctx context.Context, members []*member, held map
 		}
 		var err error
 		switch {
-		case m.sameAs != nil || c.guard.isStale() || !f.isMissingFor(c, stored):
-		case f.holder.HasRetainOn(stored):
-			f.addForRetained(ctx)
-		default:
+		case m.sameAs != nil || c.guard.isStale():
+		case f.isMissingFor(c, stored):
 			err = f.add(ctx)
+		case f.wouldHelp(c, stored):
+			f.addIfPossible(ctx)
 		}
 		if err != nil && m.awaitsFinalizer {
 			m.result.Operation, m.result.Err = Failed, errs.About(m.result.Kind, c.key, err)
@@ -153,11 +192,14 @@ func (f *ownerFinalizer) add(ctx context.Context) error {
 // recheckPermissions is how long what is known of the operator's permissions serves.
 const recheckPermissions = 5 * time.Minute
 
-// addForRetained ignores a failure: the finalizer would only take the claim off an object that stays either way.
-func (f *ownerFinalizer) addForRetained(ctx context.Context) {
-	owners := kindIn{ownerKind(f.holder, f.opts).ID, f.holder.Owner.Namespace}
-	if !f.core.unfinalizable.Has(owners) && apierrors.IsForbidden(f.add(ctx)) {
-		f.core.unfinalizable.Set(owners, struct{}{}, recheckPermissions)
+// addIfPossible ignores a failure, and remembers a lasting one, so that the Set still comes to rest.
+func (f *ownerFinalizer) addIfPossible(ctx context.Context) {
+	owner := f.holder.Owner
+	if f.core.unfinalizable.Has(owner) {
+		return
+	}
+	if err := f.add(ctx); err != nil && !errs.IsTransient(err) {
+		f.core.unfinalizable.Set(owner, struct{}{}, time.Hour)
 	}
 }
 
@@ -171,6 +213,7 @@ func (f *ownerFinalizer) checkLists(ctx context.Context) error {
 		switch err := co.client.CheckList(ctx, &m.opts.reads, m.kind); {
 		case err == nil:
 			co.listable.Set(m.kind.ID, struct{}{}, recheckPermissions)
+			co.inventory.forgetRefusal(m.kind)
 		case apierrors.IsForbidden(err) || errors.Is(err, ErrInvalid):
 			return co.listError(m.kind, err)
 		}

@@ -78,6 +78,19 @@ func (inv *inventory) nextScan(k *kinds.Kind, ownerNamespace string) (namespace 
 	return ownerNamespace, !inv.scanned.Has(kindIn{k.ID, ownerNamespace})
 }
 
+// wasRefused reports whether the operator was last found not to be allowed to list k in all namespaces.
+func (inv *inventory) wasRefused(k *kinds.Kind) bool {
+	listed, tried := inv.scanned.Get(kindIn{k.ID, ""})
+	return tried && !listed
+}
+
+// forgetRefusal is for a permission that has been granted since.
+func (inv *inventory) forgetRefusal(k *kinds.Kind) {
+	if inv.wasRefused(k) {
+		inv.scanned.Delete(kindIn{k.ID, ""})
+	}
+}
+
 // scan makes the lists that are due. Concurrent Syncs wait for the first, since none may prune without them.
 func (co *core) scan(ctx context.Context, m managedKind, ownerNamespace string) error {
 	inv := &co.inventory

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -185,6 +186,15 @@ func TestAGeneratedValueOutlivesASyncThatLacksItAndTheCollector(t *testing.T) {
 	assert.Equal(t, "first", password(w.owner(w.ns, "owner"), "third"))
 }
 
+func TestInitialDataAsADefaultRetainsOnlyWhatHasOneOfItsKeys(t *testing.T) {
+	w := newWorld(t)
+	rbac, owner := w.byDefault(), w.owner(w.ns, "owner")
+	w.sync(rbac.For(owner).Add(secret(w.ns, "stored", strs{"password": "1"})))
+	w.sync(rbac.For(owner, ensure.InitialData("password")).
+		Add(secret(w.ns, "desired", strs{"password": "1"})).Add(secret(w.ns, "other", strs{"token": "1"})).Add(secret(w.ns, "stored", nil)))
+	assert.Equal(t, []ensure.Operation{ensure.Patched, ensure.Deleted, ensure.Patched}, operations(w.sync(rbac.For(owner))))
+}
+
 func TestRetainIsStoredThoughTheMemberIsNotWritten(t *testing.T) {
 	t.Parallel()
 	retain := ensure.Retain()
@@ -282,14 +292,27 @@ func TestOfRetainAndDisposableTheOneOnTheCallWins(t *testing.T) {
 }
 
 func TestARetainedMemberNeedsNoFinalizer(t *testing.T) {
-	w := newWorld(t)
-	operator := w.connect(w.operator(rule("get,list,create,patch", "secrets")), w.cache)
-	rbac, owner := ensure.New(operator, manager, ensure.Manages(&corev1.Secret{}), anywhere()), w.owner(w.ns, "owner")
-	set := rbac.For(owner).Add(secret(w.namespace(), "db", strs{"password": "x"}), ensure.InitialData("password"))
+	t.Parallel()
+	for cause, connect := range map[string]func(w *world) client.Client{
+		"no permission": func(w *world) client.Client {
+			return w.connect(w.operator(rule("get,list,create,patch", "secrets")), w.cache)
+		},
+		"admission": func(w *world) client.Client {
+			webhook.Install(w, server.admin, w.ns, func(webhook.Request) error { return apierrors.NewBadRequest("no finalizers") })
+			return w.client
+		},
+	} {
+		t.Run(cause, func(t *testing.T) {
+			w := newWorld(t)
+			owner := w.owner(w.ns, "owner")
+			rbac := ensure.New(connect(w), manager, ensure.Manages(&corev1.Secret{}), anywhere())
+			set := rbac.For(owner).Add(secret(w.namespace(), "db", strs{"password": "x"}), ensure.InitialData("password"))
 
-	w.expect(ensure.Created)(w.syncOfOne(set))
-	assert.Empty(t, stored(w, owner).Finalizers)
-	w.settle()
-	w.expect(ensure.Unchanged)(w.syncOfOne(set))
-	assert.Empty(t, w.verbs())
+			w.expect(ensure.Created)(w.syncOfOne(set))
+			assert.Empty(t, stored(w, owner).Finalizers)
+			w.settle()
+			w.expect(ensure.Unchanged)(w.syncOfOne(set))
+			assert.Empty(t, w.verbs())
+		})
+	}
 }

@@ -28,19 +28,24 @@ func TestASingleCallWhoseObjectWouldOutliveItsOwnerIsRefused(t *testing.T) {
 		obj client.Object
 		opt ensure.Option
 	}{
-		"cluster-scoped": {clusterBinding(w.ns, "view", user("a")), nil},
-		"elsewhere":      {binding(w.namespace(), "x", "view", user("a")), nil},
-		"shared":         {binding(w.ns, "shared", "view", user("a")), ensure.Shared()},
-		"a contribution": {binding(w.ns, "contributed", "view", user("a")), contributing()},
-		"metadata":       {labelled(create(w, role(w.ns, "theirs")), strs{"a": "b"}), ensure.MetadataOnly()},
+		"cluster-scoped":           {clusterBinding(w.ns, "view", user("a")), nil},
+		"elsewhere":                {binding(w.namespace(), "x", "view", user("a")), nil},
+		"shared":                   {binding(w.ns, "shared", "view", user("a")), ensure.Shared()},
+		"a contribution":           {binding(w.ns, "contributed", "view", user("a")), contributing()},
+		"a grant with a finalizer": {held(binding(w.ns, "held", "view", user("a"))), nil},
+		"metadata":                 {labelled(create(w, role(w.ns, "theirs")), strs{"a": "b"}), ensure.MetadataOnly()},
 	} {
 		w.log.Take()
 		assert.ErrorContains(t, w.errorFrom(ensure.ErrInvalid)(rbac.Ensure(w.ctx, test.obj, ensure.OwnedBy(owner), test.opt)), "FinalizerName", name)
 		assert.Empty(t, w.writes(), name)
 		assert.NoError(t, errorOf(rbac.Ensure(w.ctx, test.obj, ensure.OwnedBy(owner), test.opt, ensure.WithoutFinalizer())), name)
 		assert.NoError(t, errorOf(rbac.EnsureAbsent(w.ctx, test.obj, ensure.OwnedBy(owner))), name)
-		assert.NoError(t, errorOf(rbac.Ensure(w.ctx, test.obj, ensure.OwnedBy(finalized), test.opt)), name)
+		if len(test.obj.GetFinalizers()) == 0 {
+			assert.NoError(t, errorOf(rbac.Ensure(w.ctx, test.obj, ensure.OwnedBy(finalized), test.opt)), name)
+		}
 	}
+	unmanaged := w.errorFrom(ensure.ErrInvalid)(rbac.Ensure(w.ctx, service(w.namespace(), nil), ensure.OwnedBy(finalized), mergeSelector()))
+	assert.ErrorContains(t, unmanaged, "ensure.Manages")
 	w.expect(ensure.Created)(rbac.Ensure(w.ctx, secret(w.namespace(), "retained", nil), ensure.OwnedBy(owner), ensure.Retain()))
 	w.expect(ensure.Patched)(rbac.EnsureMetadata(w.ctx, labelled(owner, strs{"a": "b"}), ensure.OwnedBy(owner)))
 }
@@ -49,13 +54,20 @@ func TestAMemberFailsIfItsOwnersFinalizerCouldNeverBeRemoved(t *testing.T) {
 	w := newWorld(t)
 	far, owner := w.namespace(), w.owner(w.ns, "owner")
 	informers := w.startCache(cache.Options{DefaultNamespaces: map[string]cache.Config{w.ns: {}, far: {}}})
-	rbac := newUnbounded(w.connect(w.operatorIn(w.ns, far), informers), manager, managesNamespaced())
+	config := w.operatorIn(w.ns, far)
+	rbac := newUnbounded(w.connect(config, informers), manager, managesNamespaced())
 
 	results, err := rbac.For(owner).Add(role(far, "x")).Add(role(w.ns, "x")).Sync(w.ctx)
 	assert.ErrorContains(t, err, "ensure.InNamespaces")
 	assert.Equal(t, []ensure.Operation{ensure.Failed, ensure.Created}, operations(results))
 	assert.Empty(t, stored(w, owner).Finalizers)
 	assert.False(t, w.exists(role(far, "x")))
+
+	owner = edit(w, owner, func(o *corev1.ConfigMap) { o.Finalizers = []string{rbac.FinalizerName()} })
+	set := rbac.For(owner).Add(role(far, "x")).Add(role(w.ns, "x"))
+	assert.ErrorContains(t, errorOf(set.Sync(w.ctx)), "whose finalizer cannot be removed")
+	create(w, clusterBinding(w.ns, "cluster-admin", user(config.Impersonate.UserName)))
+	w.eventually("the permission counts", func() bool { return errorOf(set.Sync(w.ctx)) == nil })
 }
 
 func TestAMemberThatOthersKeepFromTheGarbageCollectorIsWrittenAndFailsWithoutTheFinalizer(t *testing.T) {

@@ -53,7 +53,7 @@ func (s *settings) without(option flag, earlier, keys []string) []string {
 // names them, whether or not desired has them. Keys add up.
 //
 // The object is not recreated, since a crash half way would lose them. An owner's is retained as with [Retain], unless it
-// is [Disposable], [Shared] or a contribution.
+// is [Disposable], [Shared] or a contribution. As a default, the option retains only objects that have one of the keys.
 func InitialData(keys ...string) Option {
 	return func(s *settings) {
 		s.set(initialData)

@@ -18,9 +18,9 @@ import (
 // No Sync prunes a claim that was made this way: it is released by [Ensurer.EnsureAbsent], [Ensurer.Finalize] or the
 // [Collector]. A [Set] that adds the object takes it over.
 //
-// The call adds no finalizer. So where the object gets no ownerReference (outside owner's namespace, or with [Shared],
-// [Contribute] or [MetadataOnly]), ensuring it is [ErrInvalid] unless owner has [Ensurer.FinalizerName], the object is
-// retained, or [WithoutFinalizer] is given. A namespaced owner leaves its namespace only with [Allow].
+// The call adds no finalizer. So where the garbage collector would leave the object (as outside owner's namespace, or with
+// [Shared], [Contribute] or [MetadataOnly]), ensuring it is [ErrInvalid] unless owner has [Ensurer.FinalizerName] and Finalize
+// covers its kind, the object is retained, or [WithoutFinalizer] is given. A namespaced owner leaves its namespace only with [Allow].
 func OwnedBy(owner client.Object) Option {
 	return func(s *settings) {
 		s.set(ownedBy)
@@ -47,7 +47,7 @@ func Anchor(clusterScoped client.Object) Option {
 
 // Shared makes the owner one of many, by claims alone. One that leaves takes its recorded entries along, and the last
 // deletes the object, whatever it holds. It implies [PruneStale], and excludes [Exact]. Sharers must want the same rules and
-// values: a new one that would change the others' is [ErrNotOwned].
+// values: a new one that would change the rules, or a value in the others' records, is [ErrNotOwned].
 //
 // It is good for hundreds of owners. Beyond that, give the binding one owner, and add and remove subjects.
 func Shared() Option { return func(s *settings) { s.set(shared) } }
@@ -82,7 +82,7 @@ const (
 	// ownerReference, and ignores [Exact] and [Recreate]. Changing rules, a value that it did not add, or one that a
 	// holder's record lists, is [ErrNotOwned].
 	//
-	// If the object does not exist, the call creates it, and may then change all of it. It is deleted with the last
+	// If the object does not exist, the call creates it, and none of these limits holds for that owner. It is deleted with the last
 	// contributor, if no subject or data of others is left. But a role goes with its creator, the ServiceAccount "default"
 	// always stays, and a Namespace, CRD, volume or volume claim goes only if it is [Disposable].
 	Contribute
@@ -140,7 +140,8 @@ func WithoutFinalizer() Option { return func(s *settings) { s.set(withoutFinaliz
 // with [access.ErrDenied].
 //
 // Without a policy, or with [access.AtMost] alone, a namespaced owner has objects only in its own namespace. Any other is
-// [ErrInvalid], and is not revoked for that. [access.Anywhere] lifts this.
+// [ErrInvalid], and is not revoked for that. [access.Anywhere] lifts this, and so does a policy of your own: give one that
+// ignores the place together with [access.OwnNamespace].
 //
 // In a [Set] a denial also revokes: a denied role is released with its bindings, as is a denied binding, and a denied
 // ServiceAccount is no longer bound. Other denied members stay, so no data is lost. Members that are kept or have failed are

@@ -2,7 +2,6 @@ package ensure_test
 
 import (
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -46,7 +45,7 @@ func TestOrphanDeletionLeavesWhatIsInTheOwnersNamespaceWhoeverComesFirst(t *test
 			server.RequireControllers(t)
 			rbac, far := w.byDefault(ensure.Manages(&appsv1.Deployment{}), ensure.ServerSideApply(), anywhere()), w.namespace()
 			r := role(w.ns, "reader", rule("get", "pods"))
-			stay := []client.Object{w.deployment(), secret(w.ns, "key", strs{"key": "1"}), r, bindingOf(r, users("alice", "bob")...)}
+			stay := []client.Object{w.deployment(), secret(w.ns, "key", strs{"key": "1"}), r, bindingOf(r, users("alice", "bob")...), binding(w.ns, "wide", "edit", user("bob"))}
 			gone := []client.Object{binding(far, "x", "view", user("alice")), secret(far, "copy", nil), clusterBinding(w.ns, "view", user("alice"))}
 			set := rbac.For(w.parent).Add(binding(w.ns, "shared", "view", user("alice")), ensure.Shared())
 			for _, obj := range slices.Concat(stay, gone) {
@@ -65,8 +64,9 @@ func TestOrphanDeletionLeavesWhatIsInTheOwnersNamespaceWhoeverComesFirst(t *test
 				assert.False(t, w.exists(obj), "%T", obj)
 			}
 
-			w.sync(rbac.For(w.owner(w.ns, w.parent.Name)).Add(r).Add(bindingOf(r, user("alice"))))
+			w.sync(rbac.For(w.owner(w.ns, w.parent.Name)).Add(r).Add(bindingOf(r, user("alice"))).Add(binding(w.ns, "wide", "view"), ensure.Recreate()))
 			assert.Equal(t, []string{"alice"}, w.boundBy(bindingOf(r)), "the owner that takes it back can revoke")
+			assert.Empty(t, w.boundBy(binding(w.ns, "wide", "")))
 		})
 	}
 }
@@ -74,9 +74,7 @@ func TestOrphanDeletionLeavesWhatIsInTheOwnersNamespaceWhoeverComesFirst(t *test
 func TestAClusterScopedOwnerKeepsNoGrantByOrphanDeletion(t *testing.T) {
 	w := newWorld(t)
 	server.RequireControllers(t)
-	rbac := w.byDefault()
-	owner := create(w, with(clusterRole(uniqueName("owner")), func(r *rbacv1.ClusterRole) { r.Finalizers = []string{rbac.FinalizerName()} }))
-	data := secret(w.ns, "key", nil)
+	rbac, owner, data := w.byDefault(), w.clusterOwner(), secret(w.ns, "key", nil)
 	w.sync(granting(rbac.For(owner), w.ns).Add(data))
 
 	w.finalize(rbac, w.awaitOrphaning(w.deleteOrphaning(owner)))
@@ -85,31 +83,59 @@ func TestAClusterScopedOwnerKeepsNoGrantByOrphanDeletion(t *testing.T) {
 }
 
 func TestAMissingReferenceIsNoSignOfOrphaningUnlessThisOwnerHadOne(t *testing.T) {
-	w := newWorld(t)
-	rbac, owner := w.byDefault(), create(w, held(configMap(w.ns, "owner", nil)))
-	restored, byHand := secret(w.ns, "restored", nil), binding(w.ns, "by-hand", "view", user("alice"))
-	w.sync(rbac.For(with(owner, func(o *corev1.ConfigMap) { o.UID = "before-the-restore" })).Add(restored, ensure.Shared(), ensure.WithoutFinalizer()))
-	w.editMetadata(restored, func(m *metav1.PartialObjectMetadata) {
-		key := keysWith(m.Annotations, "owner.")[0]
-		m.Annotations[key] = strings.Replace(m.Annotations[key], "Shared", "Exclusive", 1)
-	})
-	require.NoError(t, ownership.Set(byHand, ownership.Claim{Manager: manager, Owner: w.ref(owner)}))
-	create(w, byHand)
-
-	w.delete(owner)
-	w.finalize(rbac, stored(w, owner))
-	assert.False(t, w.exists(restored) || w.exists(byHand))
+	t.Parallel()
+	restore := func(w *world, owner *corev1.ConfigMap, b *rbacv1.RoleBinding) {
+		create(w, b)
+		w.editMetadata(b, func(m *metav1.PartialObjectMetadata) {
+			claimed := forge(w, controlledBy(b, owner), owner, "before-the-restore")
+			m.Labels, m.Annotations = claimed.Labels, claimed.Annotations
+		})
+	}
+	for name, prepare := range map[string]func(w *world, owner *corev1.ConfigMap, b *rbacv1.RoleBinding){
+		"restored": restore,
+		"restored, and given a label": func(w *world, owner *corev1.ConfigMap, b *rbacv1.RoleBinding) {
+			restore(w, owner, b)
+			w.sync(w.rbac.For(owner).Add(labelled(b, strs{"a": "b"}), ensure.MetadataOnly()))
+		},
+		"claimed by hand": func(w *world, owner *corev1.ConfigMap, b *rbacv1.RoleBinding) {
+			create(w, forge(w, b, owner, owner.UID))
+		},
+		"a former owner's, from another namespace": func(w *world, _ *corev1.ConfigMap, b *rbacv1.RoleBinding) {
+			former := w.owner(w.namespace(), "former")
+			w.sync(w.byDefault(anywhere()).For(former).Add(b))
+			w.rbac = w.rbac.With(ensure.Succeeds(ownership.Claim{Owner: w.ref(former)}))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.rbac = w.byDefault()
+			owner, b := create(w, held(configMap(w.ns, "owner", nil))), binding(w.ns, "x", "view", user("alice"))
+			prepare(w, owner, b)
+			w.delete(owner)
+			w.finalize(w.rbac, stored(w, owner))
+			assert.False(t, w.exists(b))
+		})
+	}
 }
 
-func TestASyncWithACopyFromBeforeOrphanDeletionPutsNoReferenceBack(t *testing.T) {
-	w := newWorld(t)
+func TestACallWithACopyFromBeforeOrphanDeletionPutsNoReferenceBack(t *testing.T) {
+	w := newApplyWorld(t)
 	server.RequireControllers(t)
-	rbac, owner, key := w.byDefault(), create(w, held(configMap(w.ns, "owner", nil))), secret(w.ns, "key", nil)
-	w.sync(rbac.For(owner).Add(key))
-	edit(w, key, func(s *corev1.Secret) { s.OwnerReferences = nil })
-	w.expect(ensure.Patched)(w.syncOfOne(rbac.For(owner).Add(key)))
+	rbac := w.byDefault(ensure.Manages(&appsv1.Deployment{}), ensure.ServerSideApply())
+	owner, members := create(w.world, held(configMap(w.ns, "owner", nil))), []client.Object{secret(w.ns, "key", nil), w.deployment()}
+	set := rbac.For(owner).Add(members[0]).Add(members[1])
+	w.sync(set)
+	for _, obj := range members {
+		w.editMetadata(obj, func(m *metav1.PartialObjectMetadata) { m.OwnerReferences = nil })
+	}
+	assert.Equal(t, []ensure.Operation{ensure.Patched, ensure.Patched}, operations(w.sync(set)))
 
 	w.awaitOrphaning(w.deleteOrphaning(owner))
-	assert.ErrorIs(t, errorOf(rbac.For(owner).Add(key).Sync(w.ctx)), ensure.ErrTerminating)
-	assert.Empty(t, w.referencedBy(key))
+	results, err := set.Sync(w.ctx)
+	assert.ErrorIs(t, err, ensure.ErrTerminating)
+	for i, result := range results {
+		assert.ErrorIs(t, result.Err, ensure.ErrTerminating)
+		w.expectError(ensure.ErrTerminating)(rbac.Ensure(w.ctx, members[i], ensure.OwnedBy(owner)))
+		assert.Empty(t, w.referencedBy(members[i]))
+	}
 }

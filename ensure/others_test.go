@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
@@ -119,6 +120,14 @@ func TestACreatorLeavesTheKeysThatASecretsTypeCallsFor(t *testing.T) {
 	edit(w, tls, func(s *corev1.Secret) { s.Data["ca.crt"] = []byte("theirs") })
 	w.finalize(rbac, owner)
 	assert.Equal(t, []string{"ca.crt", "tls.crt", "tls.key"}, keysWith(dataOf(stored(w, tls)), ""))
+
+	tls.Name = "inherited"
+	creator, heir := w.owner(w.ns, "creator"), w.owner(w.ns, "heir")
+	w.sync(rbac.For(creator).Add(tls))
+	w.sync(rbac.For(heir).Add(secret(w.ns, tls.Name, strs{"ca.crt": "1"})))
+	w.finalize(rbac, creator)
+	w.finalize(rbac, heir)
+	assert.False(t, w.exists(tls), "those keys are not somebody else's")
 }
 
 func TestACallWithoutAnOwnerChangesNothingThatAnotherManagersOwnerReliesOn(t *testing.T) {
@@ -128,9 +137,12 @@ func TestACallWithoutAnOwnerChangesNothingThatAnotherManagersOwnerReliesOn(t *te
 	r, b := role(w.ns, "x", rule("get,list", "pods")), binding(w.ns, "x", "view", users("a", "b")...)
 	w.sync(theirs.For(owner).Add(recorded, ensure.InitialData("password")).Add(r).Add(b))
 	w.expect(ensure.Created)(theirs.Ensure(w.ctx, unrecorded, ensure.OwnedBy(owner), ensure.InitialData("password")))
+	w.sync(theirs.For(owner).Scope("dropped").Add(secret(w.ns, "released", strs{"password": "theirs"}), ensure.InitialData("password")))
+	w.sync(theirs.For(owner).Scope("dropped"))
 	w.log.Take()
 
-	for _, name := range []string{"recorded", "unrecorded"} {
+	for _, name := range []string{"recorded", "unrecorded", "released"} {
+		w.expectError(ensure.ErrNotOwned)(rbac.Ensure(w.ctx, with(secret(w.ns, name, nil), func(s *corev1.Secret) { s.Immutable = ptr.To(true) })))
 		assert.ErrorContains(t, w.errorFrom(ensure.ErrNotOwned)(rbac.EnsureSecret(w.ctx, secret(w.ns, name, strs{"password": "ours"}))), "their-operator")
 		w.expectError(ensure.ErrNotOwned)(rbac.Ensure(w.ctx, secret(w.ns, name, nil), ensure.Exact()))
 	}
@@ -159,7 +171,8 @@ func TestANewSharerChangesNeitherTheRulesNorTheValuesOfTheOthers(t *testing.T) {
 	} {
 		w.expectError(ensure.ErrNotOwned)(w.syncOfOne(rbac.For(second).Add(other)))
 	}
-	assert.Equal(t, before, []client.Object{w.reread(r), w.reread(data)})
+	after := []client.Object{w.reread(r), w.reread(data)}
+	assert.Equal(t, before, after)
 
 	w.sync(rbac.For(second).Add(role(w.ns, "x", rule("list", "pods"), rule("get", "pods"))).Add(secret(w.ns, "x", strs{"own": "1"})))
 	w.expect(ensure.Patched)(rbac.Ensure(w.ctx, role(w.ns, "x", rule("get", "pods")), ensure.OwnedBy(second)))

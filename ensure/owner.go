@@ -2,7 +2,6 @@ package ensure
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -107,45 +106,35 @@ func (g *ownerGuard) check(ctx context.Context, claimed types.UID) error {
 	if g.core.successions.Has(known) {
 		return nil
 	}
-	live, err := g.readOwner(ctx, "a claim has another UID than the given copy")
-	if live == nil {
-		return err
+	k, key := ownerKind(g.holder, g.opts), client.ObjectKey{Namespace: owner.Namespace, Name: owner.Name}
+	live, err := g.core.client.GetLive(ctx, &g.opts.reads, k, key)
+	switch {
+	case err != nil:
+		return errs.About(owner.Kind, key, errs.Errorf(nil, "a claim has another UID than the given copy, and reading it failed: %w", k.Explain(err)))
+	case live == nil:
+		return nil
+	case live.GetUID() != owner.UID:
+		stale := errs.Errorf(ErrMissing, "the given copy of %s is of an owner that has been replaced by another of that name: read it again", owner)
+		g.stale.Store(&stale)
+		return stale
 	}
 	g.core.successions.Set(known, struct{}{}, time.Hour)
 	return nil
 }
 
-// checkOrphaning is for a Sync with a copy from before the owner was deleted with --cascade=orphan. The garbage collector's
-// removal of a reference brings just such a Sync, which would put it back, and so get the member deleted after all.
-func (g *ownerGuard) checkOrphaning(ctx context.Context, members []*member, held map[kinds.Key]client.Object) error {
-	wouldBeTiedAgain := func(m *member) bool {
-		listed := held[m.call.objectKey()]
-		return listed != nil && g.holder.LooksOrphaned(m.call.kind, listed) && !m.keep && !m.call.opts.flags.has(metadataOnly)
+// checkNotOrphaned is the answer to plan.ErrLostReference. An operator that may not read its owners goes by the given copy.
+func (co *core) checkNotOrphaned(ctx context.Context, c *call) error {
+	owner := c.holder.Owner
+	k, key := ownerKind(c.holder, c.opts), client.ObjectKey{Namespace: owner.Namespace, Name: owner.Name}
+	live, err := co.client.GetLive(ctx, &c.opts.reads, k, key)
+	if errs.IsTransient(err) {
+		return errs.Errorf(nil, "it has lost its ownerReference, and reading %s failed: %w", owner, k.Explain(err))
 	}
-	if !slices.ContainsFunc(members, wouldBeTiedAgain) {
-		return nil
+	isGoing := err == nil && (live == nil || live.GetUID() != owner.UID || live.GetDeletionTimestamp() != nil)
+	if isGoing || c.holder.Deleting {
+		return errs.Errorf(ErrTerminating, "it was orphaned by the deletion of %s, and a new ownerReference would get it deleted: read the owner again", owner)
 	}
-	live, err := g.readOwner(ctx, "a member has lost its ownerReference")
-	if err == nil && (live == nil || live.GetDeletionTimestamp() != nil) {
-		return errs.Errorf(ErrTerminating, "the given copy of %s is from before its deletion: read it again", g.holder.Owner)
-	}
-	return err
-}
-
-// readOwner returns nil if the owner is gone, and an error if it has been replaced. reason says why it is read.
-func (g *ownerGuard) readOwner(ctx context.Context, reason string) (client.Object, error) {
-	owner := g.holder.Owner
-	k, key := ownerKind(g.holder, g.opts), client.ObjectKey{Namespace: owner.Namespace, Name: owner.Name}
-	live, err := g.core.client.GetLive(ctx, &g.opts.reads, k, key)
-	if err != nil {
-		return nil, errs.About(owner.Kind, key, errs.Errorf(nil, "%s, and reading it failed: %w", reason, k.Explain(err)))
-	}
-	if live != nil && live.GetUID() != owner.UID {
-		stale := errs.Errorf(ErrMissing, "the given copy of %s is of an owner that has been replaced by another of that name: read it again", owner)
-		g.stale.Store(&stale)
-		return nil, stale
-	}
-	return live, nil
+	return nil
 }
 
 func ownerKind(h *plan.Holder, s *settings) *kinds.Kind {

@@ -3,12 +3,15 @@ package ensure_test
 import (
 	"context"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -16,6 +19,7 @@ import (
 
 	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/ensure"
+	"github.com/rbackit/rbackit/internal/testing/webhook"
 	"github.com/rbackit/rbackit/ownership"
 )
 
@@ -171,4 +175,32 @@ func TestAnUnprovenClaimOnABindingThatTheOperatorMayNotChangeHoldsUpNobody(t *te
 			assert.Error(t, stuck("proven", true))
 		})
 	}
+}
+
+func TestARestoredBindingWhoseDeleteIsRefusedLosesItsSubjectsAndIsTriedAgain(t *testing.T) {
+	w := newWorld(t)
+	owner, b := w.owner(w.ns, "owner"), binding(w.ns, "x", "view", user("alice"))
+	create(w, forge(w, b, owner, "before-the-restore"))
+	lift := w.denyWrites(func(r webhook.Request) bool { return r.Operation == admissionv1.Delete })
+	hiding := w.startCache(cache.Options{DefaultLabelSelector: labels.SelectorFromSet(strs{"app": w.ns})})
+	set := ensure.New(w.connect(server.Config(), hiding), manager, ensure.Manages(&rbacv1.RoleBinding{})).For(owner)
+
+	w.expect(ensure.Skipped)(w.syncOfOne(set))
+	assert.Empty(t, w.boundBy(b))
+	lift()
+	w.expect(ensure.Deleted)(w.syncOfOne(set))
+}
+
+func TestWhatIsOutOfReachIsReportedByFinalizeAndOnlyLoggedBySync(t *testing.T) {
+	w := newWorld(t)
+	rbac, owner := w.byDefault(), w.owner(w.ns, "owner")
+	create(w, forge(w, secret(w.namespace(), "restored", nil), owner, "before-the-restore"))
+	var logged transcript
+	results, err := rbac.For(owner).Sync(logged.logTo(w.ctx, 0))
+	assert.Equal(t, metav1.ConditionTrue, ensure.Condition("Ready", results, err).Status)
+	assert.Contains(t, strings.Join(logged.lines, "\n"), "/restored skipped")
+
+	results, err = rbac.Finalize(w.ctx, owner)
+	require.NoError(t, err)
+	assert.Equal(t, []ensure.Operation{ensure.Skipped}, operations(results))
 }

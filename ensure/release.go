@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/fields"
@@ -235,17 +236,24 @@ func (cl *cleanup) finish(ctx context.Context, c *call, result Result) {
 		cl.finished[c] = cl.guard.err()
 		return // the object is not this owner's to report on
 	}
-	notHeld := result.Operation == Skipped && errors.Is(result.Err, ErrNotOwned)
+	// A Sync does not report what is out of reach, or a forger could keep the owner from ever being ready.
+	outOfReach := errors.Is(result.Err, errOutOfReach)
+	if outOfReach && c.holder.InSet() {
+		log.FromContext(ctx).Info(result.String())
+	}
+	notHeld := result.Operation == Skipped && errors.Is(result.Err, ErrNotOwned) && (!outOfReach || c.holder.InSet())
 	if notHeld {
 		result.Err = nil
 	}
 	stillHeld := result.Err
-	if cl.mayBeForged(c, &result) {
+	if outOfReach {
+		stillHeld = nil
+	} else if cl.mayBeForged(c, &result) {
 		result.Operation, stillHeld = Skipped, nil
 		result.Err = errs.Errorf(nil, "%w; its claim does not name the owner's UID and may be forged, so the owner does not wait for it", result.Err)
 	}
 	cl.finished[c] = stillHeld
-	if stillHeld == nil && !result.DryRun {
+	if result.Err == nil && !result.DryRun {
 		cl.noteReleased(c)
 	}
 	if result.Operation == Unchanged || notHeld {

@@ -57,7 +57,7 @@ func (co *core) ensureRequest(c *call, obj client.Object) (plan.Request, error) 
 	request.Ownership, request.Prune = owning, prune
 	request.AdditiveRules, request.Recreate, request.UpdateOnly = active.has(additiveRules), active.has(recreate), active.has(updateOnly)
 	if active.has(initialData) {
-		request.InitialData = c.opts.initialData
+		request.InitialData, request.RetainIfStored = c.opts.initialData, !owning.Retain && retainsByDefault(c, active)
 	}
 	return request, nil
 }
@@ -248,14 +248,28 @@ func ownershipOf(c *call, active flag) (o plan.Ownership, err error) {
 	if o.Retain && (o.Shared || s.foreign == Contribute) {
 		return o, errs.Errorf(ErrInvalid, "%s needs an object that the owner holds alone, so it excludes %s and Contribute: give each to its own objects only", retain, shared)
 	}
-	irreplaceable := active.has(initialData) || c.kind.Form != kinds.BuiltIn && c.kind.HoldsOthers()
-	if irreplaceable && c.holder != nil && !active.has(disposable|shared|metadataOnly) {
+	irreplaceable := active.has(initialData) && mayBeGenerated(c) || c.kind.Form != kinds.BuiltIn && c.kind.HoldsOthers()
+	if irreplaceable && retainsByDefault(c, active) {
 		o.Retain = true
 	}
 	if active.has(anchor) {
 		o.Anchor, err = anchorReference(s)
 	}
 	return o, err
+}
+
+func retainsByDefault(c *call, active flag) bool {
+	return c.holder != nil && !active.has(disposable|shared|metadataOnly)
+}
+
+// mayBeGenerated is false if InitialData is only a default, and desired has none of its keys. A default that was meant for a
+// password must not keep a copy of credentials in another namespace.
+func mayBeGenerated(c *call) bool {
+	if c.opts.given.has(initialData) || c.desired == nil {
+		return true
+	}
+	desired := c.kind.Read(c.desired)
+	return desired.HasAnyData(c.opts.initialData)
 }
 
 // isRetained is false for an object that may turn out to be a contribution.

@@ -167,7 +167,7 @@ func testAnAPIThatIsDown(w *versionedWorld) {
 		b := binding("default", sort, "view", user("kept"))
 		results, err := start(c).For(owners[sort]).Add(widget(group, "v1", sort)).Add(b).Sync(w.ctx)
 		assert.Error(w, err, sort)
-		assert.Equal(w, []ensure.Operation{ensure.Failed, ensure.Patched, ensure.Deleted}, operations(results), sort)
+		require.Equal(w, []ensure.Operation{ensure.Failed, ensure.Patched, ensure.Deleted}, operations(results), sort)
 		assert.Equal(w, "Transient", results[0].Reason(), "%s: %v", sort, results[0].Err)
 	}
 	for sort, c := range w.clients() {

@@ -83,13 +83,8 @@ type syncRun struct {
 
 func (r *syncRun) sync(ctx context.Context) ([]Result, error) {
 	defer r.cleanup.pool.abandon()
-	guard := r.cleanup.guard
 	r.cleanup.findHeld(ctx, false)
-	err := guard.checkListed(ctx, r.cleanup.held)
-	if err == nil {
-		err = guard.checkOrphaning(ctx, r.members, r.cleanup.held)
-	}
-	if err != nil {
+	if err := r.cleanup.guard.checkListed(ctx, r.cleanup.held); err != nil {
 		return r.failAll(ctx, err)
 	}
 	takenOver := r.takeOverKept(ctx)
@@ -242,7 +237,7 @@ func (r *syncRun) hasBindings() bool {
 func (r *syncRun) finish(ctx context.Context, m *member, outcome *writer.Outcome) {
 	c := &m.call
 	m.result = c.result(outcome)
-	m.awaitsFinalizer = outcome.Err == nil && r.finalizer.isMissingFor(c, outcome.Stored) && !c.holder.HasRetainOn(outcome.Stored)
+	m.awaitsFinalizer = outcome.Err == nil && r.finalizer.isMissingFor(c, outcome.Stored)
 	if !m.awaitsFinalizer {
 		c.report(ctx, &m.result)
 	}

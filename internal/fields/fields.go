@@ -63,6 +63,11 @@ func (f *Fields) IsImmutable() bool { return f.Immutable != nil && *f.Immutable 
 
 // Requires reports whether the server would refuse to remove the entry.
 func (f *Fields) Requires(entry record.Entry) bool {
+	return entry.Field == record.Data && f.IsImmutable() || f.TypeRequires(entry)
+}
+
+// TypeRequires reports whether a Secret of f's type must have the entry.
+func (f *Fields) TypeRequires(entry record.Entry) bool {
 	if entry.Field == record.Annotation {
 		return f.SecretType == corev1.SecretTypeServiceAccountToken && entry.Key == corev1.ServiceAccountNameKey
 	}
@@ -85,5 +90,5 @@ func (f *Fields) Requires(entry record.Entry) bool {
 			required = []string{corev1.BasicAuthPasswordKey}
 		}
 	}
-	return f.IsImmutable() || slices.Contains(required, entry.Key)
+	return slices.Contains(required, entry.Key)
 }

@@ -40,3 +40,6 @@ func withValues[V any](m, from map[string]V, keys []string) map[string]V {
 func (f *Fields) DropData(keys []string) {
 	f.dropData(func(key string) bool { return slices.Contains(keys, key) })
 }
+
+// HasAnyData reports whether f has one of these keys of data.
+func (f *Fields) HasAnyData(keys []string) bool { return slices.ContainsFunc(keys, f.hasData) }

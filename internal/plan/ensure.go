@@ -24,6 +24,8 @@ type Ensure struct {
 	AdditiveRules, Recreate, UpdateOnly bool
 	// InitialData lists the keys of data that are written only where the stored object lacks them.
 	InitialData []string
+	// RetainIfStored retains the object if it turns out to have one of those keys.
+	RetainIfStored bool
 	// MergeWith merges the body of a kind that is not one of the seven.
 	MergeWith MergeFunc
 	// Withheld is what must not be added, since something that it relies on has failed. It may be nil.
@@ -82,12 +84,18 @@ func (r *Ensure) Plan(live client.Object) Decision {
 func (r *Ensure) planInitialData(live client.Object, desired *fields.Fields) (d Decision) {
 	stored := r.Target.Kind.Read(live)
 	lacks := desired.KeepStored(&stored, r.InitialData)
+	if r.RetainIfStored && stored.HasAnyData(r.InitialData) {
+		retaining := *r
+		retaining.Ownership.Retain = true
+		r = &retaining
+	}
 	if r.Withheld != nil {
 		d = r.planWithheld(live, desired)
 	} else {
 		d = r.plan(live, desired)
 	}
-	d.NeedsLive = lacks
+	endsRetention := r.RetainIfStored && !r.Ownership.Retain && r.Target.Holder.HasRetainOn(live)
+	d.NeedsLive = lacks || endsRetention
 	return d
 }
 
@@ -241,7 +249,7 @@ func (r *Ensure) planUpdate(live client.Object, after, desired *fields.Fields, c
 // planRecreate deals with a difference in an immutable field, which immutable describes.
 func (r *Ensure) planRecreate(live client.Object, desired *fields.Fields, c *desiredClaim, immutable string) Decision {
 	t := &r.Target
-	if c.retain || wasRetained(live) || len(r.InitialData) > 0 {
+	if c.retain || t.wasRetainedForItsData(live) || len(r.InitialData) > 0 {
 		return Decision{Err: t.wouldLoseInRecreate(immutable)}
 	}
 	if !r.Recreate || c.onlyAdds() {

@@ -19,7 +19,7 @@ import (
 // without an owner, and a new sharer. after is what the caller would make of live.
 func (t *Target) checkOthersParts(live client.Object, after *fields.Fields, c *desiredClaim) error {
 	switch {
-	case t.Holder == nil && claim.Any(live.GetAnnotations()):
+	case t.Holder == nil && (claim.Any(live.GetAnnotations()) || wasRetained(live)):
 		return t.checkWithoutOwner(live, after)
 	case c.joinsSharers:
 		return t.checkNewSharer(live, after)
@@ -35,12 +35,14 @@ func (t *Target) checkWithoutOwner(live client.Object, after *fields.Fields) err
 	}
 	const wayOut = "use another name, or ensure.Succeeds if that manager was this one"
 	before := t.Kind.Read(live)
-	if t.Kind.IsRole() && fields.GainsRules(&before, after) {
-		if holders := t.otherClaims(live, func(other claim.Claim) bool { return other.Holds() && ofAnotherManager(other) }); len(holders) > 0 {
-			return errs.Errorf(errs.ErrNotOwned, "it is held by %s, and a call without an owner cannot add rules to it: %s", describeClaim(&holders[0]), wayOut)
-		}
+	holders := t.otherClaims(live, func(other claim.Claim) bool { return other.Holds() && ofAnotherManager(other) })
+	if len(holders) > 0 && t.Kind.IsRole() && fields.GainsRules(&before, after) {
+		return errs.Errorf(errs.ErrNotOwned, "it is held by %s, and a call without an owner cannot add rules to it: %s", describeClaim(&holders[0]), wayOut)
 	}
 	changes := slices.DeleteFunc(fields.Diff(&before, after), func(c fields.Change) bool { return c.Entry.Field == record.Subject })
+	if i := slices.IndexFunc(changes, changesSetting); i >= 0 && len(holders) > 0 {
+		return errs.Errorf(errs.ErrNotOwned, "it is held by %s, and a call without an owner cannot change its %s: %s", describeClaim(&holders[0]), changes[i].Field, wayOut)
+	}
 	if change, holder := t.firstRecorded(live, changes, ofAnotherManager); holder != nil {
 		return errs.Errorf(errs.ErrNotOwned, "its %s belongs to %s, and a call without an owner cannot change it: %s", describe(change), describeClaim(holder), wayOut)
 	}
@@ -52,14 +54,22 @@ func (t *Target) checkNewSharer(live client.Object, after *fields.Fields) error 
 	isSharer := func(other claim.Claim) bool { return other.Mode == claim.Shared }
 	before := t.Kind.Read(live)
 	changes := fields.Diff(&before, after)
-	if slices.ContainsFunc(changes, func(c fields.Change) bool { return c.Field == "rule" || c.Field == "aggregationRule" }) {
+	affectsAll := func(c fields.Change) bool {
+		return c.Field == "rule" || c.Field == "aggregationRule" || changesSetting(c)
+	}
+	if i := slices.IndexFunc(changes, affectsAll); i >= 0 {
 		claims := t.existingClaims(live)
-		return errs.Errorf(errs.ErrNotOwned, "it is shared by %s, and a new sharer cannot change its rules: %s", describeClaim(claims.shared), wayOut)
+		return errs.Errorf(errs.ErrNotOwned, "it is shared by %s, and a new sharer cannot change its %s: %s", describeClaim(claims.shared), describe(changes[i]), wayOut)
 	}
 	if change, sharer := t.firstRecorded(live, changes, isSharer); sharer != nil {
 		return errs.Errorf(errs.ErrNotOwned, "it is shared by %s, and a new sharer cannot change its %s: %s", describeClaim(sharer), describe(change), wayOut)
 	}
 	return nil
+}
+
+// changesSetting reports whether c overwrites a value that no record can list, or freezes the object's data for good.
+func changesSetting(c fields.Change) bool {
+	return c.Field == "immutable" || c.Field == "automountServiceAccountToken" && c.Action == fields.Updated
 }
 
 // firstRecorded returns the first of changes that overwrites or removes an entry of another's claim that counts, and that
@@ -86,9 +96,13 @@ func (t *Target) firstRecorded(live client.Object, changes []fields.Change, coun
 	return fields.Change{}, nil
 }
 
-// otherClaims returns the trusted claims of others that count, in a stable order.
+// otherClaims returns the trusted claims of others that count, in a stable order. To a call without an owner, a retained object
+// is still its former owner's, which may come back for it.
 func (t *Target) otherClaims(live client.Object, counts func(claim.Claim) bool) (others []claim.Claim) {
 	all := claim.All(live.GetAnnotations(), t.dependent())
+	if former, err := t.formerClaim(live); err == nil && t.Holder == nil {
+		all[former.Key()] = former
+	}
 	for _, key := range slices.Sorted(maps.Keys(all)) {
 		other := all[key]
 		isOwn := t.Holder != nil && key == t.Holder.ClaimKey

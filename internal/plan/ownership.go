@@ -38,13 +38,15 @@ func (o Ownership) refusal(err error) Decision {
 // checkOwnership decides whether the caller may write the whole of an existing object, and under which claim.
 func (t *Target) checkOwnership(live client.Object, o Ownership) (desiredClaim, error) {
 	current, claims, err := t.readClaims(live, o)
-	if claims == nil {
+	if err == nil && claims != nil {
+		current, err = t.decideClaim(live, claims, o)
+		current.replacesCopy = claims.ownCopied
+		current.joinsSharers = current.mode == claim.Shared && claims.shared != nil && (claims.own == nil || claims.own.Mode != claim.Shared)
+	}
+	if err != nil {
 		return current, err
 	}
-	next, err := t.decideClaim(live, claims, o)
-	next.replacesCopy = claims.ownCopied
-	next.joinsSharers = next.mode == claim.Shared && claims.shared != nil && (claims.own == nil || claims.own.Mode != claim.Shared)
-	return next, err
+	return current, t.checkReference(live, &current)
 }
 
 func (t *Target) decideClaim(live client.Object, claims *existingClaims, o Ownership) (desiredClaim, error) {
@@ -70,7 +72,7 @@ func (t *Target) decideClaim(live client.Object, claims *existingClaims, o Owner
 	switch {
 	case other != nobody:
 		return desiredClaim{}, errs.Errorf(errs.ErrNotOwned,
-			"%s, so %s cannot have it: use another name, or ensure.Shared for every owner", description, t.Holder.Owner)
+			"%s, so %s cannot have it: use another name, ensure.Shared for every owner, or ensure.Succeeds if the other has gone", description, t.Holder.Owner)
 	case wasRetained(live):
 		return desiredClaim{}, t.retainedForAnother(live)
 	}
@@ -134,6 +136,9 @@ func (t *Target) checkMetadataOwnership(live client.Object, o Ownership) (desire
 	case claims.own != nil:
 		same := *claims.own
 		same.Anchor = t.anchorOfClaim(claims.own, o)
+		if same.Owner.UID != t.Holder.Owner.UID {
+			same.Unreferenced = t.lacksReference(live, &same)
+		}
 		next := t.desiredClaim(same)
 		// Only a call that wants the whole object can tell what becomes of an older holder's claim, or that it is no copy.
 		if same.IsOlder() && same.Holds() {

@@ -91,6 +91,8 @@ type Target struct {
 
 	// Predecessor is a UID that the owner is known to have had before; see OtherUID.
 	Predecessor types.UID
+	// OwnerLives says that the owner has just been read, and is not being deleted; see ErrLostReference.
+	OwnerLives bool
 	// OwnerFinalized says that the owner has had its clean-up, so that nothing may be claimed for it any more.
 	OwnerFinalized bool
 }

@@ -8,7 +8,7 @@ import (
 
 // checkRecreate says why live must not be deleted and made anew, although it has to be for the given reason.
 func (t *Target) checkRecreate(live client.Object, c *desiredClaim, reason string) error {
-	if c.retain || wasRetained(live) {
+	if c.retain || t.wasRetainedForItsData(live) {
 		return t.wouldLoseInRecreate(reason)
 	}
 	if finalizers := live.GetFinalizers(); len(finalizers) > 0 {

@@ -2,8 +2,8 @@ package plan
 
 import (
 	"cmp"
+	"errors"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -142,15 +142,25 @@ func (h *Holder) OutlivesOwner(k *kinds.Kind, obj client.Object) bool {
 	return k.Grants() && len(obj.GetFinalizers()) > 0
 }
 
-// LooksOrphaned reports whether the garbage collector may have stripped the owner's reference from obj. The usual object has
-// one, or is not meant to, and is told without parsing its claim.
-func (h *Holder) LooksOrphaned(k *kinds.Kind, obj client.Object) bool {
-	text := obj.GetAnnotations()[h.ClaimKey]
-	if !h.CanOwnIn(obj.GetNamespace()) || len(obj.GetOwnerReferences()) > 0 || claim.HasRetain(text) || !strings.Contains(text, string(claim.Exclusive)) {
-		return false
+// ErrLostReference stops a Request that would put back the owner's reference. The garbage collector strips those when the
+// owner is deleted with --cascade=orphan, and that very change brings a call, perhaps with a copy of the owner from before. Only
+// a live read of the owner can tell. If that is not being deleted, make the Request again with its Target's OwnerLives.
+var ErrLostReference = errors.New("it has lost its ownerReference")
+
+// checkReference runs before live is given the claim c.
+func (t *Target) checkReference(live client.Object, c *desiredClaim) error {
+	if t.OwnerLives || c.retain || !t.refersDirectly(c.mode) || len(live.GetOwnerReferences()) > 0 {
+		return nil
 	}
-	own, err := claim.Decode(h.ClaimKey, text, claim.DependentOf(k.GVK.GroupKind(), client.ObjectKeyFromObject(obj)))
-	return err == nil && own.Mode == claim.Exclusive && h.lostReference(obj, &own)
+	if own := t.ownClaim(live); own != nil && own.Mode == claim.Exclusive && !own.Retain && t.Holder.lostReference(live, own) {
+		return ErrLostReference
+	}
+	return nil
+}
+
+// lacksReference is for a claim that comes to name the owner's UID, without the ownerReference that would go with it.
+func (t *Target) lacksReference(live client.Object, c *claim.Claim) bool {
+	return !c.Retain && t.refersDirectly(c.Mode) && len(live.GetOwnerReferences()) == 0
 }
 
 // lostReference reports whether obj has no ownerReference, although its exclusive claim was made for this very owner. After

@@ -54,7 +54,7 @@ func (r *Release) Plan(live client.Object) Decision {
 	blocking := claims.blockingClaim()
 	switch {
 	case t.Holder == nil && blocking != "":
-		return Decision{Err: errs.Errorf(errs.ErrNotOwned, "%s: release that with ensure.OwnedBy, or delete the object by hand", blocking)}
+		return Decision{Err: errs.Errorf(errs.ErrNotOwned, "%s: release that with ensure.OwnedBy, which needs only the owner's name, or delete the object by hand", blocking)}
 	case t.Holder == nil:
 		return r.planDelete(live)
 	case r.isUnclaimedMember(live) && t.trustsHolder(live):
@@ -144,6 +144,9 @@ func (r *Release) planRetain(live client.Object, claims *existingClaims) Decisio
 		former = *claims.own
 	}
 	former.Manager, former.Dependent = t.Holder.Manager, t.dependent()
+	if !t.isOrphaned(live, claims.own) {
+		former.Mode, former.Retain = claim.Exclusive, true
+	}
 	former.Owner = cmp.Or(former.Owner, claim.Owner(t.Holder.Owner))
 	f.Annotations, _ = merge.Annotations(f.Annotations, map[string]string{claim.RetainedAnnotation: former.Encode()})
 	r.detach(&f, claims)
@@ -185,7 +188,9 @@ func (t *Target) hasOthersContent(live client.Object, claims *existingClaims) bo
 	own, others := records.Own(), records.Others()
 	return slices.ContainsFunc(f.Entries(), func(entry record.Entry) bool {
 		isContent := entry.Field == record.Subject || entry.Field == record.Data
-		return isContent && (!own.Has(entry) || others.Has(entry))
+		// A key that the Secret's type calls for was there from the start, and stayed when its creator left.
+		isOwn := own.Has(entry) || f.TypeRequires(entry)
+		return isContent && (!isOwn || others.Has(entry))
 	})
 }
 

@@ -73,9 +73,20 @@ func wasRetained(obj client.Object) bool {
 	return ok
 }
 
+// formerClaim returns the claim that a retained object had.
+func (t *Target) formerClaim(live client.Object) (claim.Claim, error) {
+	return claim.DecodeRetained(live.GetAnnotations()[claim.RetainedAnnotation], t.dependent())
+}
+
+// wasRetainedForItsData is false for an object that has stayed only because its owner was deleted with --cascade=orphan.
+func (t *Target) wasRetainedForItsData(live client.Object) bool {
+	former, err := t.formerClaim(live)
+	return wasRetained(live) && (err != nil || former.Retain)
+}
+
 // wasRetainedForHolder reports whether the caller's owner, or one that it succeeds, has let go of live.
 func (t *Target) wasRetainedForHolder(live client.Object) bool {
-	former, err := claim.DecodeRetained(live.GetAnnotations()[claim.RetainedAnnotation], t.dependent())
+	former, err := t.formerClaim(live)
 	isFormer := func(h *Holder) bool { return h.ClaimKey == former.Key() }
 	return err == nil && (isFormer(t.Holder) || slices.ContainsFunc(t.Holder.Formers, isFormer))
 }
@@ -93,7 +104,7 @@ func (t *Target) mayTakeBack(live client.Object) bool {
 
 func (t *Target) retainedForAnother(live client.Object) error {
 	whose := "an owner that it does not name"
-	if former, err := claim.DecodeRetained(live.GetAnnotations()[claim.RetainedAnnotation], t.dependent()); err == nil {
+	if former, err := t.formerClaim(live); err == nil {
 		whose = describeClaim(&former)
 	}
 	return errs.Errorf(errs.ErrNotOwned,

@@ -75,6 +75,7 @@ func (t *Target) inheritClaim(live client.Object, f *fields.Fields, former *Hold
 	next.Manager = h.Manager
 	if !former.HasOwnerOf(h) { // otherwise the UID stays, by which a stale copy of the owner is told
 		next.Owner = claim.Owner(h.Owner)
+		next.Unreferenced = t.lacksReference(live, &next)
 	}
 	if h.InSet() && next.Scope != "" {
 		next.Scope = h.Scope

@@ -41,7 +41,7 @@ func (r *repeat) last() time.Time { return r.times[len(r.times)-1] }
 
 // fingerprint identifies the entry's change, if that is one which may wait.
 func (e *batchEntry) fingerprint() (fingerprint uint64, mayWait bool) {
-	if !e.stores() || !e.decision.MayBackOff || slices.ContainsFunc(e.diff(), fields.Change.Revokes) {
+	if !e.stores() || !e.decision.MayBackOff || slices.ContainsFunc(e.diff(), fields.Change.Revokes) && !e.gainsRules() {
 		return 0, false
 	}
 	if a := e.decision.Application; a != nil {
@@ -52,6 +52,16 @@ func (e *batchEntry) fingerprint() (fingerprint uint64, mayWait bool) {
 		return hashOf(patch), true
 	}
 	return e.fingerprintOfAll(e.diff()), true
+}
+
+// gainsRules tells a replacement of rules from a revocation. Two writers that want different rules each remove the other's.
+func (e *batchEntry) gainsRules() bool {
+	k := e.queued.job.Kind
+	if !k.IsRole() || e.before == nil {
+		return false
+	}
+	before, after := k.Read(e.before), k.Read(e.decision.Next)
+	return fields.GainsRules(&before, &after)
 }
 
 // fingerprintOfAll leaves out generated values, which are new each time.
