@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/kinds"
@@ -27,11 +28,11 @@ import (
 const manager = "backup-operator"
 
 func operator(name string) *ensure.Ensurer {
-	managed := []client.Object{&corev1.Namespace{}}
+	managed := []client.Object{&corev1.Namespace{}, &corev1.PersistentVolumeClaim{}}
 	for _, k := range kinds.AllBuiltIn() {
 		managed = append(managed, k.New())
 	}
-	return ensure.New(server.admin, name, ensure.Manages(managed...))
+	return ensure.New(server.admin, name, ensure.Manages(managed...), ensure.Allow(access.Anywhere()))
 }
 
 func named(namespace, name string) metav1.ObjectMeta {

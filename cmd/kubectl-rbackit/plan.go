@@ -94,6 +94,7 @@ type planner struct {
 	covered sets.Set[kinds.ID]
 }
 
+// newPlanner gives the library only the owner's name. Without its UID and finalizers, nothing passes for an orphan deletion.
 func newPlanner(c *cluster, r ref, manager string, covered []*kinds.Kind) *planner {
 	held := ownership.Ref{Group: r.Group, Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}
 	pl := &planner{cluster: c, owner: r, holder: plan.NewHolder(manager, held, claim.Hash("")), covered: sets.New[kinds.ID]()}
@@ -170,7 +171,7 @@ func (pl *planner) stepFor(k *kinds.Kind, obj client.Object) step {
 	case !covered:
 		s.Action, s.Reason = keep, "its kind is not in --kinds"
 	case d.Op == plan.Delete:
-		s.Action, s.lostWithIt = deleteObject, contributors(obj)
+		s.Action, s.lostWithIt = deleteObject, pl.otherContributors(obj)
 		if len(s.lostWithIt) > 0 {
 			s.Reason = "with the contributions of " + strings.Join(s.lostWithIt, ", ")
 		}
@@ -191,11 +192,12 @@ func (pl *planner) ownHolder(obj client.Object) ownership.Holder {
 	return ownership.Holder{}
 }
 
-// contributors matter to whoever confirms, since a contribution does not keep an object from being deleted.
-func contributors(obj client.Object) (names []string) {
+// otherContributors matter to whoever confirms, since a contribution does not keep an object from being deleted.
+func (pl *planner) otherContributors(obj client.Object) (names []string) {
 	claims, _ := ownership.Claims(obj) // an object with an unreadable claim is not deleted
 	for _, c := range claims {
-		if c.Mode == ownership.Contributor {
+		isOwn := c.Manager == pl.holder.Manager && ownerOf(c) == pl.owner
+		if c.Mode == ownership.Contributor && !isOwn {
 			names = append(names, fmt.Sprintf("%s (%s)", ownerOf(c), object.Quote(c.Manager)))
 		}
 	}

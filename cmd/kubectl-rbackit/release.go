@@ -87,7 +87,8 @@ func releaseObjects(ctx context.Context, pl *planner, p *releasePlan, covered []
 		}
 		pl.cluster.progress.show(fmt.Sprintf("Released %d of %d objects", done.Released, len(g.steps)))
 	}
-	// Finalize makes no request for an owner without a UID and a finalizer, so any version will do.
+	// Finalize makes no request for an owner without a UID and a finalizer, so any version will do. As in the plan, it
+	// then infers no orphan deletion.
 	named := metadataOf(pl.owner.groupKind().WithVersion("v1"))
 	named.Namespace, named.Name = pl.owner.Namespace, pl.owner.Name
 	_, err := ensure.New(g, p.Manager, ensure.Reader(g), ensure.Manages(managed...), ensure.WithoutFinalizer(), ensure.Observe(observe)).

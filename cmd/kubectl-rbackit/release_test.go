@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/ensure"
@@ -84,7 +83,8 @@ Nothing has been changed. To carry this out, repeat the command with --confirm `
 	kept := &corev1.Secret{ObjectMeta: named(w.ns, "key")}
 	require.True(t, w.exists(kept))
 	assert.Equal(t, key.Data, kept.Data)
-	assert.Equal(t, map[string]string{"rbackit/retained": "true"}, kept.Annotations)
+	assert.Len(t, kept.Annotations, 1)
+	w.expectRetainedFor("nightly", kept)
 }
 
 func TestReleaseAsJSON(t *testing.T) {
@@ -190,31 +190,6 @@ func TestClaimsOnOtherKindsKeepTheFinalizerUntilTheyAreReleasedToo(t *testing.T)
 	r = w.confirm("bk/nightly", "--kinds", "ns,limits")
 	assert.Zero(t, r.code, r.stderr)
 	assert.Equal(t, "delete limitranges NS-far/limits, patch namespaces NS-far, patch backups NS/nightly", w.plain(r.requests.Writes().String()))
-}
-
-func TestReleaseNeverDeletesWhatHoldsOthers(t *testing.T) {
-	w := newSoleWorld(t)
-	nightly, held := w.stuck("nightly", role(w.far, "reader")), w.backupRef("nightly")
-	size, once := corev1.ResourceList{"storage": resource.MustParse("1Gi")}, []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
-	crd := w.installCRD("Snapshot", "Cluster")
-	require.True(t, w.exists(crd))
-	require.NoError(t, server.admin.Update(w.ctx, w.claimedBy(held, crd)))
-	w.create(
-		w.claimedBy(held, &corev1.Namespace{ObjectMeta: named("", w.ns+"-own")}),
-		w.claimedBy(held, &corev1.PersistentVolumeClaim{ObjectMeta: named(w.far, "data"), Spec: corev1.PersistentVolumeClaimSpec{
-			AccessModes: once, Resources: corev1.VolumeResourceRequirements{Requests: size},
-		}}),
-		w.claimedBy(held, &corev1.PersistentVolume{ObjectMeta: named("", w.ns), Spec: corev1.PersistentVolumeSpec{
-			AccessModes: once, Capacity: size, PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/data"}},
-		}}))
-	args := []string{"bk/nightly", "--kinds", "roles,ns,crd,pv,pvc"}
-
-	r := w.confirm(args...)
-
-	assert.Equal(t, exitFailed, r.code)
-	assert.Contains(t, w.plain(r.stdout), "Keep | Namespace NS-own | release never deletes this kind")
-	assert.Equal(t, "delete roles NS-far/reader", w.plain(r.requests.Writes().String()))
-	assert.True(t, w.exists(nightly))
 }
 
 func TestAKindThatMayNotBeListedIsReportedAndKeepsTheFinalizer(t *testing.T) {

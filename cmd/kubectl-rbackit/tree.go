@@ -32,15 +32,20 @@ type terms struct {
 	Scope   string `json:"scope,omitempty"`
 	Mode    string `json:"mode,omitempty"`
 	Retain  bool   `json:"retain,omitempty"`
+	// Created says that a contributor has made the object, which its release may therefore delete.
+	Created bool `json:"created,omitempty"`
 }
 
 func termsOf(h ownership.Holder) terms {
-	return terms{Manager: h.Claim.Manager, Scope: h.Claim.Scope, Mode: h.Claim.Mode.String(), Retain: h.Retain}
+	return terms{Manager: h.Claim.Manager, Scope: h.Claim.Scope, Mode: h.Claim.Mode.String(), Retain: h.Retain, Created: h.Created}
 }
 
 func (t terms) modeText() string {
-	if t.Retain {
+	switch {
+	case t.Retain:
 		return t.Mode + ", retained"
+	case t.Created:
+		return t.Mode + ", creator"
 	}
 	return t.Mode
 }
