@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/ensure"
 )
 
@@ -22,7 +23,8 @@ func ownerChapter() chapter {
 		namespaces: append([]string{homeNamespace}, teams...),
 		kinds:      []string{"ConfigMap", "ServiceAccount", "Role", "RoleBinding"},
 		play: func(ctx context.Context, s *stage) error {
-			g := newGrants(s, "scanner", teams)
+			// Consent takes a label, and the demo labels no namespace on the user's cluster. The next chapter has a real policy.
+			g := newGrants(s, "scanner", teams, access.Anywhere())
 			return s.play(ctx,
 				scene{"A ConfigMap stands in for a custom resource. It asks for access to three namespaces.", g.askFor(teams...)},
 				scene{"The operator syncs it again.", g.reconcile},
@@ -41,10 +43,10 @@ type grants struct {
 	teams   []string
 }
 
-func newGrants(s *stage, name string, teams []string) grants {
+func newGrants(s *stage, name string, teams []string, reach access.Policy) grants {
 	return grants{
 		stage:   s,
-		rbac:    s.rbac.With(ensure.Manages(&corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{})),
+		rbac:    s.rbac.With(ensure.Manages(&corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{}), ensure.Allow(reach)),
 		owner:   client.ObjectKey{Namespace: homeNamespace, Name: name},
 		account: newAccount(name),
 		teams:   teams,

@@ -11,7 +11,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/access"
-	"github.com/rbackit/rbackit/ensure"
 )
 
 const consentLabel = "example.com/access-from"
@@ -31,10 +30,9 @@ func policyChapter() chapter {
 			if err := s.watch(ctx, "Namespace"); err != nil {
 				return err
 			}
-			g := newGrants(s, "auditor", teams)
-			g.rbac = g.rbac.With(ensure.Allow(access.Namespaces(s.operator, consents)))
+			g := newGrants(s, "auditor", teams, access.Namespaces(s.operator, consents))
 			return s.play(ctx,
-				scene{"With ensure.Allow, the operator grants only where a label consents. An admin labels demo-a.", g.labelFirstTeam},
+				scene{"With access.Namespaces, the operator grants only where a label consents. An admin labels demo-a.", g.labelFirstTeam},
 				scene{"A new owner asks for access to demo-a and demo-b.", g.askForTooMuch},
 				scene{"An admin asks the kubectl plugin what that owner holds.", g.showTree},
 				scene{"The owner is deleted.", g.deleteOwner},

@@ -31,7 +31,8 @@ func TestTheStoryShowsEachResultWithItsCost(t *testing.T) {
 		`RoleBinding demo/backup deleted`,
 
 		`RoleBinding demo-c/scanner created.*\[1 request: create\]`,
-		`and: list serviceaccounts, list roles, list rolebindings, patch configmaps demo/scanner`,
+		`and: list serviceaccounts, list roles, list rolebindings, create selfsubjectaccessreviews, list clusterroles, `+
+			`create selfsubjectaccessreviews, list clusterrolebindings, patch configmaps demo/scanner`,
 		`scanner may list pods in demo-b`,
 		`RoleBinding demo-c/scanner unchanged  \[no request\]\n\nThe owner drops demo-b`,
 		`RoleBinding demo-b/scanner deleted`,

@@ -79,7 +79,8 @@ func newReconciler(c client.Client) *reconciler {
 		ensure.Manages(&corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{}),
 		// The rules are fixed, but somebody may put a wider Role in place of ours. AtMost then takes the binding away.
 		ensure.Allow(access.Namespaces(c, consents), access.AtMost(readConfigMaps())),
-		// Whoever can annotate an object can forge a claim on it, to have the operator delete it, but cannot rename it.
+		// A claim on a role or binding is believed in any namespace, and so is one with the Backup's UID. Whoever can
+		// annotate an object could thus have the operator delete it, but cannot rename it.
 		ensure.Trust(func(owner ownership.Ref, obj client.Object) bool {
 			return obj.GetName() == nameFor(owner.Namespace, owner.Name)
 		}))}
@@ -89,7 +90,7 @@ func consents(backup client.Object, ns *corev1.Namespace) bool {
 	return ns.Name == backup.GetNamespace() || ns.Labels["minimal.rbackit.example/backup-from"] == backup.GetNamespace()
 }
 
-// checkPermissions lists the rules that the operator lacks. A cache that may not list would not fail, but hang.
+// checkPermissions lists the rules that the operator lacks, all at once and before any Backup fails for want of one.
 func (r *reconciler) checkPermissions(ctx context.Context) error {
 	needs, err := r.rbac.Needs(&Backup{})
 	if err != nil {

@@ -40,14 +40,14 @@ func TestABackupFromCreationToDeletion(t *testing.T) {
 		c.awaitExists(obj, true)
 	}
 
-	t.Log("A namespace that leaves the list is pruned. A missing one is reported, and the retries leave the status alone.")
+	t.Log("A namespace that leaves the list is pruned. A missing one is denied, and the retries leave the status alone.")
 	later := "later-" + rand.String(5)
 	c.setNamespaces("default", later)
-	version := c.awaitReady("Missing").ResourceVersion
+	version := c.awaitReady("Denied").ResourceVersion
 	c.awaitAccess("kube-public", false)
 	failed := failedReconciles(t)
 	exampletest.Eventually(t, func(t *assert.CollectT) { assert.Greater(t, failedReconciles(t), failed+1) })
-	assert.Equal(t, version, c.awaitReady("Missing").ResourceVersion)
+	assert.Equal(t, version, c.awaitReady("Denied").ResourceVersion)
 	c.create(&corev1.Namespace{ObjectMeta: named("", later)})
 	c.consent(later, "default")
 	c.awaitReady("Ensured")
