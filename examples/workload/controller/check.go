@@ -12,7 +12,7 @@ import (
 )
 
 // CheckPermissions returns an error that lists the rules that the operator lacks, other than those for leader election.
-// mgr comes from [NewManager]. Call it before mgr starts, since a cache that may not list does not fail, but hangs.
+// mgr comes from [NewManager]. Call it before mgr starts, so that one error names all that is missing.
 func CheckPermissions(ctx context.Context, mgr ctrl.Manager) error {
 	needs, err := ensurerNeeds(mgr)
 	if err != nil {

@@ -30,20 +30,33 @@ func (r *Reconciler) addCopies(ctx context.Context, set *ensure.Set, workload *v
 		return nil, nil
 	}
 
-	accept := v1alpha1.AcceptLabelPrefix + workload.Namespace
+	// The policy would only refuse to write a copy: a denial deletes no data. Leaving the copy out takes it away.
 	for _, name := range credentials.Namespaces {
 		namespace := &corev1.Namespace{}
 		if err := r.client.Get(ctx, client.ObjectKey{Name: name}, namespace); client.IgnoreNotFound(err) != nil {
 			return nil, err
 		}
-		if namespace.Labels[accept] != "true" || namespace.DeletionTimestamp != nil {
-			found.credentials.add("NotAccepted", "namespace "+name+" is missing, or lacks the label "+accept+"=true")
+		if !accepts(workload, namespace) || namespace.DeletionTimestamp != nil {
+			found.credentials.add("NotAccepted", "namespace "+name+" is missing, or lacks the label "+acceptLabel(workload)+"=true")
 			continue
 		}
 		// A Secret's type cannot be changed, hence Recreate.
 		set.Add(copyOf(source, workload, name), ensure.Exact(), ensure.Recreate())
 	}
 	return []string{source.Name}, nil
+}
+
+// mayWriteIn bounds all of a Workload's objects, whatever its spec names.
+func mayWriteIn(workload client.Object, namespace *corev1.Namespace) bool {
+	return namespace.Name == workload.GetNamespace() || accepts(workload, namespace)
+}
+
+func accepts(workload client.Object, namespace *corev1.Namespace) bool {
+	return namespace.Labels[acceptLabel(workload)] == "true"
+}
+
+func acceptLabel(workload client.Object) string {
+	return v1alpha1.AcceptLabelPrefix + workload.GetNamespace()
 }
 
 // copyOf leaves the source's metadata behind: controllers in the other namespace might act on it.

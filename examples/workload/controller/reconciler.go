@@ -12,6 +12,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/examples/workload/api/v1alpha1"
 )
@@ -28,8 +29,9 @@ type Reconciler struct {
 // NewReconciler returns a Reconciler that works through c. opts are further defaults for its Ensurer.
 func NewReconciler(c client.Client, opts ...ensure.Option) *Reconciler {
 	return &Reconciler{
-		client:  c,
-		ensurer: ensure.New(c, Name, ensure.Manages(dependents()...), ensure.Trust(plausible)).With(opts...),
+		client: c,
+		ensurer: ensure.New(c, Name, ensure.Manages(dependents()...),
+			ensure.Allow(access.Namespaces(c, mayWriteIn)), ensure.Trust(plausible)).With(opts...),
 	}
 }
 

@@ -9,8 +9,9 @@ import (
 	"github.com/rbackit/rbackit/ownership"
 )
 
-// plausible trusts a claim only on an object that the operator could have made for that Workload. Whoever can annotate
-// an object can forge a claim to have it deleted, but cannot rename or move it.
+// plausible trusts a claim only on an object that the operator could have made for that Workload. The Collector needs
+// such a policy, since an owner that is gone has no UID to check a claim by. Sync and Finalize get it too: each copy shows
+// the Workload's UID, with which whoever can annotate an object could have it deleted. Nobody can rename or move one.
 func plausible(owner ownership.Ref, dependent client.Object) bool {
 	return dependent.GetName() == v1alpha1.CopyName(owner.Namespace, owner.Name) ||
 		dependent.GetNamespace() == owner.Namespace && strings.HasPrefix(dependent.GetName(), owner.Name+"-")
