@@ -13,7 +13,7 @@ import (
 )
 
 // CheckPermissions returns an error that lists the rules that the controller lacks. mgr was made with [ManagerOptions].
-// Call it before mgr starts, since a cache that may not list does not fail, but hangs.
+// Call it before mgr starts, so that one error names all that is missing.
 //
 // It leaves out leader election, and the use of SCCs: an administrator may narrow that rule to the SCCs of a
 // configuration that does not exist yet.

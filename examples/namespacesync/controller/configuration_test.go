@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/examples/namespacesync/api/v1alpha1"
+	"github.com/rbackit/rbackit/ownership"
 )
 
 func TestDeletingTheConfigurationRemovesAllThatWasMade(t *testing.T) {
@@ -44,6 +45,18 @@ func TestDeletingTheConfigurationRemovesAllThatWasMade(t *testing.T) {
 	}
 }
 
+func TestOrphanDeletionLeavesTheBundlesAndNoGrant(t *testing.T) {
+	plane.RequireControllers(t)
+	f, ns := running(t, v1alpha1.Spec{})
+
+	require.NoError(t, f.admin.Delete(f.ctx, config(), client.PropagationPolicy(metav1.DeletePropagationOrphan)))
+
+	f.awaitGone(config(), account(ns), binding(ns, editBinding), binding(ns, sccBinding),
+		sharedBinding(), clusterRole(interceptors), clusterRole(sccClusterRole))
+	assert.Contains(t, get(t, f, trustedBundle(ns)).Annotations, "rbackit/retained")
+	assert.Contains(t, get(t, f, serviceBundle(ns)).Annotations, "rbackit/retained")
+}
+
 func TestAConfigurationMadeAnewWhileTheControllerIsDownTakesOver(t *testing.T) {
 	plane.RequireControllers(t)
 	f, ns := running(t, v1alpha1.Spec{})
@@ -60,7 +73,11 @@ func TestAConfigurationMadeAnewWhileTheControllerIsDownTakesOver(t *testing.T) {
 	f.awaitGone(binding(ns, editBinding))
 	after := get(t, f, account(ns))
 	assert.Equal(t, before.UID, after.UID)
-	assert.True(t, metav1.IsControlledBy(after, get(t, f, config())))
+	claims, err := ownership.Claims(after)
+	require.NoError(t, err)
+	require.Len(t, claims, 1)
+	assert.Equal(t, get(t, f, config()).UID, claims[0].Owner.UID)
+	assert.True(t, metav1.IsControlledBy(get(t, f, trustedBundle(ns)), get(t, f, config())))
 }
 
 func TestAnInvalidSelectorChangesNothingButDeletedNamespacesStillLeave(t *testing.T) {

@@ -145,6 +145,24 @@ func TestAClaimOnAnObjectOfAnotherNameDoesNotBlockDeletingTheConfiguration(t *te
 	f.assertUntouched(notes)
 }
 
+func TestAClaimOnAnObjectOfAnotherNameDoesNotFailItsNamespaceAfterARestart(t *testing.T) {
+	f, ns := running(t, v1alpha1.Spec{})
+	claims, err := ownership.Claims(get(t, f, trustedBundle(ns)))
+	require.NoError(t, err)
+	forged := []client.Object{&corev1.ConfigMap{ObjectMeta: named(ns, "notes")}, &corev1.ServiceAccount{ObjectMeta: named(ns, "builder")}}
+	for _, obj := range forged {
+		require.NoError(t, ownership.Set(obj, claims[0]))
+	}
+	f.stop()
+	f.create(forged...)
+	f.patch(config(), `{"spec": {"createEditRoleBinding": false}}`)
+
+	f.start()
+
+	f.awaitSynced(1)
+	f.assertUntouched(forged...)
+}
+
 func TestARoleThatLostItsOwnerReferenceIsStillTheControllers(t *testing.T) {
 	f, ns := running(t, v1alpha1.Spec{})
 

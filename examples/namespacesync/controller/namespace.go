@@ -37,6 +37,9 @@ func (s *syncer) reconcileNamespace(ctx context.Context, req reconcile.Request) 
 	if p.invalid != nil && isLive(ns) {
 		return reconcile.Result{}, nil // a typing mistake must not deselect every namespace
 	}
+	if p.deleting != nil && ns != nil {
+		return reconcile.Result{}, nil // an empty Set would delete what Finalize retains for --cascade=orphan
+	}
 
 	// Sync removes all that the Set lacks, so a namespace that is not selected needs no code of its own.
 	want, selected := wanted{Set: s.sets.For(p.config).Scope(req.Name)}, p.selects(ns)

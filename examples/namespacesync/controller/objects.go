@@ -1,6 +1,8 @@
 package controller
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -43,14 +45,18 @@ func hasManagedName(obj client.Object) bool {
 	return false
 }
 
-// isOurs reports whether the controller made obj. Either mark will do, since ensure restores the other.
+// isOurs reports whether the controller made obj. Either mark will do, since ensure restores the other. The account has only
+// its claim, which is a contributor's that says who created it.
 func isOurs(obj client.Object) bool {
 	config := ownership.Ref{Group: "namespacesync.rbackit.example", Kind: "NamespaceSync", Name: v1alpha1.Name}
 	if ref := metav1.GetControllerOfNoCopy(obj); ref != nil && ref.Kind == config.Kind {
 		return true
 	}
 	claim, held := ownership.HeldBy(obj, managerName, config)
-	return held && claim.Mode == ownership.Exclusive
+	if !held || claim.Mode == ownership.Exclusive {
+		return held
+	}
+	return slices.ContainsFunc(ownership.Inspect(obj), func(h ownership.Holder) bool { return h.Claim == claim && h.Created })
 }
 
 func account(namespace string, secrets []string) *corev1.ServiceAccount {

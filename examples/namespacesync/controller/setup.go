@@ -64,8 +64,8 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 	}
 	s := &syncer{Options: opts, client: mgr.GetClient(), recorder: mgr.GetEventRecorder(managerName), ledger: newLedger()}
 	s.rbac = newEnsurer(mgr).With(measured)
-	// A tenant can put a claim on any object of theirs. On one that the controller may not delete, it would keep the
-	// configuration from ever being deleted.
+	// Every tenant can read the configuration's UID off their own objects, and so forge a claim that passes for real. On an
+	// object that the controller may not delete, it would keep the configuration from ever being deleted.
 	s.sets = s.rbac.With(ensure.Trust(func(_ ownership.Ref, obj client.Object) bool { return hasManagedName(obj) }))
 	if err := s.rbac.Index(ctx, mgr.GetFieldIndexer()); err != nil {
 		return err
