@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
@@ -157,6 +158,13 @@ func (co *core) write(ctx context.Context, c *call, request plan.Request) writer
 	case c.intent == releasing && errors.As(outcome.Err, &other): // a removal needs only metadata, so any version will do
 		c.kind, c.listed, c.live = other.Served, nil, true
 		request.About().Kind = other.Served
+	case c.intent == releasing && c.guard != nil && outcome.Stored == nil && !outcome.Absent && apierrors.IsForbidden(outcome.Err):
+		// A claim may be forged on an object that the operator can list, but not get. Only the object can show that.
+		listed, _ := co.client.ListOne(ctx, &c.opts.reads, c.kind, c.key) // with an error, the first one stands
+		if !kube.IsWhole(c.kind, listed) {
+			return outcome
+		}
+		c.listed, c.live = listed, true
 	default:
 		return outcome
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/rbackit/rbackit/access/accesstest"
 	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/internal/testing/requestlog"
+	"github.com/rbackit/rbackit/ownership"
 )
 
 func TestACacheHidesNothingFromPruning(t *testing.T) {
@@ -77,4 +78,16 @@ func TestAnUnmanagedKindIsListedOnlyIfAReviewAllowsAndIsNoNeededPermission(t *te
 	w.finalize(rbac, owner)
 	assert.Equal(t, []string{"serviceaccounts", "roles", "serviceaccounts", "roles"}, resourcesOf(all.Take(), "list"))
 	assert.NotContains(t, recorder.Used().String(), "role")
+}
+
+func TestAForgedClaimThatTheCacheHidesFailsNoSyncOfAnOperatorThatMayNotGetItsObject(t *testing.T) {
+	w := newWorld(t)
+	owner := w.owner(w.ns, "owner")
+	hiding := w.startCache(cache.Options{DefaultLabelSelector: labels.SelectorFromSet(strs{"app": w.ns})})
+	operator := w.connect(w.operator(rule("list,delete", "serviceaccounts")), hiding)
+	distrusted, unproven := create(w, forge(w, account(w.ns, "theirs"), owner, owner.UID)), create(w, forge(w, account(w.namespace(), "ours"), owner, ""))
+	byName := ensure.Trust(func(_ ownership.Ref, obj client.Object) bool { return obj.GetName() == "ours" })
+
+	assert.Empty(t, w.sync(ensure.New(operator, manager, ensure.Manages(&corev1.ServiceAccount{}), byName).For(owner)))
+	assert.True(t, w.exists(distrusted) && w.exists(unproven))
 }

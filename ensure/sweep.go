@@ -7,7 +7,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/fields"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
@@ -45,8 +44,7 @@ func (s *sweep) judge(ctx context.Context, k *kinds.Kind, obj claimedObject) {
 		dependent, err = c.core.client.GetLive(ctx, &c.opts.reads, k, obj.key)
 	}
 	if apierrors.IsForbidden(err) { // a claim may be forged on an object that the operator can list, but not get
-		named := &client.ListOptions{Namespace: obj.key.Namespace, FieldSelector: fields.OneTermEqualSelector("metadata.name", obj.key.Name)}
-		err = c.core.client.ListLive(ctx, &c.opts.reads, k, kube.Whole, named, func(listed client.Object) { dependent = listed })
+		dependent, err = c.core.client.ListOne(ctx, &c.opts.reads, k, obj.key)
 	}
 	if err != nil {
 		s.errs = append(s.errs, errs.About(k.GVK.Kind, obj.key, k.Explain(err)))

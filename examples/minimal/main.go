@@ -23,7 +23,6 @@ import (
 
 	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/ensure"
-	"github.com/rbackit/rbackit/ownership"
 )
 
 //go:generate controller-gen object crd rbac:roleName=backup-operator paths=. output:crd:dir=config output:rbac:dir=config
@@ -78,12 +77,7 @@ func newReconciler(c client.Client) *reconciler {
 	return &reconciler{Client: c, rbac: ensure.New(c, "backup-operator",
 		ensure.Manages(&corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{}),
 		// The rules are fixed, but somebody may put a wider Role in place of ours. AtMost then takes the binding away.
-		ensure.Allow(access.Namespaces(c, consents), access.AtMost(readConfigMaps())),
-		// A claim on a role or binding is believed in any namespace, and so is one with the Backup's UID. Whoever can
-		// annotate an object could thus have the operator delete it, but cannot rename it.
-		ensure.Trust(func(owner ownership.Ref, obj client.Object) bool {
-			return obj.GetName() == nameFor(owner.Namespace, owner.Name)
-		}))}
+		ensure.Allow(access.Namespaces(c, consents), access.AtMost(readConfigMaps())))}
 }
 
 func consents(backup client.Object, ns *corev1.Namespace) bool {

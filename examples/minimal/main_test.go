@@ -64,10 +64,11 @@ func TestABackupFromCreationToDeletion(t *testing.T) {
 	backup := c.awaitReady("Ensured")
 	c.awaitAccess(taken, true)
 
-	t.Log("Everything goes with the Backup, except an object with a forged claim.")
-	forged := &rbacv1.Role{ObjectMeta: named(later, "another-name")}
+	t.Log("Everything goes with the Backup, except an account with a forged claim in a namespace that does not consent.")
+	forged := &corev1.ServiceAccount{ObjectMeta: named(c.namespace(), "theirs")}
 	owner, err := ownership.RefOf(backup, c.admin.Scheme())
 	require.NoError(t, err)
+	owner.UID = ""
 	require.NoError(t, ownership.Set(forged, ownership.Claim{Owner: owner, Manager: "backup-operator"}))
 	c.create(forged)
 	c.deleteSample()

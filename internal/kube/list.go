@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -204,4 +205,11 @@ func (c *Client) newList(k *kinds.Kind, form kinds.Form) client.ObjectList {
 	}
 	list.GetObjectKind().SetGroupVersionKind(gvk)
 	return list
+}
+
+// ListOne is GetLive for a client that may list the kind, but may get only some objects by name.
+func (c *Client) ListOne(ctx context.Context, reads *Reads, k *kinds.Kind, key client.ObjectKey) (obj client.Object, err error) {
+	named := &client.ListOptions{Namespace: key.Namespace, FieldSelector: fields.OneTermEqualSelector("metadata.name", key.Name)}
+	err = c.ListLive(ctx, reads, k, Whole, named, func(listed client.Object) { obj = listed })
+	return obj, err
 }
