@@ -157,7 +157,10 @@ func (a *actor) privateObject(dry bool) operation {
 	at, role := a.privatePlaces()[a.random.IntN(4)], []string{"view", "view", "edit"}[a.random.IntN(3)]
 	absent, exact, additive, recreate := a.chance(5), a.chance(4), a.chance(2), !a.chance(4)
 	// sheds says whether what is not desired must go.
-	sheds := map[string]bool{"RoleBinding": a.prunes || exact, "Secret": a.prunes || exact, "ServiceAccount": a.prunes, "Role": !additive}[at.kind]
+	sheds := a.prunes || exact
+	if at.kind == "Role" {
+		sheds = !additive
+	}
 
 	var keys []string
 	for _, key := range []string{"k0", "k1", "k2"} {
@@ -179,7 +182,10 @@ func (a *actor) privateObject(dry bool) operation {
 		}
 	}
 	op.call = func(ctx context.Context, rbac *ensure.Ensurer) (applied bool, err error) {
-		rbac = rbac.With(only(a.owns, ensure.OwnedBy(a.permanentOwner)), only(a.prunes, ensure.PruneStale()),
+		if a.owns { // that owner is in another namespace, and never goes
+			rbac = rbac.With(ensure.OwnedBy(a.permanentOwner), ensure.WithoutFinalizer())
+		}
+		rbac = rbac.With(only(a.prunes, ensure.PruneStale()),
 			only(exact, ensure.Exact()), only(additive, ensure.AdditiveRules()), only(recreate, ensure.Recreate()))
 		if absent {
 			return single(rbac.EnsureAbsent(ctx, desired))

@@ -43,8 +43,9 @@ func (m *administrator) step() {
 
 	effects, after := beliefs{}, entriesOf(obj)
 	for entry := range before.SymmetricDifference(after) {
-		// Exact may take subjects from a binding that one actor has for itself.
-		if entry == "label "+who || at.kind != "RoleBinding" || slices.Contains(commonBindings(), at) {
+		// Exact may take subjects and pull secrets from an object that one actor has for itself.
+		isCommon := at == adminsAccount() || at == sharedBinding() || slices.Contains(commonBindings(), at)
+		if entry == "label "+who || isCommon {
 			effects[fact{at, entry}] = add
 		}
 	}

@@ -2,6 +2,7 @@ package faults_test
 
 import (
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -27,7 +28,7 @@ type keyring [5]holding
 
 // Indexes into a keyring.
 const (
-	thePassword = iota // InitialData; it may gain Retain later
+	thePassword = iota // InitialData and Disposable, until it gains Retain
 	theKey             // InitialData and Retain
 	theArchive         // Retain, in the other namespace
 	theGrant           // a RoleBinding
@@ -75,11 +76,13 @@ func (k *keeper) setOf(t *turn, rbac *ensure.Ensurer, owner client.Object) *ensu
 		only(t.edition != original, ensure.AdoptControlled(&corev1.Secret{}))).Scope(t.edition.scope)
 	t.desired = map[place]client.Object{}
 	for _, h := range k.ring {
-		if h.wanted {
-			t.desired[h.at] = k.desired(t, h)
-			set.Add(t.desired[h.at],
-				only(h.generated, ensure.InitialData(generatedKeys()...)), only(h.retained, ensure.Retain()), only(h.exact, ensure.Exact()))
+		if !h.wanted {
+			continue
 		}
+		t.desired[h.at] = k.desired(t, h)
+		inherited := strings.Contains(h.at.name, heirloom) // it was retained for an owner of another name
+		set.Add(t.desired[h.at], only(h.generated, ensure.InitialData(generatedKeys()...)), only(h.exact, ensure.Exact()),
+			only(h.retained, ensure.Retain()), only(h.generated && !h.retained, ensure.Disposable()), only(inherited, ensure.WhenForeign(ensure.Adopt)))
 	}
 	return set
 }

@@ -85,8 +85,12 @@ func (n *network) answer(r *http.Request, code int, reason string) *http.Respons
 
 func statusResponse(r *http.Request, code int, reason string) *http.Response {
 	status := fmt.Sprintf(`{"kind":"Status","apiVersion":"v1","status":"Failure","message":"injected","reason":%q,"code":%d}`, reason, code)
+	return jsonResponse(r, code, status)
+}
+
+func jsonResponse(r *http.Request, code int, body string) *http.Response {
 	return &http.Response{
-		StatusCode: code, Request: r, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(status)),
+		StatusCode: code, Request: r, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(body)),
 	}
 }
 

@@ -1,6 +1,7 @@
 package faults_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
@@ -8,11 +9,13 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/ownership"
 )
@@ -51,6 +54,7 @@ func (r *run) newOperator(t *testing.T, config *rest.Config, informers client.Re
 	live, cached := r.clients(t, config, informers)
 	common := []ensure.Option{
 		ensure.Manages(&corev1.Secret{}, &rbacv1.RoleBinding{}), ensure.InNamespaces(r.namespace, r.keepersNamespace), ensure.Concurrency(concurrency),
+		ensure.Allow(access.Anywhere()),
 	}
 	o := &operator{live: live, editions: map[edition]*ensure.Ensurer{original: ensure.New(cached, original.manager, common...)}}
 	for _, e := range upgrades() {
@@ -65,17 +69,31 @@ func (r *run) newOperator(t *testing.T, config *rest.Config, informers client.Re
 	return o
 }
 
-// confined reports a request that Roles in the operator's two namespaces could not allow. Real Roles would not do: a
-// server that has just restarted refuses for a moment what they grant.
+// confined reports a request that Roles in the operator's two namespaces could not allow, and has access reviews say so.
+// Real Roles would not do: a server that has just restarted refuses for a moment what they grant.
 func (r *run) confined(next http.RoundTripper) http.RoundTripper {
 	return roundTripper(func(request *http.Request) (*http.Response, error) {
 		path := request.URL.Path
+		if strings.HasSuffix(path, "/selfsubjectaccessreviews") {
+			return r.answerReview(request)
+		}
 		within := func(namespace string) bool { return strings.Contains(path, "/namespaces/"+namespace+"/") }
 		if !within(r.namespace) && !within(r.keepersNamespace) && !strings.HasSuffix(path, "/selfsubjectreviews") {
 			r.violate(fmt.Errorf("%s %s is outside InNamespaces", request.Method, path))
 		}
 		return next.RoundTrip(request)
 	})
+}
+
+func (r *run) answerReview(request *http.Request) (*http.Response, error) {
+	var review authorizationv1.SelfSubjectAccessReview
+	if err := json.NewDecoder(request.Body).Decode(&review); err != nil {
+		return nil, err
+	}
+	namespace := review.Spec.ResourceAttributes.Namespace
+	review.Status.Allowed = namespace == r.namespace || namespace == r.keepersNamespace
+	body, err := json.Marshal(&review)
+	return jsonResponse(request, http.StatusCreated, string(body)), err
 }
 
 // collect sweeps twice, since the first sweep only notes which owners are gone.

@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/ensure"
 )
 
@@ -54,7 +55,7 @@ func (d *deployer) restart() {
 		d.violate(err)
 	}
 	p.rbac = ensure.New(cached, d.edition.manager, ensure.Manages(&appsv1.Deployment{}), ensure.ServerSideApply(legacyManager),
-		ensure.Concurrency(p.concurrency), only(d.edition != original, ensure.Succeeds(d.edition.former())))
+		ensure.Allow(access.Anywhere()), ensure.Concurrency(p.concurrency), only(d.edition != original, ensure.Succeeds(d.edition.former())))
 	d.process = p
 	for _, w := range d.workloads {
 		d.unseen.Insert(w.at)

@@ -30,6 +30,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/internal/testing/controlplane"
 	"github.com/rbackit/rbackit/internal/testing/requestlog"
@@ -365,7 +366,7 @@ func (r *run) startReplica(t *testing.T, random *rand.Rand, index int) *replica 
 
 	ensurer := func() *ensure.Ensurer {
 		return ensure.New(cached, "model", ensure.Manages(managedKinds()...), ensure.Concurrency(actorsConcurrency),
-			only(index == 0, ensure.InNamespaces(r.namespace, r.tenantsNamespace)))
+			ensure.Allow(access.Anywhere()), only(index == 0, ensure.InNamespaces(r.namespace, r.tenantsNamespace)))
 	}
 	if !r.forgetful {
 		one := ensurer()
