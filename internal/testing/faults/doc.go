@@ -21,6 +21,13 @@
 // No version may lose an addition or its replicas, or be a write to a stranger's object. The test fails if the deployers
 // stop taking one of the paths in paths_test.go.
 //
+// Stewards work beside the keepers, and rely on the defaults. Their Sets have generated values and a volume claim, with and
+// without Disposable, and grants in two namespaces. Members are kept, invalid or unnamed. Those namespaces give and withdraw
+// consent, the ceiling of AtMost moves, claims are copied to objects of other kinds, and owners are deleted with
+// --cascade=orphan. Nothing may go that rbackit cannot make again, unless it was Disposable, and no object with a copied claim
+// may change. A denied member gains nothing, and a call that met no fault has revoked it if it is a grant. They too have paths
+// to take, in estatepaths_test.go.
+//
 // Every Ensurer has a random Concurrency.
 //
 // The seed fixes each actor's choices. Their timing, and so which request meets which fault, differs from run to run.

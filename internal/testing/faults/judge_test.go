@@ -42,8 +42,9 @@ func mentionsFault(err error) bool {
 		return slices.ContainsFunc(err.Unwrap(), mentionsFault)
 	case apierrors.APIStatus:
 		status := err.Status()
-		refusesDeployment := status.Reason == metav1.StatusReasonInvalid && status.Details != nil && status.Details.Kind == "Deployment"
-		return !strings.Contains(status.Message, denial) && !refusesDeployment
+		isInvalid := status.Reason == metav1.StatusReasonInvalid && status.Details != nil
+		refusesApply := isInvalid && (status.Details.Kind == "Deployment" || status.Details.Kind == volumeClaim)
+		return !strings.Contains(status.Message, denial) && !refusesApply
 	case interface{ Unwrap() error }:
 		return mentionsFault(err.Unwrap())
 	}

@@ -12,7 +12,7 @@ import (
 
 const (
 	keeperPrefix = "keeper"
-	// afar ends the name of a keeper's or deployer's object that is in the actors' namespace, where no ownerReference reaches.
+	// afar ends the name of a keeper's, deployer's or steward's object that is in the actors' namespace, where no ownerReference reaches.
 	afar = "-afar"
 	// heirloom is in the name of a Secret that has had Retain from its first write.
 	heirloom = "-heirloom"

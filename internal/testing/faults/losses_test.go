@@ -2,6 +2,7 @@ package faults_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -69,6 +70,19 @@ func (c discarding) Patch(ctx context.Context, obj client.Object, patch client.P
 	err := c.Client.Patch(ctx, obj, patch, opts...)
 	if err == nil && obj.GetAnnotations()[retainedAnnotation] != "" {
 		return c.Delete(ctx, obj)
+	}
+	return err
+}
+
+// presuming shows each Namespace with the consent of every steward.
+type presuming struct{ client.Client }
+
+func (c presuming) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+	err := c.Client.Get(ctx, key, obj, opts...)
+	if _, ok := obj.(*corev1.Namespace); ok {
+		for i := range 10 {
+			setLabel(obj, fmt.Sprint(stewardPrefix, i), "true")
+		}
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"regexp"
 	"runtime"
+	"slices"
 	"testing"
 
 	"github.com/go-logr/logr"
@@ -13,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/internal/testing/controlplane"
 )
 
@@ -25,6 +27,8 @@ var (
 	onlyKeepers   = flag.Bool("only-keepers", false, "make no calls but the keepers'")
 	deployers     = flag.Int("deployers", 2, "the number of reconcile keys with Deployments that are applied")
 	onlyDeployers = flag.Bool("only-deployers", false, "make no calls but the deployers'")
+	stewards      = flag.Int("stewards", 3, "the number of reconcile keys with policies, retention by default and orphan deletions")
+	onlyStewards  = flag.Bool("only-stewards", false, "make no calls but the stewards'")
 )
 
 // Calls of each actor in a run. A long test makes long runs, or it would spend half its time between them.
@@ -42,13 +46,14 @@ func TestModel(t *testing.T) {
 	require.NoError(t, err)
 
 	t.Run("what is acknowledged stays true under faults", func(t *testing.T) {
-		s := &scenario{plane: plane, admin: admin, steps: shortRun, tenantPercent: *tenantPercent, keepers: *keepers, onlyKeepers: *onlyKeepers}
-		s.deployers, s.onlyDeployers = *deployers, *onlyDeployers
-		if s.onlyKeepers {
-			s.deployers = 0
-		}
-		if s.onlyDeployers {
-			s.keepers = 0
+		s := &scenario{plane: plane, admin: admin, steps: shortRun, tenantPercent: *tenantPercent, keepers: *keepers, deployers: *deployers, stewards: *stewards}
+		switch {
+		case *onlyKeepers:
+			s.withoutActors, s.deployers, s.stewards = true, 0, 0
+		case *onlyDeployers:
+			s.withoutActors, s.keepers, s.stewards = true, 0, 0
+		case *onlyStewards:
+			s.withoutActors, s.keepers, s.deployers = true, 0, 0
 		}
 		seed := *firstSeed
 		if *operations > 10_000 {
@@ -59,9 +64,9 @@ func TestModel(t *testing.T) {
 			t.Logf("seed %d holds: %d operations so far", seed, s.operations.Load())
 		}
 		assert.Positive(t, s.failed.Load())
-		calls := s.operations.Load() - s.keepersCalls.Load() - s.deployersCalls.Load()
-		failed := s.failed.Load() - s.keepersFailed.Load() - s.deployersFailed.Load()
-		if !s.onlyKeepers && !s.onlyDeployers {
+		calls := s.operations.Load() - s.keepersCalls.Load() - s.deployersCalls.Load() - s.stewardsCalls.Load()
+		failed := s.failed.Load() - s.keepersFailed.Load() - s.deployersFailed.Load() - s.stewardsFailed.Load()
+		if !s.withoutActors {
 			assert.Less(t, failed, calls*int64(100+*tenantPercent)/200, "most calls but the tenants' must be acknowledged, or little is checked")
 		}
 		// A keeper's call makes a dozen requests, so about half of them meet a fault.
@@ -72,18 +77,27 @@ func TestModel(t *testing.T) {
 		t.Logf("%d runs, %d operations of which %d failed, %d injected faults, %d MB of heap at the end",
 			seed-*firstSeed, s.operations.Load(), s.failed.Load(), s.injected.Load(), memory.HeapAlloc>>20)
 		t.Logf("%d of the operations were the keepers': %v", s.keepersCalls.Load(), &s.coverage)
-		if s.deployers == 0 {
-			return
-		}
 
 		// A rare path may not have come up yet. One that further runs do not reach either is no longer exercised.
-		s.keepers, s.onlyDeployers, s.steps = 0, true, shortRun
-		for last := seed + 30; len(s.applies.missingPaths()) > 0 && seed < last; seed++ {
-			t.Logf("seed %d is for the paths %q", seed, s.applies.missingPaths())
-			require.NoError(t, s.play(t, seed), "seed %d, with the deployers only", seed)
+		s.keepers, s.withoutActors, s.steps = 0, true, shortRun
+		var missing []string
+		for last := seed + 30; ; seed++ {
+			ofDeployers, ofStewards := s.applies.missing(rolloutPaths()), s.estates.missing(estatePaths(plane.HasControllers()))
+			if len(ofDeployers) == 0 || s.deployers == 0 {
+				s.deployers, ofDeployers = 0, nil
+			}
+			if len(ofStewards) == 0 || s.stewards == 0 {
+				s.stewards, ofStewards = 0, nil
+			}
+			if missing = slices.Concat(ofDeployers, ofStewards); len(missing) == 0 || seed == last {
+				break
+			}
+			t.Logf("seed %d is for the paths %q", seed, missing)
+			require.NoError(t, s.play(t, seed), "seed %d, with %d deployers and %d stewards only", seed, s.deployers, s.stewards)
 		}
-		assert.Empty(t, s.applies.missingPaths(), "the deployers must take each path")
+		assert.Empty(t, missing, "the deployers and stewards must take each path")
 		t.Logf("%d calls of the deployers, of which %d failed, before seed %d: %v", s.deployersCalls.Load(), s.deployersFailed.Load(), seed, &s.applies)
+		t.Logf("%d calls of the stewards, of which %d failed: %v", s.stewardsCalls.Load(), s.stewardsFailed.Load(), &s.estates)
 	})
 
 	lock := regexp.MustCompile(`\{"op":"replace","path":"/metadata/resourceVersion","value":"\d+"\},`)
@@ -112,13 +126,28 @@ func TestModel(t *testing.T) {
 		},
 		{
 			"InitialData among replicas",
-			&scenario{keepers: 3, onlyKeepers: true, wrap: func(c client.Client) client.Client { return lastWins{c} }},
+			&scenario{keepers: 3, withoutActors: true, wrap: func(c client.Client) client.Client { return lastWins{c} }},
 			`the generated \w+ was overwritten`,
 		},
 		{
 			"Retain",
-			&scenario{keepers: 3, onlyKeepers: true, wrap: func(c client.Client) client.Client { return discarding{c} }},
+			&scenario{keepers: 3, withoutActors: true, wrap: func(c client.Client) client.Client { return discarding{c} }},
 			`is retained.*, and was deleted`,
+		},
+		{
+			"retention by default, in a release",
+			&scenario{stewards: 3, withoutActors: true, wrap: func(c client.Client) client.Client { return discarding{c} }},
+			`-(password|password-afar|volume)\} cannot be made again.*, and was deleted`,
+		},
+		{
+			"retention by default, to the garbage collector",
+			&scenario{stewards: 3, withoutActors: true, stewardsDefault: ensure.Disposable()},
+			`-(password|volume)\} cannot be made again.*, and has an ownerReference`,
+		},
+		{
+			"a namespace's consent",
+			&scenario{stewards: 3, withoutActors: true, wrap: func(c client.Client) client.Client { return presuming{c} }},
+			`is denied, and (has gained|was not revoked)`,
 		},
 	} {
 		t.Run("it notices the loss of "+loss.safeguard, func(t *testing.T) {
@@ -139,7 +168,7 @@ func TestModel(t *testing.T) {
 	}
 
 	t.Run("it stays true while the server restarts", func(t *testing.T) {
-		s := &scenario{plane: plane, admin: admin, steps: shortRun, tenantPercent: *tenantPercent, keepers: *keepers, deployers: *deployers}
+		s := &scenario{plane: plane, admin: admin, steps: shortRun, tenantPercent: *tenantPercent, keepers: *keepers, deployers: *deployers, stewards: *stewards}
 		s.midway = func() { assert.NoError(t, plane.RestartAPIServer()) }
 		require.NoError(t, s.play(t, *firstSeed))
 	})

@@ -32,7 +32,7 @@ func (r *run) blank(at place) (obj client.Object) {
 	if ofTenant {
 		namespace = r.tenantsNamespace
 	}
-	ofKeeper := strings.HasPrefix(name, keeperPrefix)
+	ofKeeper := strings.HasPrefix(name, keeperPrefix) || strings.HasPrefix(name, stewardPrefix) // the two share a namespace
 	if ofKeeper && !strings.HasSuffix(name, afar) {
 		namespace = r.keepersNamespace
 	}
@@ -43,6 +43,8 @@ func (r *run) blank(at place) (obj client.Object) {
 	switch at.kind {
 	case "Deployment":
 		obj = &appsv1.Deployment{}
+	case volumeClaim:
+		obj = &corev1.PersistentVolumeClaim{}
 	case "Service":
 		obj = &corev1.Service{}
 	case "ServiceAccount":

@@ -35,16 +35,20 @@ const (
 	wroteAtOnce      = "writes at once"
 )
 
-// missingPaths returns those that have not been counted yet.
-func (c *coverage) missingPaths() []string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.DeleteFunc([]string{
+func rolloutPaths() []string {
+	return []string{
 		wasCreated, wasPruned, wasRecreated, wasAdopted, wasInherited, wasAtRest, droppedField, mendedDrift, leftReplicas,
 		keptAutoscaled, keptAddition + "sidecar", keptAddition + "restart", keptAddition + "finalizer",
 		refusedStranger, refusedSelector, refusedByWebhook, lostItsOwner, lostItsName,
 		wasInterrupted, wroteInTurn, wroteAtOnce,
-	}, func(path string) bool { return c.events[path] > 0 })
+	}
+}
+
+// missing returns the paths that have not been counted yet.
+func (c *coverage) missing(paths []string) []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return c.events[path] > 0 })
 }
 
 func (c *coverage) addThoseTaken(paths map[string]bool) {

@@ -16,18 +16,20 @@ import (
 // legacyManager wrote some Deployments before the operator used rbackit.
 const legacyManager = "manager"
 
-// process is one life of a deployer's operator: an Ensurer that starts with no memory, on some replica's cache and network.
+// process is one life of a deployer's or a steward's operator: an Ensurer that starts with no memory, on some replica's cache and network.
 // Its requests come from several goroutines.
 type process struct {
 	replica     *replica
 	rbac        *ensure.Ensurer
 	concurrency int
+	// counted is in the path of each write that counts as traffic.
+	counted string
 
 	// running is held for reading by each request, so that stop can wait for those that have left.
 	running sync.RWMutex
 	dead    atomic.Bool
 
-	// mu guards the rest, which is about the writes of Deployments in the current call.
+	// mu guards the rest, which is about the counted writes of the current call.
 	mu       sync.Mutex
 	traffic  traffic
 	inFlight int
@@ -36,7 +38,7 @@ type process struct {
 	trapAt int
 }
 
-// traffic counts a call's writes of Deployments.
+// traffic counts a call's writes.
 type traffic struct {
 	writes, mostAtOnce int
 	trapped            bool
@@ -47,7 +49,7 @@ func (d *deployer) restart() {
 	if d.process != nil {
 		d.process.stop()
 	}
-	p := &process{replica: d.replicas[d.random.IntN(len(d.replicas))], concurrency: randomConcurrency(d.random)}
+	p := &process{replica: d.replicas[d.random.IntN(len(d.replicas))], concurrency: randomConcurrency(d.random), counted: "/deployments"}
 	config := rest.CopyConfig(p.replica.config)
 	config.Wrap(p.transport)
 	cached, err := d.cachedClient(config, p.replica.cache)
@@ -89,7 +91,7 @@ func (p *process) transport(next http.RoundTripper) http.RoundTripper {
 	return roundTripper(func(r *http.Request) (*http.Response, error) {
 		p.running.RLock()
 		defer p.running.RUnlock()
-		if r.Method != http.MethodGet && strings.Contains(r.URL.Path, "/deployments") {
+		if r.Method != http.MethodGet && strings.Contains(r.URL.Path, p.counted) {
 			p.beginWrite()
 			defer p.endWrite()
 		}

@@ -51,26 +51,25 @@ type scenario struct {
 	steps int
 	// tenantPercent is how many of a hundred calls an actor makes as a tenant.
 	tenantPercent int
-	// keepers is how many of those there are. With onlyKeepers nobody else makes a call.
-	keepers     int
-	onlyKeepers bool
-	// deployers and onlyDeployers are the same for those.
-	deployers     int
-	onlyDeployers bool
-	// These take a safeguard away: tamper edits each write, forgetful uses a new Ensurer for each call, and wrap replaces
-	// the Ensurer's client.
-	tamper    func([]byte) []byte
-	forgetful bool
-	wrap      func(client.Client) client.Client
+	// These say how many of each there are. With withoutActors nobody else makes a call.
+	keepers, deployers, stewards int
+	withoutActors                bool
+	// These take a safeguard away: tamper edits each write, forgetful uses a new Ensurer for each call, wrap replaces
+	// the Ensurer's client, and stewardsDefault is an option that the model does not know of.
+	stewardsDefault ensure.Option
+	tamper          func([]byte) []byte
+	forgetful       bool
+	wrap            func(client.Client) client.Client
 	// midway runs while the actors are half done.
 	midway func()
 
 	operations, failed, injected atomic.Int64
-	// keepersCalls and keepersFailed are their part of operations and failed, and so on for the deployers.
+	// keepersCalls and keepersFailed are their part of operations and failed, and so on for the others.
 	keepersCalls, keepersFailed     atomic.Int64
 	deployersCalls, deployersFailed atomic.Int64
-	// coverage is the keepers', and applies the deployers'.
-	coverage, applies coverage
+	stewardsCalls, stewardsFailed   atomic.Int64
+	// coverage is the keepers', applies the deployers', and estates the stewards'.
+	coverage, applies, estates coverage
 }
 
 // run is one seed, in three namespaces of its own.
@@ -151,8 +150,12 @@ func (s *scenario) play(t *testing.T, seed uint64) error {
 	for i := range uint64(s.deployers) {
 		deployers = append(deployers, r.newDeployer(fmt.Sprint(deployerPrefix, i), replicas, rand.New(rand.NewPCG(seed, 3000+i))))
 	}
+	var stewards []*steward
+	for i := range uint64(s.stewards) {
+		stewards = append(stewards, r.newSteward(fmt.Sprint(stewardPrefix, i), replicas, rand.New(rand.NewPCG(seed, 4000+i))))
+	}
 
-	r.storm(actors, tenants, keepers, deployers, admin)
+	r.storm(actors, tenants, slices.Concat(asKeys(keepers), asKeys(deployers), asKeys(stewards)), admin)
 	r.calm.Store(true)
 	r.await("the last writes end", noWriterRuns)
 	for _, a := range actors {
@@ -162,39 +165,51 @@ func (s *scenario) play(t *testing.T, seed uint64) error {
 		admin.check(at)
 	}
 	admin.vandalise()
-	r.converge(actors, tenants, nil, nil)
+	r.converge(tenants, asKeys(actors))
 	for _, tenant := range tenants {
 		tenant.relent()
 	}
 	for _, d := range deployers {
 		d.relent()
 	}
-	r.converge(nil, tenants, nil, deployers)
+	for _, steward := range stewards {
+		steward.relent()
+	}
+	r.converge(tenants, slices.Concat(asKeys(deployers), asKeys(stewards)))
 	r.settle(keepers)
 	r.await("the last stale subject to go", func() error { return r.sweep(tenants) })
+	for _, steward := range stewards {
+		steward.audit()
+	}
 	r.checkLeftovers(replicas)
 	r.cleanUp()
 	return context.Cause(ctx)
 }
 
-func (r *run) storm(actors []*actor, tenants []*tenant, keepers []*keeper, deployers []*deployer, admin *administrator) {
+// reconcileKey makes random calls in a storm, and repeats the last one afterwards.
+type reconcileKey interface {
+	step()
+	reconcile() error
+}
+
+func asKeys[K reconcileKey](keys []K) (all []reconcileKey) {
+	for _, key := range keys {
+		all = append(all, key)
+	}
+	return all
+}
+
+func (r *run) storm(actors []*actor, tenants []*tenant, others []reconcileKey, admin *administrator) {
 	var acting, meddling sync.WaitGroup
-	for _, k := range keepers {
+	for _, key := range others {
 		acting.Go(func() {
-			// A keeper's step takes as long as several of an actor's, so with fewer they end at about the same time.
+			// Such a step takes as long as several of an actor's, so with fewer they end at about the same time.
 			for step := 0; step < r.steps/3 && r.ctx.Err() == nil; step++ {
-				k.step()
+				key.step()
 			}
 		})
 	}
-	for _, d := range deployers {
-		acting.Go(func() {
-			for step := 0; step < r.steps/3 && r.ctx.Err() == nil; step++ {
-				d.step()
-			}
-		})
-	}
-	if r.onlyKeepers || r.onlyDeployers {
+	if r.withoutActors {
 		actors = nil
 	}
 	// The administrator makes at most one edit for two calls.
@@ -231,22 +246,14 @@ func (r *run) storm(actors []*actor, tenants []*tenant, keepers []*keeper, deplo
 
 // converge waits until every actor has what it last wanted, everybody else all that they can have, and a whole pass
 // stores nothing.
-func (r *run) converge(actors []*actor, tenants []*tenant, keepers []*keeper, deployers []*deployer) {
+func (r *run) converge(tenants []*tenant, others []reconcileKey) {
+	keys := slices.Concat(asKeys(tenants), others)
 	r.await("convergence", func() error {
 		r.log.Take()
-		errs := make([]error, len(actors)+len(tenants)+len(keepers)+len(deployers))
+		errs := make([]error, len(keys))
 		var wg sync.WaitGroup
-		for i, a := range actors {
-			wg.Go(func() { errs[i] = a.reconcile() })
-		}
-		for i, t := range tenants {
-			wg.Go(func() { errs[len(actors)+i] = t.reconcile() })
-		}
-		for i, k := range keepers {
-			wg.Go(func() { errs[len(actors)+len(tenants)+i] = k.reconcile() })
-		}
-		for i, d := range deployers {
-			wg.Go(func() { errs[len(actors)+len(tenants)+len(keepers)+i] = d.reconcile() })
+		for i, key := range keys {
+			wg.Go(func() { errs[i] = key.reconcile() })
 		}
 		wg.Wait()
 		// Only by asking again can a call find out that admission no longer denies a write.
@@ -275,7 +282,7 @@ func (r *run) settle(keepers []*keeper) {
 		}
 		return err
 	})
-	r.converge(nil, nil, keepers, nil)
+	r.converge(nil, asKeys(keepers))
 	r.await("no claim to outlive its owner", r.orphans)
 	for _, k := range keepers {
 		k.audit()
@@ -325,7 +332,7 @@ func (r *run) startCache(t *testing.T, wrap func(http.RoundTripper) http.RoundTr
 	config := r.plane.Config()
 	config.Wrap(wrap)
 	namespaces := map[string]cache.Config{r.namespace: {}, r.tenantsNamespace: {}}
-	if r.keepers > 0 {
+	if r.keepers+r.stewards > 0 {
 		namespaces[r.keepersNamespace] = cache.Config{}
 	}
 	informers, err := cache.New(config, cache.Options{Mapper: r.admin.RESTMapper(), DefaultNamespaces: namespaces, DefaultTransform: transform})
@@ -361,7 +368,11 @@ func (r *run) startReplica(t *testing.T, random *rand.Rand, index int) *replica 
 	if index == 1 {
 		transform = stripDeployments
 	}
-	informers := r.startCache(t, net.lagging, transform, r.withDeployments(append(managedKinds(), &corev1.Service{}))...)
+	kinds := r.withDeployments(append(managedKinds(), &corev1.Service{}))
+	if r.stewards > 0 {
+		kinds = append(kinds, &corev1.PersistentVolumeClaim{})
+	}
+	informers := r.startCache(t, net.lagging, transform, kinds...)
 	live, cached := r.clients(t, config, informers)
 
 	ensurer := func() *ensure.Ensurer {
@@ -398,6 +409,7 @@ func (r *run) clients(t *testing.T, config *rest.Config, informers client.Reader
 	return live, cached
 }
 
+// cachedClient reads from the server if informers is nil.
 func (r *run) cachedClient(config *rest.Config, informers client.Reader) (client.Client, error) {
 	cached, err := client.New(config, client.Options{Mapper: r.admin.RESTMapper(), Cache: &client.CacheOptions{Reader: informers}})
 	if err == nil && r.wrap != nil {
@@ -512,6 +524,13 @@ func (s *scenario) countDeployers(err error) {
 	s.count(err)
 	if s.deployersCalls.Add(1); err != nil {
 		s.deployersFailed.Add(1)
+	}
+}
+
+func (s *scenario) countStewards(err error) {
+	s.count(err)
+	if s.stewardsCalls.Add(1); err != nil {
+		s.stewardsFailed.Add(1)
 	}
 }
 
