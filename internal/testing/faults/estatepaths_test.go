@@ -50,6 +50,6 @@ func (s *steward) notePaths(c *review, t change) {
 		sparedDenied:     denied && !t.grants(),
 		orphanedEarly:    retained && t.grants() && isOrphaning(c.owner),
 		orphanedLate:     retained && t.grants() && !isOrphaning(c.owner),
-		syncedStale:      c.stale && t.grants() && t.isAtHome(),
+		syncedStale:      c.stale && s.orphaned && t.isAtHome(),
 	})
 }

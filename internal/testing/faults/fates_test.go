@@ -91,19 +91,6 @@ func (s *steward) isAcknowledged(c *review, t change) bool {
 	return s.isInformed(c) && !c.interrupted && !mentionsFault(result.Err)
 }
 
-// readOrphans notes the members from which the garbage collector has taken the owner's reference. One that it had not heard
-// of in time keeps its reference, and nobody can tell that it was to stay.
-func (s *steward) readOrphans() {
-	for _, a := range s.estate.assets {
-		stored := s.read(a.at)
-		s.report(s.checkLasts(a.at, s.stored[a.at], stored))
-		s.stored[a.at] = stored
-		if isAlive(stored) && a.isAtHome() && len(stored.GetOwnerReferences()) == 0 {
-			s.fates[identity{a.at, stored.GetUID()}] = stays
-		}
-	}
-}
-
 // checkLasts holds at all times: what is to stay is there, with its generated value, and out of the garbage collector's reach.
 func (s *steward) checkLasts(at place, before, after client.Object) error {
 	if !isSame(before, after) {

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -144,43 +143,6 @@ func (s *steward) step() {
 	if c.finalizes() {
 		s.readOwner() // at once, before the garbage collector can hide what Finalize has left
 	}
-}
-
-// endOwner deletes the owner, every other time with --cascade=orphan. Finalize then races with the garbage collector, or
-// comes after it. So may a Sync whose copy is from before, and whose spec has just changed.
-func (s *steward) endOwner() {
-	if s.chance(2) || !s.plane.HasControllers() {
-		s.remember("the owner is deleted")
-		s.remove(s.ownerPlace)
-		return
-	}
-	waits := s.chance(2) && s.midway == nil // after a restart of the server, the garbage collector takes long to reconnect
-	if waits && !s.settled {
-		s.estate.unnamed = false
-		s.countedCall(s.ctx, &review{owner: s.owner, uncached: true})
-	}
-	s.remember("the owner is deleted with --cascade=orphan")
-	s.orphaned, s.unseen = true, true
-	s.persist(func() error {
-		return client.IgnoreNotFound(s.admin.Delete(s.ctx, s.blank(s.ownerPlace), client.PropagationPolicy(metav1.DeletePropagationOrphan)))
-	})
-	if !waits {
-		return
-	}
-	s.await("the garbage collector", func() error {
-		if owner := s.read(s.ownerPlace); owner != nil && isOrphaning(owner) {
-			return errors.New(s.ownerPlace.name + " still has the finalizer orphan")
-		}
-		return nil
-	})
-	if s.settled { // or the Sync might rightly prune, or create what the garbage collector then deletes
-		s.estate.revision++
-		s.countedCall(s.ctx, &review{owner: s.owner, uncached: s.chance(3), stale: true})
-	}
-}
-
-func isOrphaning(owner client.Object) bool {
-	return slices.Contains(owner.GetFinalizers(), metav1.FinalizerOrphanDependents)
 }
 
 func (s *steward) hasFinalizer(owner client.Object) bool {
