@@ -235,14 +235,19 @@ func (k *keeper) checkFormerFinalizer() error {
 	return nil
 }
 
-// checkBuried follows the end of an owner. Without a finalizer, it may leave what the garbage collector will delete.
+// checkBuried follows the end of an owner. Without a finalizer, it may leave what the garbage collector will delete, and the
+// claim on a retained member: a Sync does not fail if it cannot add the finalizer for that alone.
 func (k *keeper) checkBuried() error {
 	if k.unsettled {
 		return nil
 	}
 	for _, h := range k.members() {
 		stored := k.read(h.at)
-		if slices.ContainsFunc(claimsOn(stored), k.isOwn) && (k.finalizing() || !collectable(stored, k.owner.GetUID())) {
+		if !slices.ContainsFunc(claimsOn(stored), k.isOwn) {
+			continue
+		}
+		staysAnyway := h.retained && len(stored.GetOwnerReferences()) == 0
+		if k.finalizing() || !staysAnyway && !collectable(stored, k.owner.GetUID()) {
 			return fmt.Errorf("%v has a claim that outlives its owner: %v", h.at, claimsOn(stored))
 		}
 	}
