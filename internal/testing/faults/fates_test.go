@@ -78,10 +78,10 @@ func (s *steward) settleFate(c *review, t change) {
 }
 
 // isAcknowledged reports whether a call promises that its choice is stored. A member's Result does so even if another member has
-// met a fault.
+// met a fault. That of a kept member may be about its policies alone.
 func (s *steward) isAcknowledged(c *review, t change) bool {
 	results := s.resultsAt(t.at, c.results)
-	if len(results) == 0 || !t.wanted {
+	if len(results) == 0 || !t.wanted || t.quirk == kept {
 		return s.isInformed(c) && !c.disturbed()
 	}
 	result := results[0]
