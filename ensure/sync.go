@@ -17,8 +17,8 @@ import (
 )
 
 // Sync ensures the Set's members, and releases what this manager, owner and scope hold and no longer want. It returns a
-// Result for each added member, in the order of adding; then one for each kept member that it has changed or that has
-// failed; and then one for each release. If the owner is being deleted, Sync is [Ensurer.Finalize], whatever was added.
+// Result for each added member, in the order of adding; then one for each change to a kept member, or
+// failure of one; and then one for each release. If the owner is being deleted, Sync is [Ensurer.Finalize], whatever was added.
 //
 // A member fails alone: it is Failed and not pruned, and the errors are joined. A binding that fails still loses its stale
 // subjects. A member that is terminating, or whose namespace is, is Skipped. Members that name one object count as one if
@@ -143,11 +143,11 @@ func (r *syncRun) ensureStage(ctx context.Context, stage kinds.Stage) {
 		if m.sameAs != nil || m.call.kind.Stage() != stage {
 			continue
 		}
+		if m.keep { // first, since it copies the call, which is another goroutine's while it is judged
+			r.retainKept(ctx, m)
+		}
 		if m.keep && !m.judged && m.call.isPoliced() {
 			r.judgeKept(ctx, m)
-		}
-		if m.keep {
-			r.retainKept(ctx, m)
 		}
 		if m.keep || m.result.Operation != "" {
 			continue
