@@ -183,7 +183,7 @@ func (c *grantCheck) read(ctx context.Context, k *kinds.Kind, key client.ObjectK
 		return nil, errTooManyQuestions
 	}
 	var g *grant
-	obj, err := c.server.GetLive(ctx, &kube.Reads{}, k, key)
+	obj, err := c.server.GetLive(ctx, &kube.Reads{Lenient: true}, k, key)
 	if err != nil {
 		return nil, errs.About(k.GVK.Kind, key, err)
 	}

@@ -60,7 +60,7 @@ func (o operator) ensurer(c client.Client, recorder events.EventRecorder) *ensur
 	if o.limited {
 		opts = append(opts, ensure.InNamespaces(o.ns, o.other))
 	}
-	return ensure.New(c, "operator", opts...)
+	return ensure.New(c, "operator", append(opts, ensure.Allow(access.Anywhere()))...)
 }
 
 func setOf(rbac *ensure.Ensurer, owner client.Object, ns, version string) *ensure.Set {

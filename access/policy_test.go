@@ -37,7 +37,7 @@ func TestThePoliciesOfReach(t *testing.T) {
 		"at home":                        {tenant, role(w.ns, "r"), "yes", "no"},
 		"where it is welcome":            {tenant, role(consenting, "r"), "no", "yes"},
 		"elsewhere":                      {tenant, role(other, "r"), "no", "no"},
-		"nowhere":                        {tenant, role("absent", "r"), "no", "cannot tell"},
+		"nowhere":                        {tenant, role("absent", "r"), "no", "no"},
 		"cluster-scoped":                 {tenant, role("", "r"), "no", "no"},
 		"cluster-scoped, but with a one": {tenant, &rbacv1.ClusterRoleBinding{ObjectMeta: named(w.ns, "b")}, "no", "no"},
 		"no owner":                       {nil, role(consenting, "r"), "no", "no"},

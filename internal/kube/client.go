@@ -78,6 +78,8 @@ type Reads struct {
 	Live client.Reader
 	// Uncached lists the kinds for which no informer may be started.
 	Uncached []schema.GroupKind
+	// Lenient accepts a client that answers live reads from its cache, for a caller that takes no other reader.
+	Lenient bool
 }
 
 // IsUncached reports whether k must be kept away from the cache.

@@ -14,7 +14,7 @@ import (
 
 // CheckLive refuses a client that would answer live reads of kind k in namespace from its cache. It makes no request.
 func (c *Client) CheckLive(ctx context.Context, reads *Reads, k *kinds.Kind, namespace string) error {
-	if reads.Live != nil {
+	if reads.Live != nil || reads.Lenient {
 		return nil
 	}
 	cached, known := c.cachesUnstructured.Get(k.ID)

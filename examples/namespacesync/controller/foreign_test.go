@@ -157,10 +157,14 @@ func TestAClaimOnAnObjectOfAnotherNameDoesNotFailItsNamespaceAfterARestart(t *te
 	f.create(forged...)
 	f.patch(config(), `{"spec": {"createEditRoleBinding": false}}`)
 
+	f.expectRefusals = true // each is read once, by its name
 	f.start()
 
 	f.awaitSynced(1)
 	f.assertUntouched(forged...)
+	for _, obj := range forged {
+		require.NoError(t, f.admin.Delete(f.ctx, obj))
+	}
 }
 
 func TestARoleThatLostItsOwnerReferenceIsStillTheControllers(t *testing.T) {
