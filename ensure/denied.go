@@ -33,6 +33,9 @@ func (r *syncRun) police(opts *settings) {
 // judgeKept starts the judging of a kept member, which gets a Result unless it is left as it is.
 func (r *syncRun) judgeKept(ctx context.Context, m *member) {
 	m.judged = true
+	if !m.call.grantsOrIsGranted() && !r.cleanup.isHeld(m.call.objectKey()) {
+		return // a denial would revoke nothing, and looking for an absent object costs a request
+	}
 	var outcome writer.Outcome
 	r.cleanup.start(ctx, &m.call, func(ctx context.Context) {
 		outcome = writer.Outcome{}

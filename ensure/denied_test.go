@@ -382,3 +382,9 @@ func TestASyncAtRestAsksItsPoliciesButNotTheServer(t *testing.T) {
 		assert.Empty(t, c.log.Take())
 	}
 }
+
+func TestAKeptMemberThatIsAbsentAndCouldGrantNothingCostsNoRequest(t *testing.T) {
+	w := newWorld(t)
+	w.sync(w.rbac.With(managesData(), atMostPods()).For(w.owner(w.ns, "owner")).Keep(secret(w.ns, "absent", nil)))
+	assert.Empty(t, w.verbs())
+}
