@@ -37,7 +37,8 @@ type ownerFinalizer struct {
 	holder  *plan.Holder
 	managed managedKinds
 
-	// tried says that adding it has been, and checked that one which was there has been found removable. err is either's.
+	// tried is set once the Sync has tried to add it, and checked once it has asked whether one that was there can be removed.
+	// err is the failure of either.
 	tried, checked bool
 	err            error
 }

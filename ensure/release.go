@@ -6,18 +6,13 @@ import (
 	"errors"
 	"slices"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/rbackit/rbackit/internal/errs"
-	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/kinds"
-	"github.com/rbackit/rbackit/internal/plan"
-	"github.com/rbackit/rbackit/internal/subject"
 	"github.com/rbackit/rbackit/internal/writer"
 )
 
@@ -80,94 +75,8 @@ func releaseRank(k *kinds.Kind) int {
 	return 1
 }
 
-// operatorsBindings returns the bindings to be released that bind the operator itself, and their roles.
-func (cl *cleanup) operatorsBindings(ctx context.Context) (own []*call, ownRoles sets.Set[kinds.Key]) {
-	self := cl.operator(ctx)
-	if self == nil {
-		return nil, nil
-	}
-	ownRoles = sets.New[kinds.Key]()
-	for _, c := range cl.calls {
-		if _, done := cl.finished[c]; done || !c.kind.IsBinding() || c.listed == nil {
-			continue
-		}
-		if subject.In(c.key.Namespace).Binds(c.kind.Read(c.listed).Subjects, self.Username, self.Groups) {
-			own = append(own, c)
-			ownRoles.Insert(roleOf(c, c.listed))
-		}
-	}
-	return own, ownRoles
-}
-
-// narrowToOperator takes the other subjects off a binding of the operator itself, whose turn may be long in coming. If that
-// fails, the release still follows.
-func (cl *cleanup) narrowToOperator(ctx context.Context, c *call) {
-	self, in := cl.core.client.Self(ctx), subject.In(c.key.Namespace)
-	relying, hasOthers := fields.WithoutItems(c.kind.Read(c.listed).Subjects, func(s rbacv1.Subject) bool {
-		return !in.Binds([]rbacv1.Subject{s}, self.Username, self.Groups)
-	})
-	if !hasOthers || cl.whyWait(c) != "" {
-		return
-	}
-	request := &plan.Revoke{Target: cl.core.target(c), Wanted: relying, Exact: true}
-	if cl.guard == nil { // the Collector's owner may have come back, and renewed its claim
-		request.Claim = c.listed.GetAnnotations()[c.holder.ClaimKey]
-	}
-	var outcome writer.Outcome
-	cl.start(ctx, c, func(ctx context.Context) { outcome = cl.core.write(ctx, c, request) }, func() {
-		if len(outcome.Changes) > 0 {
-			c.revokedAhead, c.listed = &outcome, outcome.Stored
-		}
-	})
-}
-
-// operator returns who the operator is. It asks only if something else is to be released than bindings and their roles, and
-// otherwise returns nil. If it asks, it has read those bindings.
-func (cl *cleanup) operator(ctx context.Context) *authenticationv1.UserInfo {
-	var bindings, others []*call
-	for _, c := range cl.calls {
-		if _, done := cl.finished[c]; !done && c.kind.IsBinding() {
-			bindings = append(bindings, c)
-		} else if !done {
-			others = append(others, c)
-		}
-	}
-	if len(bindings) == 0 || len(others)+len(cl.errs) == 0 {
-		return nil
-	}
-	for _, c := range bindings {
-		if c.listed == nil {
-			var stored client.Object // the binding's release reports an error
-			cl.pool.start(ctx, func(ctx context.Context) { stored, _ = cl.core.get(ctx, c) }, func() { c.listed = stored })
-		}
-	}
-	cl.pool.wait()
-	roles := sets.New[kinds.Key]()
-	for _, c := range bindings {
-		if c.listed != nil {
-			roles.Insert(roleOf(c, c.listed))
-		}
-	}
-	if len(cl.errs) == 0 && !slices.ContainsFunc(others, func(c *call) bool { return !roles.Has(c.objectKey()) }) {
-		return nil
-	}
-	return cl.core.client.Self(ctx)
-}
-
 func roleOf(c *call, binding client.Object) kinds.Key {
 	return kinds.RoleOf(c.kind.Read(binding).RoleRef, c.key.Namespace)
-}
-
-// failedWithinReachOf reports whether a list has failed, or the release of an object that binding may grant access to.
-func (cl *cleanup) failedWithinReachOf(binding *call) bool {
-	namespace := binding.key.Namespace
-	for c, err := range cl.finished {
-		inReach := namespace == "" || c.key.Namespace == namespace || c.kind.IsNamespace() && c.key.Name == namespace
-		if err != nil && inReach {
-			return true
-		}
-	}
-	return len(cl.errs) > 0
 }
 
 // startRelease starts c, unless it has run or must wait. In its turn, finished gets why the object is still held.
@@ -236,19 +145,17 @@ func (cl *cleanup) finish(ctx context.Context, c *call, result Result) {
 		cl.finished[c] = cl.guard.err()
 		return // the object is not this owner's to report on
 	}
-	// A Sync does not report what is out of reach, or a forger could keep the owner from ever being ready.
-	outOfReach := errors.Is(result.Err, errOutOfReach)
-	if outOfReach && c.holder.InSet() {
+	// stillHeld is what later releases wait for.
+	stillHeld, reported := result.Err, result.Operation != Unchanged
+	switch outOfReach := errors.Is(result.Err, errOutOfReach); {
+	case outOfReach && c.holder.InSet(): // as a Result it would let a forger keep the owner from ever being ready
 		log.FromContext(ctx).Info(result.String())
-	}
-	notHeld := result.Operation == Skipped && errors.Is(result.Err, ErrNotOwned) && (!outOfReach || c.holder.InSet())
-	if notHeld {
-		result.Err = nil
-	}
-	stillHeld := result.Err
-	if outOfReach {
+		result.Err, stillHeld, reported = nil, nil, false
+	case outOfReach:
 		stillHeld = nil
-	} else if cl.mayBeForged(c, &result) {
+	case result.Operation == Skipped && errors.Is(result.Err, ErrNotOwned):
+		result.Err, stillHeld, reported = nil, nil, false
+	case cl.mayBeForged(c, &result):
 		result.Operation, stillHeld = Skipped, nil
 		result.Err = errs.Errorf(nil, "%w; its claim does not name the owner's UID and may be forged, so the owner does not wait for it", result.Err)
 	}
@@ -256,7 +163,7 @@ func (cl *cleanup) finish(ctx context.Context, c *call, result Result) {
 	if result.Err == nil && !result.DryRun {
 		cl.noteReleased(c)
 	}
-	if result.Operation == Unchanged || notHeld {
+	if !reported {
 		return
 	}
 	if c.kind.IsBinding() && stillHeld != nil {

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -22,6 +23,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/ensure"
@@ -161,7 +163,20 @@ func testAnAPIThatIsDown(w *versionedWorld) {
 		set := start(c).For(owners[sort]).Add(widget(group, "v1", sort)).Add(binding("default", sort, "view", users("kept", "dropped")...))
 		require.NoError(w, errorOf(set.Add(account("default", sort)).Sync(w.ctx)))
 	}
+	// This one's discovery is from before, and its informer starts afterwards.
+	informers, err := cache.New(w.config, cache.Options{Mapper: w.admin.RESTMapper()})
+	require.NoError(w, err)
+	go func() { _ = informers.Start(w.ctx) }()
+	require.True(w, informers.WaitForCacheSync(w.ctx))
+	cached, err := client.New(w.config, client.Options{Mapper: w.admin.RESTMapper(), Cache: &client.CacheOptions{Reader: informers}})
+	require.NoError(w, err)
+	metadata := ofKind(&metav1.PartialObjectMetadata{ObjectMeta: named("kube-public", "plain")}, widget(group, "v1", "").GroupVersionKind())
+	require.NoError(w, w.admin.Get(w.ctx, client.ObjectKeyFromObject(metadata), clone(metadata)))
 	w.takeDown(group)
+
+	ctx, cancel := context.WithTimeout(w.ctx, time.Minute) // a call that hangs ends in another error
+	defer cancel()
+	assert.True(w, apierrors.IsServiceUnavailable(errorOf(ensure.New(cached, manager).EnsureMetadata(ctx, metadata))))
 
 	for sort, c := range w.clients() {
 		b := binding("default", sort, "view", user("kept"))

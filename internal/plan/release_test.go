@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -66,4 +67,31 @@ func TestWhatAReleaseDoesToAnObject(t *testing.T) {
 		}
 		assert.Equal(t, row.want, got, name)
 	}
+}
+
+func TestARevocationLeavesABindingThatIsOrphanedOrClaimedAnew(t *testing.T) {
+	h := NewHolder("operator", ownership.Ref{Kind: "Backup", Namespace: "ns", Name: "me"}, claim.Hash(""))
+	target := Target{Kind: kinds.RoleBinding, Key: client.ObjectKey{Namespace: "ns", Name: "x"}, Holder: h, RecordKey: h.RecordKey}
+	live := (&Ensure{Target: target, Desired: &rbacv1.RoleBinding{Subjects: []rbacv1.Subject{{Kind: "User", Name: "a"}}}}).Plan(nil).Next
+
+	assert.Equal(t, Write, (&Revoke{Target: target, Exact: true, Claim: live.GetAnnotations()[h.ClaimKey]}).Plan(live).Op)
+	assert.Equal(t, None, (&Revoke{Target: target, Exact: true, Claim: "an earlier one"}).Plan(live).Op)
+	h.Deleting, h.Orphaning = true, true
+	assert.Equal(t, None, (&Revoke{Target: target, Exact: true}).Plan(live).Op)
+}
+
+func TestAnOwnerThatAdoptsAnOrphanedBindingCanRevokeItsSubjects(t *testing.T) {
+	target := func(owner string) Target {
+		h := NewHolder("operator", ownership.Ref{Kind: "Backup", Namespace: "ns", Name: owner}, claim.Hash(""))
+		return Target{Kind: kinds.RoleBinding, Key: client.ObjectKey{Namespace: "ns", Name: "x"}, Holder: h, RecordKey: h.RecordKey}
+	}
+	ensure := func(live client.Object, owner string, subjects ...rbacv1.Subject) client.Object {
+		desired := &rbacv1.RoleBinding{Subjects: subjects}
+		return (&Ensure{Target: target(owner), Desired: desired, Ownership: Ownership{Foreign: Adopt}, Prune: Prune{Stale: true}}).Plan(live).Next
+	}
+	alice, orphaning := rbacv1.Subject{Kind: "User", Name: "alice"}, target("first")
+	orphaning.Holder.Deleting, orphaning.Holder.Orphaning = true, true
+
+	live := (&Release{Target: orphaning}).Plan(ensure(nil, "first", alice)).Next
+	assert.Empty(t, ensure(ensure(live, "second", alice), "second").(*rbacv1.RoleBinding).Subjects)
 }
