@@ -30,6 +30,7 @@ func measureDeployments(ctx context.Context, c *cluster) error {
 		{"At rest", timeSteady},
 		{"First pass after status updates", timeAfterStatusUpdates},
 		{"First pass after a restart", timeAfterRestart},
+		{"The same, if another Set came first", timeAfterRestartAndAnotherSet},
 	})
 }
 
@@ -68,6 +69,19 @@ func timeSteady(ctx context.Context, o *operator) (pass, error) { return o.timeA
 func timeAfterRestart(ctx context.Context, o *operator) (pass, error) {
 	if err := o.restart(ctx); err != nil {
 		return pass{}, err
+	}
+	return o.timeAtRest(ctx, 0)
+}
+
+// timeAfterRestartAndAnotherSet is what a restart costs each Set but the first, which pays for the lists of the whole process.
+func timeAfterRestartAndAnotherSet(ctx context.Context, o *operator) (pass, error) {
+	if err := o.restart(ctx); err != nil {
+		return pass{}, err
+	}
+	if o.calls.syncAnother != nil {
+		if err := o.calls.syncAnother(ctx); err != nil {
+			return pass{}, err
+		}
 	}
 	return o.timeAtRest(ctx, 0)
 }

@@ -28,11 +28,13 @@ type peer struct {
 	setUp func(context.Context, *operator) (calls, error)
 }
 
-// calls are what is timed. Those that a peer lacks are nil.
+// calls are a peer's operations. Those that it lacks are nil.
 type calls struct {
 	sync func(context.Context) error
 	// prune removes all members. finalize does too, for a peer that has a separate call for an owner's end.
 	prune, finalize func(context.Context) error
+	// syncAnother syncs another Set, which is empty, for a peer whose first Sync does work that serves all Sets.
+	syncAnother func(context.Context) error
 }
 
 func rbackitPeer(n int) peer {
@@ -53,6 +55,10 @@ func rbackitPeer(n int) peer {
 			prune: func(ctx context.Context) error { return syncSet(ctx, nil) },
 			finalize: func(ctx context.Context) error {
 				_, err := ensurer.Finalize(ctx, o.owner)
+				return err
+			},
+			syncAnother: func(ctx context.Context) error {
+				_, err := ensurer.For(o.owner).Scope("another").Sync(ctx)
 				return err
 			},
 		}, ensurer.Index(ctx, o.informers)
