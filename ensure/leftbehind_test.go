@@ -63,11 +63,15 @@ func TestAMemberFailsIfItsOwnersFinalizerCouldNeverBeRemoved(t *testing.T) {
 	assert.Empty(t, stored(w, owner).Finalizers)
 	assert.False(t, w.exists(role(far, "x")))
 
-	owner = edit(w, owner, func(o *corev1.ConfigMap) { o.Finalizers = []string{rbac.FinalizerName()} })
-	set := rbac.For(owner).Add(role(far, "x")).Add(role(w.ns, "x"))
+	// An earlier release, with wider permissions, has left the finalizer and a role that this cache lacks.
+	hidden := role(w.namespace(), "x")
+	w.sync(w.byDefault(anywhere()).For(owner).Add(hidden))
+	set := rbac.For(stored(w, owner)).Add(role(far, "x")).Add(role(w.ns, "x"))
 	assert.ErrorContains(t, errorOf(set.Sync(w.ctx)), "whose finalizer cannot be removed")
 	create(w, clusterBinding(w.ns, "cluster-admin", user(config.Impersonate.UserName)))
 	w.eventually("the permission counts", func() bool { return errorOf(set.Sync(w.ctx)) == nil })
+	w.sync(set)
+	assert.False(t, w.exists(hidden), "the list that was refused has been made")
 }
 
 func TestAMemberThatOthersKeepFromTheGarbageCollectorIsWrittenAndFailsWithoutTheFinalizer(t *testing.T) {

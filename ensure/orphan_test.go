@@ -105,6 +105,12 @@ func TestAMissingReferenceIsNoSignOfOrphaningUnlessThisOwnerHadOne(t *testing.T)
 			w.sync(w.byDefault(anywhere()).For(former).Add(b))
 			w.rbac = w.rbac.With(ensure.Succeeds(ownership.Claim{Owner: w.ref(former)}))
 		},
+		"taken over from such a one while it was kept": func(w *world, owner *corev1.ConfigMap, b *rbacv1.RoleBinding) {
+			former := w.owner(w.namespace(), "former")
+			w.sync(w.byDefault(anywhere()).For(former).Add(b))
+			w.settle()
+			w.sync(w.rbac.For(owner, ensure.Succeeds(ownership.Claim{Owner: w.ref(former)})).Keep(b))
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
