@@ -43,6 +43,9 @@ type ownerFinalizer struct {
 	err            error
 }
 
+// needsFinalizer reports whether the garbage collector would leave the call's object, going by the call alone.
+func (c *call) needsFinalizer() bool { return c.getsNoReference() || c.asksToLinger() }
+
 // getsNoReference reports whether the call's object may get no ownerReference to its owner, as far as that can be told without
 // seeing it. So one that may turn out to be a contribution counts. A retained one does not: it is meant to stay.
 func (c *call) getsNoReference() bool {
@@ -65,9 +68,8 @@ func (c *call) asksToLinger() bool {
 // checkOwnerHasFinalizer refuses a single call whose object nothing would clean up. Such a call adds no finalizer itself, since
 // the operator may never call Finalize.
 func (co *core) checkOwnerHasFinalizer(c *call) error {
-	needed := c.getsNoReference() || c.asksToLinger()
 	switch {
-	case !needed || c.opts.flags.has(withoutFinalizer) || c.holder.IsOwner(c.kind, c.key):
+	case !c.needsFinalizer() || c.opts.flags.has(withoutFinalizer) || c.holder.IsOwner(c.kind, c.key):
 		return nil
 	case !co.hasFinalizer(c.opts.owner):
 		return errs.Errorf(ErrInvalid, "the garbage collector would not remove it with %s: use a Set, or put Ensurer.FinalizerName on the owner "+
@@ -91,9 +93,8 @@ func (f *ownerFinalizer) isWantedFor(c *call) bool {
 
 // before runs ahead of a member's write.
 func (f *ownerFinalizer) before(ctx context.Context, c *call, running *pool) error {
-	needed := c.getsNoReference() || c.asksToLinger()
 	switch {
-	case !needed || c.opts.flags.has(withoutFinalizer|dryRun):
+	case !c.needsFinalizer() || c.opts.flags.has(withoutFinalizer|dryRun):
 		return nil
 	case !f.tried && f.isPresent():
 		return f.checkRemovable(ctx)

@@ -106,11 +106,11 @@ func (g *ownerGuard) check(ctx context.Context, claimed types.UID) error {
 	if g.core.successions.Has(known) {
 		return nil
 	}
-	k, key := ownerKind(g.holder, g.opts), client.ObjectKey{Namespace: owner.Namespace, Name: owner.Name}
-	live, err := g.core.client.GetLive(ctx, &g.opts.reads, k, key)
+	live, err := g.core.readOwner(ctx, g.holder, g.opts)
 	switch {
 	case err != nil:
-		return errs.About(owner.Kind, key, errs.Errorf(nil, "a claim has another UID than the given copy, and reading it failed: %w", k.Explain(err)))
+		key := client.ObjectKey{Namespace: owner.Namespace, Name: owner.Name}
+		return errs.About(owner.Kind, key, errs.Errorf(nil, "a claim has another UID than the given copy, and reading it failed: %w", err))
 	case live == nil:
 		return nil
 	case live.GetUID() != owner.UID:
@@ -125,16 +125,25 @@ func (g *ownerGuard) check(ctx context.Context, claimed types.UID) error {
 // checkNotOrphaned is the answer to plan.ErrLostReference. An operator that may not read its owners goes by the given copy.
 func (co *core) checkNotOrphaned(ctx context.Context, c *call) error {
 	owner := c.holder.Owner
-	k, key := ownerKind(c.holder, c.opts), client.ObjectKey{Namespace: owner.Namespace, Name: owner.Name}
-	live, err := co.client.GetLive(ctx, &c.opts.reads, k, key)
+	live, err := co.readOwner(ctx, c.holder, c.opts)
 	if errs.IsTransient(err) {
-		return errs.Errorf(nil, "it has lost its ownerReference, and reading %s failed: %w", owner, k.Explain(err))
+		return errs.Errorf(nil, "it has lost its ownerReference, and reading %s failed: %w", owner, err)
 	}
 	isGoing := err == nil && (live == nil || live.GetUID() != owner.UID || live.GetDeletionTimestamp() != nil)
 	if isGoing || c.holder.Deleting {
 		return errs.Errorf(ErrTerminating, "it was orphaned by the deletion of %s, and a new ownerReference would get it deleted: read the owner again", owner)
 	}
 	return nil
+}
+
+// readOwner reads the owner from the API server, and returns nil if it is gone.
+func (co *core) readOwner(ctx context.Context, h *plan.Holder, s *settings) (client.Object, error) {
+	k := ownerKind(h, s)
+	live, err := co.client.GetLive(ctx, &s.reads, k, client.ObjectKey{Namespace: h.Owner.Namespace, Name: h.Owner.Name})
+	if err != nil {
+		return nil, k.Explain(err)
+	}
+	return live, nil
 }
 
 func ownerKind(h *plan.Holder, s *settings) *kinds.Kind {
