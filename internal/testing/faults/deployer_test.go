@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -20,10 +19,8 @@ const deployerPrefix = "deployer"
 // deployer is a reconcile key whose Set is Deployments, written by ServerSideApply in the namespace with the webhook. It has
 // one process at a time, and no write lands between its calls. So it can hold each object against its last version.
 type deployer struct {
-	*actor
-	replicas []*replica
-	process  *process
-	edition  edition
+	supervisor
+	edition edition
 	// generation counts its owners. Each has new names, or the garbage collector would race with the next one's Sync.
 	generation int
 	ownerPlace place
@@ -34,8 +31,6 @@ type deployer struct {
 	stored map[place]*appsv1.Deployment
 	// unseen has the places where the cache may lack a change by somebody else, so that a call may rightly find nothing to do.
 	unseen sets.Set[place]
-	// recent describes the last events, for the report of a violation.
-	recent []string
 }
 
 // rollout is a deployer's Sync or Finalize.
@@ -55,7 +50,7 @@ type rollout struct {
 func (c *rollout) disturbed() bool { return c.interrupted || mentionsFault(c.err) }
 
 func (r *run) newDeployer(name string, replicas []*replica, random *rand.Rand) *deployer {
-	d := &deployer{actor: &actor{run: r, name: name, random: random}, replicas: replicas}
+	d := &deployer{supervisor: supervisor{actor: &actor{run: r, name: name, random: random}, replicas: replicas}}
 	d.startGeneration()
 	return d
 }
@@ -239,23 +234,5 @@ func (d *deployer) relent() {
 		default:
 			d.workloads[i].track = trackOf(stored)
 		}
-	}
-}
-
-func (d *deployer) remember(format string, args ...any) {
-	const remembered = 20
-	d.recent = append(d.recent[max(0, len(d.recent)+1-remembered):], fmt.Sprintf(format, args...))
-}
-
-func (d *deployer) withEvents(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%w\n\tthe last events:\n\t%s", err, strings.Join(d.recent, "\n\t"))
-}
-
-func (d *deployer) report(breach error) {
-	if breach != nil {
-		d.violate(d.withEvents(breach))
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 
 	appsv1 "k8s.io/api/apps/v1"
-	"k8s.io/client-go/rest"
 
 	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/ensure"
@@ -46,19 +45,9 @@ type traffic struct {
 
 // restart replaces the deployer's process. Its new cache may be behind what the last one has written.
 func (d *deployer) restart() {
-	if d.process != nil {
-		d.process.stop()
-	}
-	p := &process{replica: d.replicas[d.random.IntN(len(d.replicas))], concurrency: randomConcurrency(d.random), counted: "/deployments"}
-	config := rest.CopyConfig(p.replica.config)
-	config.Wrap(p.transport)
-	cached, err := d.cachedClient(config, p.replica.cache)
-	if err != nil {
-		d.violate(err)
-	}
-	p.rbac = ensure.New(cached, d.edition.manager, ensure.Manages(&appsv1.Deployment{}), ensure.ServerSideApply(legacyManager),
-		ensure.Allow(access.Anywhere()), ensure.Concurrency(p.concurrency), only(d.edition != original, ensure.Succeeds(d.edition.former())))
-	d.process = p
+	_, cached := d.replaceProcess("/deployments")
+	d.process.rbac = ensure.New(cached, d.edition.manager, ensure.Manages(&appsv1.Deployment{}), ensure.ServerSideApply(legacyManager),
+		ensure.Allow(access.Anywhere()), ensure.Concurrency(d.process.concurrency), only(d.edition != original, ensure.Succeeds(d.edition.former())))
 	for _, w := range d.workloads {
 		d.unseen.Insert(w.at)
 	}

@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/access"
@@ -26,9 +24,7 @@ const (
 // steward is a reconcile key that relies on the defaults for its data, and on policies for its grants. Like a deployer it has
 // one process at a time, so no write of rbackit's lands between its calls. The garbage collector's may.
 type steward struct {
-	*actor
-	replicas []*replica
-	process  *process
+	supervisor
 	// Consent is read from the server, so that the model knows each answer. With flaky, a policy sometimes cannot tell.
 	reliable, flaky client.Reader
 	// generation counts its owners. Each has new names, or the garbage collector would race with the next one's Sync.
@@ -51,8 +47,6 @@ type steward struct {
 	fates map[identity]fate
 	// copies is the objects to which a third party has copied a claim, as it has left them.
 	copies map[place]client.Object
-	// recent describes the last events, for the report of a violation.
-	recent []string
 }
 
 // identity tells an object from a later one of the same name.
@@ -80,8 +74,8 @@ func (c *review) finalizes() bool { return c.owner.GetDeletionTimestamp() != nil
 
 func (r *run) newSteward(name string, replicas []*replica, random *rand.Rand) *steward {
 	s := &steward{
-		actor: &actor{run: r, name: name, random: random}, replicas: replicas,
-		consents: map[string]bool{}, fates: map[identity]fate{}, copies: map[place]client.Object{},
+		supervisor: supervisor{actor: &actor{run: r, name: name, random: random}, replicas: replicas},
+		consents:   map[string]bool{}, fates: map[identity]fate{}, copies: map[place]client.Object{},
 	}
 	s.reliable = r.admin
 	if r.wrap != nil {
@@ -103,19 +97,12 @@ func (s *steward) startGeneration() {
 
 // restart replaces the steward's process. Its new cache may be behind what the last one has written.
 func (s *steward) restart() {
-	if s.process != nil {
-		s.process.stop()
-	}
-	p := &process{replica: s.replicas[s.random.IntN(len(s.replicas))], concurrency: randomConcurrency(s.random), counted: "/namespaces/"}
-	config := rest.CopyConfig(p.replica.config)
-	config.Wrap(p.transport)
-	cached, err := s.cachedClient(config, p.replica.cache)
+	config, cached := s.replaceProcess("/namespaces/")
+	flaky, err := s.cachedClient(config, nil)
 	s.report(err)
-	s.flaky, err = s.cachedClient(config, nil)
-	s.report(err)
-	p.rbac = ensure.New(cached, stewardManager, ensure.Manages(estateKinds()...), ensure.InNamespaces(s.namespace, s.keepersNamespace),
-		ensure.Concurrency(p.concurrency), ensure.ServerSideApply(), s.stewardsDefault)
-	s.process, s.unseen = p, true
+	s.flaky, s.unseen = flaky, true
+	s.process.rbac = ensure.New(cached, stewardManager, ensure.Manages(estateKinds()...), ensure.InNamespaces(s.namespace, s.keepersNamespace),
+		ensure.Concurrency(s.process.concurrency), ensure.ServerSideApply(), s.stewardsDefault)
 }
 
 // step lets others act, and changes what the steward wants or deletes its owner. Then it reconciles.
@@ -214,23 +201,5 @@ func (s *steward) relent() {
 	s.estate.unnamed = false
 	for i := range s.estate.assets {
 		s.estate.assets[i].quirk = plain
-	}
-}
-
-func (s *steward) remember(format string, args ...any) {
-	const remembered = 40
-	s.recent = append(s.recent[max(0, len(s.recent)+1-remembered):], fmt.Sprintf(format, args...))
-}
-
-func (s *steward) withEvents(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%w\n\tthe last events:\n\t%s", err, strings.Join(s.recent, "\n\t"))
-}
-
-func (s *steward) report(breach error) {
-	if breach != nil {
-		s.violate(s.withEvents(breach))
 	}
 }
