@@ -1,0 +1,170 @@
+package uses
+
+import (
+	"cmp"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/kinds"
+)
+
+// podSpecPath returns where objects of kind k have their pod's spec, or "" if they have none.
+func podSpecPath(k *kinds.Kind) string {
+	switch k.GVK.GroupKind() {
+	case schema.GroupKind{Kind: "Pod"}:
+		return "spec"
+	case schema.GroupKind{Kind: "PodTemplate"}:
+		return "template.spec"
+	case schema.GroupKind{Kind: "ReplicationController"},
+		schema.GroupKind{Group: appsv1.GroupName, Kind: "Deployment"},
+		schema.GroupKind{Group: appsv1.GroupName, Kind: "ReplicaSet"},
+		schema.GroupKind{Group: appsv1.GroupName, Kind: "StatefulSet"},
+		schema.GroupKind{Group: appsv1.GroupName, Kind: "DaemonSet"},
+		schema.GroupKind{Group: batchv1.GroupName, Kind: "Job"}:
+		return "spec.template.spec"
+	case schema.GroupKind{Group: batchv1.GroupName, Kind: "CronJob"}:
+		return "spec.jobTemplate.spec.template.spec"
+	}
+	return ""
+}
+
+// podSpecOf returns the pod's spec in obj, of which only the references may be filled in.
+func podSpecOf(k *kinds.Kind, obj client.Object) *corev1.PodSpec {
+	switch typed := obj.(type) {
+	case *corev1.Pod:
+		return &typed.Spec
+	case *corev1.PodTemplate:
+		return &typed.Template.Spec
+	case *corev1.ReplicationController:
+		if typed.Spec.Template == nil {
+			return &corev1.PodSpec{}
+		}
+		return &typed.Spec.Template.Spec
+	case *appsv1.Deployment:
+		return &typed.Spec.Template.Spec
+	case *appsv1.ReplicaSet:
+		return &typed.Spec.Template.Spec
+	case *appsv1.StatefulSet:
+		return &typed.Spec.Template.Spec
+	case *appsv1.DaemonSet:
+		return &typed.Spec.Template.Spec
+	case *batchv1.Job:
+		return &typed.Spec.Template.Spec
+	case *batchv1.CronJob:
+		return &typed.Spec.JobTemplate.Spec.Template.Spec
+	}
+	return readPodSpec(contentOf(obj).at(podSpecPath(k)))
+}
+
+// addPod notes the references of a pod. A field that is read here must also be read in readPodSpec.
+func (r *references) addPod(pod *corev1.PodSpec) {
+	// The server takes the deprecated field only if the new one is unset.
+	r.add(kinds.ServiceAccount.ID, cmp.Or(pod.ServiceAccountName, pod.DeprecatedServiceAccount, "default"), false)
+	for i := range pod.Volumes {
+		r.addVolume(&pod.Volumes[i].VolumeSource)
+	}
+	for i := range pod.InitContainers {
+		r.addEnvironment(pod.InitContainers[i].Env, pod.InitContainers[i].EnvFrom)
+	}
+	for i := range pod.Containers {
+		r.addEnvironment(pod.Containers[i].Env, pod.Containers[i].EnvFrom)
+	}
+	for i := range pod.EphemeralContainers {
+		r.addEnvironment(pod.EphemeralContainers[i].Env, pod.EphemeralContainers[i].EnvFrom)
+	}
+	for _, secret := range pod.ImagePullSecrets {
+		r.add(kinds.Secret.ID, secret.Name, false)
+	}
+}
+
+func (r *references) addVolume(volume *corev1.VolumeSource) {
+	if source := volume.ConfigMap; source != nil {
+		r.addConfigMap(source.Name, source.Optional)
+	}
+	if source := volume.Secret; source != nil {
+		r.addSecret(source.SecretName, source.Optional)
+	}
+	if source := volume.PersistentVolumeClaim; source != nil {
+		r.add(volumeClaimID, source.ClaimName, false)
+	}
+	if volume.Projected != nil {
+		for _, projection := range volume.Projected.Sources {
+			if source := projection.ConfigMap; source != nil {
+				r.addConfigMap(source.Name, source.Optional)
+			}
+			if source := projection.Secret; source != nil {
+				r.addSecret(source.Name, source.Optional)
+			}
+		}
+	}
+
+	// The rest are the credentials with which a driver mounts the volume.
+	if source := volume.AzureFile; source != nil {
+		r.add(kinds.Secret.ID, source.SecretName, false)
+	}
+	if source := volume.CSI; source != nil {
+		r.addCredentials(source.NodePublishSecretRef)
+	}
+	if source := volume.CephFS; source != nil {
+		r.addCredentials(source.SecretRef)
+	}
+	if source := volume.Cinder; source != nil {
+		r.addCredentials(source.SecretRef)
+	}
+	if source := volume.FlexVolume; source != nil {
+		r.addCredentials(source.SecretRef)
+	}
+	if source := volume.ISCSI; source != nil {
+		r.addCredentials(source.SecretRef)
+	}
+	if source := volume.RBD; source != nil {
+		r.addCredentials(source.SecretRef)
+	}
+	if source := volume.ScaleIO; source != nil {
+		r.addCredentials(source.SecretRef)
+	}
+	if source := volume.StorageOS; source != nil {
+		r.addCredentials(source.SecretRef)
+	}
+}
+
+func (r *references) addEnvironment(env []corev1.EnvVar, envFrom []corev1.EnvFromSource) {
+	for _, variable := range env {
+		if variable.ValueFrom == nil {
+			continue
+		}
+		if source := variable.ValueFrom.ConfigMapKeyRef; source != nil {
+			r.addConfigMap(source.Name, source.Optional)
+		}
+		if source := variable.ValueFrom.SecretKeyRef; source != nil {
+			r.addSecret(source.Name, source.Optional)
+		}
+	}
+	for _, from := range envFrom {
+		if source := from.ConfigMapRef; source != nil {
+			r.addConfigMap(source.Name, source.Optional)
+		}
+		if source := from.SecretRef; source != nil {
+			r.addSecret(source.Name, source.Optional)
+		}
+	}
+}
+
+func (r *references) addConfigMap(name string, optional *bool) {
+	r.add(kinds.ConfigMap.ID, name, ptr.Deref(optional, false))
+}
+
+func (r *references) addSecret(name string, optional *bool) {
+	r.add(kinds.Secret.ID, name, ptr.Deref(optional, false))
+}
+
+func (r *references) addCredentials(secret *corev1.LocalObjectReference) {
+	if secret != nil {
+		r.add(kinds.Secret.ID, secret.Name, false)
+	}
+}
