@@ -14,7 +14,7 @@ import (
 
 // afterFailure does the parts of a failed call that must not depend on the rest: it revokes, and it protects what is retained.
 func (co *core) afterFailure(ctx context.Context, c *call, outcome *writer.Outcome) {
-	if outcome.Err == nil || outcome.Absent || c.look.HasStopped() || c.guard.isStale() || errors.Is(outcome.Err, plan.ErrNewRules) {
+	if outcome.Err == nil || outcome.Absent || c.look.HasStopped() || c.guard.isStale() || outcome.Stop == plan.AtNewRules {
 		return
 	}
 	co.revokeAfterFailure(ctx, c, outcome)

@@ -150,7 +150,7 @@ func (co *core) write(ctx context.Context, c *call, request plan.Request) writer
 	}
 	var other *kube.OtherVersion
 	switch {
-	case errors.Is(outcome.Err, plan.ErrLostReference):
+	case outcome.Stop == plan.AtLostReference:
 		if outcome.Err = co.checkNotOrphaned(ctx, c); outcome.Err != nil {
 			return outcome
 		}

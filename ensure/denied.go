@@ -167,7 +167,7 @@ func (r *syncRun) noteDenial(m *member) {
 // judgeGaining judges a role that waits to gain rules as it would then be stored, before its bindings are judged by it.
 func (r *syncRun) judgeGaining(ctx context.Context, m *member, outcome *writer.Outcome) {
 	if err := r.core.judgeOf(&m.call).ask(ctx, m.wouldStore(outcome.Stored)); isDenial(err) {
-		outcome.Err = err
+		outcome.Err, outcome.Stop = err, plan.NotStopped
 	}
 }
 

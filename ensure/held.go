@@ -99,7 +99,7 @@ func (cl *cleanup) findHeld(ctx context.Context, live bool) {
 	cl.pool.wait()
 	// No list shows a write that is in flight, and a cache may not show one that has landed.
 	for _, claimant := range cl.claimants() {
-		for _, key := range cl.core.writer.Tagged(tagOf(claimant)) {
+		for _, key := range slices.Collect(cl.core.writer.Tagged(tagOf(claimant))) {
 			cl.addUnseen(key)
 		}
 	}

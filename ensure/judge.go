@@ -70,7 +70,7 @@ func (j *judge) veto(request plan.Request) writer.Veto {
 	var allowedOn client.Object
 	return func(ctx context.Context, live client.Object, d plan.Decision) error {
 		next := live
-		switch _, otherUID := d.Err.(plan.OtherUID); { //nolint:errorlint // it is never wrapped
+		switch otherUID := d.Stop == plan.AtOtherUID; {
 		case allowed && (applies || live == allowedOn): // the worker plans again on what the cache had
 			return nil
 		case d.Op == plan.None && d.Err != nil && (otherUID || metadataOnly):

@@ -82,14 +82,13 @@ func (g *ownerGuard) checkClaims(ctx context.Context, held map[kinds.Key]client.
 func (g *ownerGuard) do(ctx context.Context, job *writer.Job) writer.Outcome {
 	for !g.isStale() {
 		outcome := g.core.writer.Do(ctx, job)
-		other, ok := outcome.Err.(plan.OtherUID) //nolint:errorlint // it is never wrapped, and errors.As allocates
-		if !ok {
+		if outcome.Stop != plan.AtOtherUID {
 			return outcome
 		}
-		if err := g.check(ctx, types.UID(other)); err != nil {
+		if err := g.check(ctx, outcome.ClaimedUID); err != nil {
 			return writer.Outcome{Err: err}
 		}
-		job.Request.About().Predecessor = types.UID(other)
+		job.Request.About().Predecessor = outcome.ClaimedUID
 	}
 	return writer.Outcome{Err: g.err()}
 }
@@ -122,7 +121,7 @@ func (g *ownerGuard) check(ctx context.Context, claimed types.UID) error {
 	return nil
 }
 
-// checkNotOrphaned is the answer to plan.ErrLostReference. An operator that may not read its owners goes by the given copy.
+// checkNotOrphaned is the answer to plan.AtLostReference. An operator that may not read its owners goes by the given copy.
 func (co *core) checkNotOrphaned(ctx context.Context, c *call) error {
 	owner := c.holder.Owner
 	live, err := co.readOwner(ctx, c.holder, c.opts)

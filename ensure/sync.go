@@ -153,7 +153,7 @@ func (r *syncRun) ensureStage(ctx context.Context, stage kinds.Stage) {
 			continue
 		}
 		r.ensure(ctx, m, true, func(outcome *writer.Outcome) {
-			if errors.Is(outcome.Err, plan.ErrNewRules) {
+			if outcome.Stop == plan.AtNewRules {
 				gaining = append(gaining, m)
 			} else {
 				r.finish(ctx, m, outcome)
@@ -193,7 +193,7 @@ func (r *syncRun) ensure(ctx context.Context, m *member, stopAtNewRules bool, fi
 		r.core.afterFailure(ctx, c, &outcome)
 		switch {
 		case !c.isPoliced():
-		case errors.Is(outcome.Err, plan.ErrNewRules):
+		case outcome.Stop == plan.AtNewRules:
 			r.judgeGaining(ctx, m, &outcome)
 		default:
 			r.judgeStored(ctx, m, &outcome)

@@ -81,9 +81,9 @@ func (r *Apply) Plan(live client.Object) Decision {
 	if live == nil {
 		return r.planCreate(&desired)
 	}
-	c, err := r.checkOwnership(live)
-	if err != nil {
-		return r.Ownership.refusal(err)
+	c, refusal := r.checkOwnership(live)
+	if refusal != nil {
+		return *refusal
 	}
 	if live.GetDeletionTimestamp() != nil {
 		return terminating(live)
@@ -104,7 +104,7 @@ func (r *Apply) Plan(live client.Object) Decision {
 	return d
 }
 
-func (r *Apply) checkOwnership(live client.Object) (desiredClaim, error) {
+func (r *Apply) checkOwnership(live client.Object) (desiredClaim, *Decision) {
 	t := &r.Target
 	if t.Holder != nil {
 		return t.checkOwnership(live, r.Ownership)
@@ -112,7 +112,8 @@ func (r *Apply) checkOwnership(live client.Object) (desiredClaim, error) {
 	// The holder may have written as the same manager, and all that it sent would go, its claim too.
 	claims := t.existingClaims(live)
 	if blocking := claims.blockingClaim(); blocking != "" {
-		return desiredClaim{}, errs.Errorf(errs.ErrNotOwned, "%s, so a call without an owner cannot apply it: give ensure.OwnedBy, or use EnsureMetadata", blocking)
+		return desiredClaim{}, r.Ownership.refuse(errs.Errorf(errs.ErrNotOwned,
+			"%s, so a call without an owner cannot apply it: give ensure.OwnedBy, or use EnsureMetadata", blocking))
 	}
 	return desiredClaim{}, nil
 }

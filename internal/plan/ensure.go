@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,12 +29,9 @@ type Ensure struct {
 	MergeWith MergeFunc
 	// Withheld is what must not be added, since something that it relies on has failed. It may be nil.
 	Withheld *Withheld
-	// StopAtNewRules makes the Request stop with ErrNewRules where an existing role would grant more.
+	// StopAtNewRules makes the Request stop AtNewRules where an existing role would grant more.
 	StopAtNewRules bool
 }
-
-// ErrNewRules is the answer to StopAtNewRules.
-var ErrNewRules = errors.New("it would gain rules")
 
 // About implements Request.
 func (r *Ensure) About() *Target { return &r.Target }
@@ -112,10 +108,10 @@ func (r *Ensure) plan(live client.Object, desired *fields.Fields) (d Decision) {
 func (r *Ensure) planMerge(live client.Object, desired *fields.Fields) (d Decision) {
 	t := &r.Target
 	var c desiredClaim
-	var err error
 	if t.Holder != nil {
-		if c, err = t.checkOwnership(live, r.Ownership); err != nil {
-			return r.Ownership.refusal(err)
+		var refusal *Decision
+		if c, refusal = t.checkOwnership(live, r.Ownership); refusal != nil {
+			return *refusal
 		}
 		live = t.withoutCopiedRecord(live, &c)
 	}
@@ -238,7 +234,7 @@ func (r *Ensure) planUpdate(live client.Object, after, desired *fields.Fields, c
 		return r.planRecreate(live, desired, c, immutable)
 	}
 	if r.StopAtNewRules && fields.GainsRules(&before, after) {
-		return Decision{Err: ErrNewRules}
+		return Decision{Stop: AtNewRules, Err: errs.Errorf(nil, "it would gain rules")}
 	}
 	if err := checkSize(after); err != nil {
 		return Decision{Err: err}

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/claim"
@@ -31,7 +30,7 @@ type Holder struct {
 	AdoptControlled []kinds.ID
 	// Formers are the Holders whose claims count as this one's.
 	Formers []*Holder
-	// ChecksUID makes a Request stop with OtherUID at a claim that has another UID than Owner.
+	// ChecksUID makes a Request stop AtOtherUID at a claim that has another UID than Owner.
 	ChecksUID bool
 	// Deleting says that the owner is being deleted, and Orphaning that it also has the finalizer "orphan".
 	Deleting, Orphaning bool
@@ -82,14 +81,8 @@ func (h *Holder) HasRetainOn(obj client.Object) bool {
 	return claim.HasRetain(obj.GetAnnotations()[h.ClaimKey])
 }
 
-// OtherUID is the error for a claim whose UID is not that of the caller's copy of the owner. Either the owner was
-// restored, and the claim is the caller's; or the copy is stale, and the claim is its successor's. Only a live read of the
-// owner can tell. If the copy is current, make the Request again with this UID as its Target's Predecessor.
-type OtherUID types.UID
-
-func (uid OtherUID) Error() string { return "its claim names an owner with the UID " + string(uid) }
-
-func (t *Target) checkUID(own *claim.Claim) error {
+// checkUID returns nil, or the Decision to stop AtOtherUID. own may be nil.
+func (t *Target) checkUID(own *claim.Claim) *Decision {
 	if own == nil || !t.Holder.ChecksUID {
 		return nil
 	}
@@ -97,7 +90,7 @@ func (t *Target) checkUID(own *claim.Claim) error {
 	if claimed == "" || caller == "" || claimed == caller || claimed == t.Predecessor {
 		return nil
 	}
-	return OtherUID(claimed)
+	return &Decision{Stop: AtOtherUID, ClaimedUID: claimed, Err: errs.Errorf(nil, "its claim names an owner with the UID %s", claimed)}
 }
 
 // isOwner reports whether the Target is the owner itself.

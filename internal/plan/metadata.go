@@ -40,9 +40,9 @@ func (r *Metadata) Plan(live client.Object) Decision {
 		return missing()
 	}
 	t := &r.Target
-	c, err := t.checkMetadataOwnership(live, r.Ownership)
-	if err != nil {
-		return r.Ownership.refusal(err)
+	c, refusal := t.checkMetadataOwnership(live, r.Ownership)
+	if refusal != nil {
+		return *refusal
 	}
 	live = t.withoutCopiedRecord(live, &c)
 	desired := r.desiredFields()
@@ -63,6 +63,7 @@ func (r *Metadata) Plan(live client.Object) Decision {
 	if !changed {
 		return Decision{}
 	}
+	var err error
 	if c.onlyAdds() {
 		err = t.checkHoldersEntries(live, &f)
 	}

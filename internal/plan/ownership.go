@@ -35,16 +35,25 @@ func (o Ownership) refusal(err error) Decision {
 	return Decision{Err: err, Skip: o.Foreign == Skip && errors.Is(err, errs.ErrNotOwned)}
 }
 
+// refuse is refusal, for a check that returns nil when it passes.
+func (o Ownership) refuse(err error) *Decision {
+	d := o.refusal(err)
+	return &d
+}
+
 // checkOwnership decides whether the caller may write the whole of an existing object, and under which claim.
-func (t *Target) checkOwnership(live client.Object, o Ownership) (desiredClaim, error) {
-	current, claims, err := t.readClaims(live, o)
-	if err == nil && claims != nil {
-		current, err = t.decideClaim(live, claims, o)
+func (t *Target) checkOwnership(live client.Object, o Ownership) (desiredClaim, *Decision) {
+	current, claims, refusal := t.readClaims(live, o)
+	if refusal != nil {
+		return current, refusal
+	}
+	if claims != nil {
+		var err error
+		if current, err = t.decideClaim(live, claims, o); err != nil {
+			return current, o.refuse(err)
+		}
 		current.replacesCopy = claims.ownCopied
 		current.joinsSharers = current.mode == claim.Shared && claims.shared != nil && (claims.own == nil || claims.own.Mode != claim.Shared)
-	}
-	if err != nil {
-		return current, err
 	}
 	return current, t.checkReference(live, &current)
 }
@@ -128,11 +137,11 @@ func (t *Target) nextClaim(own *claim.Claim, mode claim.Mode, o Ownership) desir
 }
 
 // checkMetadataOwnership is checkOwnership for labels and annotations alone, which anybody may contribute.
-func (t *Target) checkMetadataOwnership(live client.Object, o Ownership) (desiredClaim, error) {
-	current, claims, err := t.readClaims(live, o)
+func (t *Target) checkMetadataOwnership(live client.Object, o Ownership) (desiredClaim, *Decision) {
+	current, claims, refusal := t.readClaims(live, o)
 	switch {
 	case claims == nil:
-		return current, err
+		return current, refusal
 	case claims.own != nil:
 		same := *claims.own
 		same.Anchor = t.anchorOfClaim(claims.own, o)
@@ -165,13 +174,13 @@ func (t *Target) withoutCopiedRecord(live client.Object, c *desiredClaim) client
 
 // readClaims returns the claims on live if there is a decision to make. There is none without an owner, if the wanted
 // claim is in place already, or with an error.
-func (t *Target) readClaims(live client.Object, o Ownership) (desiredClaim, *existingClaims, error) {
+func (t *Target) readClaims(live client.Object, o Ownership) (desiredClaim, *existingClaims, *Decision) {
 	h := t.Holder
 	if h == nil {
 		return desiredClaim{}, nil, nil
 	}
 	if !t.trustsHolder(live) {
-		return desiredClaim{}, nil, t.distrusted()
+		return desiredClaim{}, nil, o.refuse(t.distrusted())
 	}
 	// Comparing text is enough in the usual case, and spares each of hundreds of sharers from parsing all their claims.
 	wanted, stored := t.nextClaim(nil, o.mode(), o), live.GetAnnotations()[h.ClaimKey]
@@ -180,18 +189,18 @@ func (t *Target) readClaims(live client.Object, o Ownership) (desiredClaim, *exi
 	}
 	claims := t.existingClaims(live)
 	if claims.own == nil && t.OwnerFinalized {
-		return desiredClaim{}, nil, t.ownerFinalized()
+		return desiredClaim{}, nil, o.refuse(t.ownerFinalized())
 	}
-	if err := t.checkUID(claims.own); err != nil {
-		return desiredClaim{}, nil, err
+	if stop := t.checkUID(claims.own); stop != nil {
+		return desiredClaim{}, nil, stop
 	}
 	if claims.ownUnreadable != nil {
-		return desiredClaim{}, nil, errs.Errorf(errs.ErrNotOwned,
-			"the claim %s cannot be read, as %v: upgrade the operator, or remove that annotation", h.ClaimKey, claims.ownUnreadable)
+		return desiredClaim{}, nil, o.refuse(errs.Errorf(errs.ErrNotOwned,
+			"the claim %s cannot be read, as %v: upgrade the operator, or remove that annotation", h.ClaimKey, claims.ownUnreadable))
 	}
 	if own := claims.own; own != nil && t.isInOtherScope(own) {
-		return desiredClaim{}, nil, errs.Errorf(errs.ErrNotOwned,
-			"%s holds it in scope %q, not %q: add it to one Set only", h.Owner, own.Scope, h.Scope)
+		return desiredClaim{}, nil, o.refuse(errs.Errorf(errs.ErrNotOwned,
+			"%s holds it in scope %q, not %q: add it to one Set only", h.Owner, own.Scope, h.Scope))
 	}
 	return desiredClaim{}, &claims, nil
 }

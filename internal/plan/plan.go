@@ -48,6 +48,27 @@ const (
 	ClearWay
 )
 
+// Stop names a point at which a Request has stopped because its caller has to act: find something out, or write something
+// else first. The Decision has an Err as well, so a caller that ignores Stop sees an ordinary failure.
+type Stop uint8
+
+const (
+	// NotStopped is every other Decision, failed or not.
+	NotStopped Stop = iota
+	// AtNewRules answers Ensure.StopAtNewRules: an existing role would grant more.
+	AtNewRules
+	// AtOtherUID means that the owner's claim has another UID than the caller's copy of the owner. Either the owner was
+	// restored, and the claim is the caller's; or the copy is stale, and the claim is its successor's. Only a live read of the
+	// owner can tell. If the copy is current, make the Request again with ClaimedUID as its Target's Predecessor.
+	AtOtherUID
+	// AtLostReference means that the Request would put back the owner's reference. The garbage collector strips it when the
+	// owner is deleted with --cascade=orphan, and that change triggers a call, perhaps with an older copy of the owner. If a
+	// live read shows that the owner is not being deleted, make the Request again with its Target's OwnerLives.
+	AtLostReference
+	// AtWithheld means that Err is that of Ensure.Withheld. The Decision may still have an Op, for what is not withheld.
+	AtWithheld
+)
+
 // Decision is a Request's answer to one state of its object.
 type Decision struct {
 	Op Op
@@ -58,6 +79,9 @@ type Decision struct {
 	// Err says why the request fails or, with Skip, stands back. With an Op, it does a part of its work all the same.
 	Err  error
 	Skip bool
+	// Stop says that Err is one that the caller can act on. ClaimedUID is the UID in the claim, for AtOtherUID.
+	Stop       Stop
+	ClaimedUID types.UID
 	// Opaque says that the Request has a MergeWith function, so that rbackit cannot tell what it wants to be stored.
 	Opaque bool
 	// MayBackOff says that the write can wait if another writer keeps undoing it.
@@ -89,9 +113,9 @@ type Target struct {
 	// Trust says which claims count. Nil trusts all.
 	Trust ownership.Policy
 
-	// Predecessor is a UID that the owner is known to have had before; see OtherUID.
+	// Predecessor is a UID that the owner is known to have had before; see AtOtherUID.
 	Predecessor types.UID
-	// OwnerLives says that the owner has just been read, and is not being deleted; see ErrLostReference.
+	// OwnerLives says that the owner has just been read, and is not being deleted; see AtLostReference.
 	OwnerLives bool
 	// OwnerFinalized says that the owner has had its clean-up, so that nothing may be claimed for it any more.
 	OwnerFinalized bool

@@ -76,7 +76,7 @@ func (p *pruning) despite(refusal Decision, desired *fields.Fields) Decision {
 	after := before
 	changed := p.apply(&after, desired, false) && fields.ImmutableDiff(&before, &after) == ""
 	d := t.write(p.live, &after, changed)
-	d.Err, d.Skip = refusal.Err, refusal.Skip
+	d.Err, d.Skip, d.Stop = refusal.Err, refusal.Skip, refusal.Stop
 	return d
 }
 

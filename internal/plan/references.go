@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/claim"
+	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/kinds"
 )
@@ -142,18 +142,13 @@ func (h *Holder) OutlivesOwner(k *kinds.Kind, obj client.Object) bool {
 	return k.Grants() && len(obj.GetFinalizers()) > 0
 }
 
-// ErrLostReference stops a Request that would put back the owner's reference. The garbage collector strips those when the
-// owner is deleted with --cascade=orphan, and that very change brings a call, perhaps with a copy of the owner from before. Only
-// a live read of the owner can tell. If that is not being deleted, make the Request again with its Target's OwnerLives.
-var ErrLostReference = errors.New("it has lost its ownerReference")
-
-// checkReference runs before live is given the claim c.
-func (t *Target) checkReference(live client.Object, c *desiredClaim) error {
+// checkReference returns nil, or the Decision to stop AtLostReference. It runs before live is given the claim c.
+func (t *Target) checkReference(live client.Object, c *desiredClaim) *Decision {
 	if t.OwnerLives || c.retain || !t.refersDirectly(c.mode) || len(live.GetOwnerReferences()) > 0 {
 		return nil
 	}
 	if own := t.ownClaim(live); own != nil && own.Mode == claim.Exclusive && !own.Retain && t.Holder.lostReference(live, own) {
-		return ErrLostReference
+		return &Decision{Stop: AtLostReference, Err: errs.Errorf(nil, "it has lost its ownerReference")}
 	}
 	return nil
 }

@@ -59,8 +59,8 @@ func (r *Release) Plan(live client.Object) Decision {
 	case !r.covers(live, &claims):
 		return t.notHeld()
 	}
-	if err := t.checkUID(claims.own); err != nil {
-		return Decision{Err: err}
+	if stop := t.checkUID(claims.own); stop != nil {
+		return *stop
 	}
 	own := claims.own
 	switch {

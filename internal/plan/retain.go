@@ -56,8 +56,8 @@ func (r *Retain) Plan(live client.Object) Decision {
 	if own == nil && !r.adopts(live) {
 		return Decision{}
 	}
-	if err := t.checkUID(own); err != nil {
-		return Decision{Err: err}
+	if stop := t.checkUID(own); stop != nil {
+		return *stop
 	}
 	f, c := t.Kind.Read(live), t.nextClaim(own, claim.Exclusive, r.Ownership)
 	if !c.retain {

@@ -56,8 +56,8 @@ func (r *Revoke) Plan(live client.Object) Decision {
 	if r.Claim != "" && live.GetAnnotations()[t.Holder.ClaimKey] != r.Claim {
 		return Decision{}
 	}
-	if err := t.checkUID(own); err != nil {
-		return Decision{Err: err}
+	if stop := t.checkUID(own); stop != nil {
+		return *stop
 	}
 	if r.ForRelease && (&Release{Target: *t}).Plan(live).Op != Write {
 		return Decision{}

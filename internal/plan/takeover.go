@@ -64,8 +64,8 @@ func (t *Target) retie(live, inherited client.Object, o Ownership, wantsWhole bo
 		return nil
 	case own == nil && wantsWhole:
 		o.Foreign = Refuse
-		var err error
-		if c, err = t.checkOwnership(obj, o); err != nil {
+		var refusal *Decision
+		if c, refusal = t.checkOwnership(obj, o); refusal != nil {
 			return nil // it is not this Set's, and keeping it does not make it so
 		}
 	default:

@@ -45,7 +45,7 @@ func (r *Ensure) planWithheld(live client.Object, desired *fields.Fields) Decisi
 		return d
 	}
 
-	refusal := Decision{Err: r.Withheld.Err, Skip: r.Withheld.Skip}
+	refusal := Decision{Stop: AtWithheld, Err: r.Withheld.Err, Skip: r.Withheld.Skip}
 	rest := *desired
 	rest.Subjects, _ = fields.WithoutItems(desired.Subjects, func(s rbacv1.Subject) bool { return held.Has(in.ID(s)) })
 	switch {
@@ -56,7 +56,7 @@ func (r *Ensure) planWithheld(live client.Object, desired *fields.Fields) Decisi
 		return r.pruning(live, &c).despite(refusal, desired)
 	}
 	if d = r.plan(live, &rest); d.Err == nil {
-		d.Err, d.Skip = refusal.Err, refusal.Skip
+		d.Err, d.Skip, d.Stop = refusal.Err, refusal.Skip, refusal.Stop
 	}
 	return d
 }

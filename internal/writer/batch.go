@@ -32,6 +32,8 @@ type batchEntry struct {
 	// before is the object as the jobs ahead of this one want it, which decision was made on.
 	before   client.Object
 	decision plan.Decision
+	// vetoed says that the decision is only the error of the job's Veto.
+	vetoed bool
 
 	// changes is what the job changes, once diff has been called.
 	changes []fields.Change
@@ -66,7 +68,8 @@ func (w *worker) planBatch(jobs []*queuedJob) batch {
 	base := w.stored
 	b := batch{base: base, next: base}
 	for _, queued := range jobs {
-		entry := &batchEntry{queued: queued, before: b.next, decision: queued.decide(b.next)}
+		entry := &batchEntry{queued: queued, before: b.next}
+		entry.decision, entry.vetoed = queued.decide(b.next)
 		if err := w.checkBackOff(entry); err != nil {
 			entry.decision = plan.Decision{Err: err}
 		}
@@ -124,12 +127,15 @@ func (b *batch) applies() bool { return b.entries[0].decision.Application != nil
 // outcome is the Outcome of one job of a batch that the server has accepted with reply, and that left stored.
 func (b *batch) outcome(entry *batchEntry, stored, reply client.Object) Outcome {
 	d, job := entry.decision, &entry.queued.job
-	outcome := Outcome{Stored: stored, Absent: stored == nil, Err: d.Err, Skip: d.Skip, Conflicts: entry.queued.conflicts}
+	outcome := Outcome{Stored: stored, Absent: stored == nil, Conflicts: entry.queued.conflicts}
 	if b.op != plan.None {
 		outcome.BatchSize, outcome.BaseVersion = len(b.entries), object.Version(b.base)
 	}
 	if entry.contested() {
-		outcome.Err, outcome.Skip, outcome.Substitutes = entry.contestedError(b.undone), false, entry.substitutes
+		outcome.Err, outcome.Substitutes = entry.contestedError(b.undone), entry.substitutes
+	} else {
+		outcome.Err, outcome.Skip, outcome.Vetoed = d.Err, d.Skip, entry.vetoed
+		outcome.Stop, outcome.ClaimedUID = d.Stop, d.ClaimedUID
 	}
 	// The server keeps the version if a patch leaves the object as it was: admission has undone all of it, a cache hid
 	// that it was so already, or a MergeWith function has unset a field that the server defaults again.

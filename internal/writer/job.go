@@ -4,6 +4,7 @@ import (
 	"context"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/fields"
@@ -105,6 +106,13 @@ type Outcome struct {
 	// Err says why the job failed or, with Skip, stood back. It may have had an Effect all the same.
 	Err  error
 	Skip bool
+	// Stop and ClaimedUID are those of the Decision, if Err is.
+	Stop       plan.Stop
+	ClaimedUID types.UID
+	// Vetoed says that Err is the answer of the job's Veto.
+	Vetoed bool
+	// Queued says that the listed or cached copy did not settle the job, so that it went to a worker. A dry run's counts too.
+	Queued bool
 
 	// Conflicts counts the lost races, and BatchSize the jobs that shared the write.
 	Conflicts, BatchSize int

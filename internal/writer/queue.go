@@ -71,6 +71,12 @@ func (w *Writer) submit(ctx context.Context, queued *queuedJob) Outcome {
 	if queued.job.Look.stop(queued) {
 		return Outcome{Err: errStopped}
 	}
+	outcome := w.await(ctx, queued)
+	outcome.Queued = true
+	return outcome
+}
+
+func (w *Writer) await(ctx context.Context, queued *queuedJob) Outcome {
 	queued.ctx, queued.outcome = ctx, make(chan Outcome, 1)
 	job := &queued.job
 	key := job.key()
@@ -139,17 +145,17 @@ func (q *queuedJob) commit() (committed bool) {
 }
 
 // decide plans the job, unless its caller may have left.
-func (q *queuedJob) decide(live client.Object) plan.Decision {
+func (q *queuedJob) decide(live client.Object) (_ plan.Decision, vetoed bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if err := q.ctx.Err(); err != nil {
-		return plan.Decision{Err: err}
+		return plan.Decision{Err: err}, false
 	}
 	d := plan.Decide(q.job.Request, live)
 	if err := q.job.veto(q.ctx, live, &d); err != nil {
-		return plan.Decision{Err: err}
+		return plan.Decision{Err: err}, true
 	}
-	return d
+	return d, false
 }
 
 // sharedContext has the values of the first job's context, and ends when the contexts of all have.

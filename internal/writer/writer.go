@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -44,7 +45,8 @@ func (w *Writer) Do(ctx context.Context, job *Job) Outcome {
 	}
 	settled := trusted && d.Op == plan.None
 	if settled && d.Err == nil {
-		return Outcome{Stored: cached, Err: job.veto(ctx, cached, &d)}
+		err := job.veto(ctx, cached, &d)
+		return Outcome{Stored: cached, Err: err, Vetoed: err != nil}
 	}
 	outsideCache := errors.Is(readErr, kube.ErrNotCached)
 	if outsideCache {
@@ -55,11 +57,11 @@ func (w *Writer) Do(ctx context.Context, job *Job) Outcome {
 	}
 	if trusted {
 		if err := job.veto(ctx, cached, &d); err != nil {
-			return Outcome{Stored: cached, Err: err}
+			return Outcome{Stored: cached, Err: err, Vetoed: true}
 		}
 	}
 	if settled {
-		return Outcome{Stored: cached, Err: d.Err, Skip: d.Skip}
+		return Outcome{Stored: cached, Err: d.Err, Skip: d.Skip, Stop: d.Stop, ClaimedUID: d.ClaimedUID}
 	}
 	if err := w.client.CheckLive(ctx, job.Reads, job.Kind, job.Key.Namespace); err != nil {
 		return Outcome{Err: err}
@@ -91,8 +93,9 @@ func (w *Writer) Get(ctx context.Context, job *Job) (client.Object, error) {
 	return w.client.GetLive(ctx, job.Reads, job.Kind, job.Key)
 }
 
-// Tagged returns the objects that jobs with tag have recently written, or are writing.
-func (w *Writer) Tagged(tag Tag) []kinds.Key { return w.memory.Tagged(tag.String()) }
+// Tagged yields, in no order, the objects that jobs with tag have recently written, or are writing. It holds a read lock
+// while it yields, so the body of the loop must not call the Writer, nor wait for a goroutine that does.
+func (w *Writer) Tagged(tag Tag) iter.Seq[kinds.Key] { return w.memory.Tagged(tag.String()) }
 
 // Untag takes an object off the list under tag, when a job with another tag has dealt with it.
 func (w *Writer) Untag(key kinds.Key, tag Tag) { w.memory.Untag(key, tag.String()) }

@@ -5,7 +5,7 @@
 package ownwrites
 
 import (
-	"maps"
+	"iter"
 	"slices"
 	"strings"
 	"sync"
@@ -168,11 +168,17 @@ func (m *Memory) Untag(key kinds.Key, prefix string) {
 	}
 }
 
-// Tagged returns the keys under tag, in no order.
-func (m *Memory) Tagged(tag string) []kinds.Key {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	return slices.Collect(maps.Keys(m.tagged[tag]))
+// Tagged yields the keys under tag, in no order. It holds the read lock meanwhile, so the loop must not call the Memory.
+func (m *Memory) Tagged(tag string) iter.Seq[kinds.Key] {
+	return func(yield func(kinds.Key) bool) {
+		m.mu.RLock()
+		defer m.mu.RUnlock()
+		for key := range m.tagged[tag] {
+			if !yield(key) {
+				return
+			}
+		}
+	}
 }
 
 func (m *Memory) unlist(key kinds.Key, tag string) {

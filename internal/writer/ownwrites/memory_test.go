@@ -1,6 +1,7 @@
 package ownwrites
 
 import (
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -71,7 +72,7 @@ func TestMarksExpireWithoutBeingAskedFor(t *testing.T) {
 		assert.True(t, m.Trusts(reread, "4"), "reading the same again does not prolong a mark")
 		assert.False(t, m.Trusts(written, "4"))
 		assert.False(t, m.Trusts(inFlight, "1"))
-		assert.Equal(t, []kinds.Key{written}, m.Tagged("set"))
+		assert.Equal(t, []kinds.Key{written}, slices.Collect(m.Tagged("set")))
 
 		m.Idle(inFlight)
 		pass(lifetime / 2)
