@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta/testrestmapper"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	apiruntime "k8s.io/apimachinery/pkg/runtime"
@@ -26,7 +25,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/ensure/clientset"
-	"github.com/rbackit/rbackit/internal/testing/controlplane"
 	"github.com/rbackit/rbackit/internal/testing/requestlog"
 )
 
@@ -98,10 +96,6 @@ func TestThroughAClientset(t *testing.T) {
 
 // Here the tests' assertions of no request hold for reads too.
 func TestThroughAClientsetWithInformers(t *testing.T) {
-	controlplane.SkipIfShort(t)
-	clientset.Client(kubernetes.NewForConfigOrDie(server.Config()), sharedInformers())
-	server.informers.Start(nil) // like server.cache, they run until the process ends
-	server.informers.WaitForCacheSync(t.Context().Done())
 	runAgain(t, append(coreTests(), serverTests()...))
 }
 
@@ -124,8 +118,7 @@ func runAgain(t *testing.T, tests []func(*testing.T)) {
 }
 
 func sharedInformers() clientset.Option {
-	return clientset.Informers(server.informers, &corev1.ServiceAccount{}, &corev1.ConfigMap{}, &corev1.Secret{},
-		&rbacv1.Role{}, &rbacv1.RoleBinding{}, &rbacv1.ClusterRole{}, &rbacv1.ClusterRoleBinding{})
+	return clientset.Informers(server.informers, settledKinds()...)
 }
 
 // adapter is how a world uses package clientset. Its fields are nil on the real server.

@@ -16,11 +16,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
@@ -28,6 +30,7 @@ import (
 
 	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/ensure"
+	"github.com/rbackit/rbackit/internal/testing/catchup"
 	"github.com/rbackit/rbackit/internal/testing/controlplane"
 	"github.com/rbackit/rbackit/internal/testing/requestlog"
 )
@@ -35,15 +38,27 @@ import (
 const manager = "test-operator"
 
 // server is the control plane that all tests of the package share.
-var server struct {
+var server sharedServer
+
+type sharedServer struct {
 	*controlplane.ControlPlane
 	admin  client.WithWatch
 	cache  cache.Cache
 	serial atomic.Int64
 	// anyKindCache knows the custom resource too.
 	anyKindCache cache.Cache
-	// informers is started by the tests that run through a clientset.
+	// informers serves the tests that run through a clientset.
 	informers informers.SharedInformerFactory
+	// tracker sees the replies to every client, and the events of those three caches.
+	tracker *catchup.Tracker
+}
+
+// Config returns an administrator's configuration. settle waits for what its clients write.
+func (s *sharedServer) Config() *rest.Config { return s.tracker.Wrap(s.ControlPlane.Config()) }
+
+// ConfigAs is like Config, for a user who has only what RBAC grants it.
+func (s *sharedServer) ConfigAs(user string, groups ...string) *rest.Config {
+	return s.tracker.Wrap(s.ControlPlane.ConfigAs(user, groups...))
 }
 
 func TestMain(m *testing.M) {
@@ -65,6 +80,9 @@ func runWithServer(m *testing.M) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, server.Stop()) }()
+	if server.tracker, err = catchup.New(server.ControlPlane.Config()); err != nil {
+		return err
+	}
 	if server.admin, err = client.NewWithWatch(server.Config(), client.Options{}); err != nil {
 		return err
 	}
@@ -77,8 +95,46 @@ func runWithServer(m *testing.M) (err error) {
 		return err
 	}
 	server.informers = informers.NewSharedInformerFactory(kubernetes.NewForConfigOrDie(server.Config()), 0)
+	for _, kind := range settledKinds() {
+		if err := follow(ctx, kind); err != nil {
+			return err
+		}
+	}
+	server.informers.Start(ctx.Done())
+	server.informers.WaitForCacheSync(ctx.Done())
 	m.Run()
 	return nil
+}
+
+// settledKinds are the kinds that settle waits for.
+func settledKinds() []client.Object {
+	return []client.Object{
+		&corev1.ServiceAccount{}, &corev1.ConfigMap{}, &corev1.Secret{},
+		&rbacv1.Role{}, &rbacv1.RoleBinding{}, &rbacv1.ClusterRole{}, &rbacv1.ClusterRoleBinding{},
+	}
+}
+
+// follow has the tracker follow each shared cache's informer for a kind.
+func follow(ctx context.Context, kind client.Object) error {
+	gvk, err := server.admin.GroupVersionKindFor(kind)
+	if err != nil {
+		return err
+	}
+	resource, _ := meta.UnsafeGuessKindToResource(gvk)
+	for _, c := range []cache.Cache{server.cache, server.anyKindCache} {
+		informer, err := c.GetInformer(ctx, kind)
+		if err != nil {
+			return err
+		}
+		if err := server.tracker.Follow(resource, informer.(toolscache.SharedInformer)); err != nil {
+			return err
+		}
+	}
+	generic, err := server.informers.ForResource(resource)
+	if err != nil {
+		return err
+	}
+	return server.tracker.Follow(resource, generic.Informer())
 }
 
 // world is one test's share of the server.
@@ -226,25 +282,16 @@ func (w *world) terminate(ns string) {
 	})
 }
 
-// settle waits until the shared cache has all that was written so far, and then clears the log. A watch keeps the order
-// of its kind, so it is enough to see a later write of each.
+// settle waits until the shared caches have all that was written so far to the settledKinds, and then clears the log. What
+// a controller of the cluster wrote counts once the test has read that object by name.
 func (w *world) settle() {
 	w.Helper()
-	if w.cache == nil {
-		w.log.Take()
-		return
-	}
-	name := "settle-" + w.ns
-	markers := []client.Object{
-		account("default", name), role("default", name), binding("default", name, "view"), clusterRole(name), clusterBinding(name, "view"),
-		configMap("default", name, nil), secret("default", name, nil),
-	}
-	for i := range markers {
-		markers[i] = create(w, markers[i])
-	}
-	for _, marker := range markers {
-		w.awaitCache(w.cache, marker)
-		w.delete(marker)
+	if w.cache != nil {
+		isShared := w.adapter != nil || w.cache == server.cache || w.cache == server.anyKindCache
+		require.True(w, isShared, "settle does not know this test's own cache: use awaitCache")
+		ctx, cancel := context.WithTimeout(w.ctx, time.Minute)
+		defer cancel()
+		require.NoError(w, server.tracker.Wait(ctx))
 	}
 	w.log.Take()
 }
