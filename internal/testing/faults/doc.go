@@ -30,5 +30,8 @@
 //
 // Every Ensurer has a random Concurrency.
 //
+// TestModel makes a few runs, or as many calls as -operations asks for. The slow tests want each path taken, as a long
+// TestModel does, restart the API server under load, and show that the rules fail when a safeguard is taken away.
+//
 // The seed fixes each actor's choices. Their timing, and so which request meets which fault, differs from run to run.
 package faults
