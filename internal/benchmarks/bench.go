@@ -30,7 +30,7 @@ type bench struct {
 
 func onBench(measure func(context.Context, *bench) error) func(context.Context) error {
 	return func(ctx context.Context) error {
-		plane, err := controlplane.Start(ctx, controlplane.Options{})
+		plane, err := controlplane.Start(ctx, controlplane.Options{Untuned: true})
 		if err != nil {
 			return err
 		}

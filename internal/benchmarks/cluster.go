@@ -29,7 +29,7 @@ type cluster struct {
 
 func onCluster(measure func(context.Context, *cluster) error) func(context.Context) error {
 	return func(ctx context.Context) error {
-		plane, err := controlplane.Start(ctx, controlplane.Options{})
+		plane, err := controlplane.Start(ctx, controlplane.Options{Untuned: true})
 		if err != nil {
 			return err
 		}

@@ -32,7 +32,7 @@ func measureNamespaces(ctx context.Context) error {
 
 // provision runs namespacesync, under its shipped permissions, on a fresh cluster that has n namespaces for it.
 func provision(ctx context.Context, n int) error {
-	plane, err := controlplane.Start(ctx, controlplane.Options{CRDPaths: []string{namespaceSyncConfig + "/crd"}})
+	plane, err := controlplane.Start(ctx, controlplane.Options{CRDPaths: []string{namespaceSyncConfig + "/crd"}, Untuned: true})
 	if err != nil {
 		return err
 	}

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 )
@@ -35,11 +36,16 @@ type Options struct {
 	CRDPaths []string
 	// Log receives the progress of an install. Nil is os.Stderr.
 	Log io.Writer
+	// Untuned keeps the servers' defaults, for benchmarks. Otherwise they do
+	// without fsync, priority and fairness, compression and client
+	// certificates, and use more memory, to save time.
+	Untuned bool
 }
 
 // ControlPlane is a running control plane. It is safe for concurrent use.
 type ControlPlane struct {
 	programs   programs
+	tuning     tuning
 	dir        string
 	log        *os.File
 	config     *rest.Config
@@ -68,6 +74,9 @@ func Start(ctx context.Context, opts Options) (*ControlPlane, error) {
 		return nil, fmt.Errorf("start the control plane: %w", err)
 	}
 	p := &ControlPlane{programs: found, dir: dir}
+	if !opts.Untuned {
+		p.tuning = newTuning()
+	}
 	if err := p.start(ctx, opts.CRDPaths); err != nil {
 		if ctx.Err() != nil {
 			err = ctx.Err()
@@ -88,7 +97,7 @@ func (p *ControlPlane) start(ctx context.Context, crdPaths []string) error {
 		p.apiServer.cut()
 		p.etcd.cut()
 	})
-	config, err := p.env.Start()
+	_, err := p.env.Start()
 	// envtest makes webhook certificates unasked, in a folder that no leash clears.
 	err = errors.Join(err, p.env.WebhookInstallOptions.Cleanup())
 	if !disarm() {
@@ -97,7 +106,12 @@ func (p *ControlPlane) start(ctx context.Context, crdPaths []string) error {
 	if err != nil {
 		return err
 	}
-	p.config, p.kubeconfig = config, p.env.KubeConfig
+	if p.kubeconfig, err = p.tuning.kubeconfig(p.env.KubeConfig); err != nil {
+		return err
+	}
+	if p.config, err = clientcmd.RESTConfigFromKubeConfig(p.kubeconfig); err != nil {
+		return err
+	}
 	p.config.QPS, p.config.Burst = -1, 0
 
 	if err := awaitAPIServer(ctx, p.Config()); err != nil {
@@ -114,7 +128,7 @@ func (p *ControlPlane) configure(crdPaths []string) (err error) {
 		return err
 	}
 	// etcd lives longest, so its leash is the one that clears the whole folder.
-	if p.etcd, err = newLeash(p.dir, p.programs.etcd); err != nil {
+	if p.etcd, err = newLeash(p.dir, p.programs.etcd, p.tuning.env...); err != nil {
 		return err
 	}
 	if p.apiServer, err = p.leashInSubfolder(p.programs.apiServer); err != nil {
@@ -133,6 +147,9 @@ func (p *ControlPlane) configure(crdPaths []string) (err error) {
 		Set("advertise-address", "127.0.0.1").
 		Set("endpoint-reconciler-type", "none"). // the reconciler refuses a loopback address
 		Set("enable-admission-plugins", "OwnerReferencesPermissionEnforcement")
+	if err := p.tuning.configure(p.dir, etcd, apiServer); err != nil {
+		return err
+	}
 
 	p.env = &envtest.Environment{
 		ControlPlane:             envtest.ControlPlane{Etcd: etcd, APIServer: apiServer},
@@ -150,7 +167,7 @@ func (p *ControlPlane) leashInSubfolder(program string) (*leash, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newLeash(dir, program)
+	return newLeash(dir, program, p.tuning.env...)
 }
 
 // withLogTail adds the servers' last words: envtest calls every failure a timeout.

@@ -40,18 +40,23 @@ if [ "$1" != --help ]; then
 	trap - TERM
 	exec 4<&-
 fi
-exec %[3]s "$@"
+%[4]sexec %[3]s "$@"
 `
 
-// newLeash takes over dir, which is deleted when the program is killed.
-func newLeash(dir, program string) (*leash, error) {
+// newLeash takes over dir, which is deleted when the program is killed. The program gets env, as NAME=value, on top of
+// this process's environment.
+func newLeash(dir, program string, env ...string) (*leash, error) {
 	pipePath, path := filepath.Join(dir, "leash"), filepath.Join(dir, filepath.Base(program))
 	if err := unix.Mkfifo(pipePath, 0o600); err != nil {
 		return nil, fmt.Errorf("make %s: %w", pipePath, err)
 	}
+	exports := ""
+	for _, variable := range env {
+		exports += "export " + shellQuote(variable) + "\n"
+	}
 	// A child forked while the script is open for writing would make it "text file busy".
 	syscall.ForkLock.RLock()
-	script := fmt.Appendf(nil, leashScript, shellQuote(pipePath), shellQuote(dir), shellQuote(program))
+	script := fmt.Appendf(nil, leashScript, shellQuote(pipePath), shellQuote(dir), shellQuote(program), exports)
 	err := os.WriteFile(path, script, 0o700)
 	syscall.ForkLock.RUnlock()
 	if err != nil {

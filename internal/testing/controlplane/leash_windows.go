@@ -10,7 +10,7 @@ type leash struct {
 	path string
 }
 
-func newLeash(_, program string) (*leash, error) {
+func newLeash(_, program string, _ ...string) (*leash, error) {
 	return &leash{path: program}, nil
 }
 
