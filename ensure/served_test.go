@@ -107,7 +107,7 @@ func (w *versionedWorld) owner(name string) *corev1.ConfigMap {
 func TestKindsThatAreNotServedAsManagesHasThem(t *testing.T) {
 	controlplane.SkipIfShort(t)
 	t.Parallel()
-	plane, err := controlplane.Start(t.Context(), controlplane.Options{})
+	plane, err := controlplane.Start(t.Context(), controlplane.Options{NoControllers: true})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, plane.Stop()) })
 	admin, err := client.New(plane.Config(), client.Options{})

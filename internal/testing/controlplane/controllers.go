@@ -43,7 +43,11 @@ type controllerManager struct {
 	exited chan struct{}
 }
 
-func (p *ControlPlane) startControllers(ctx context.Context) error {
+func (p *ControlPlane) startControllers(ctx context.Context, defaultAccounts bool) error {
+	controllers := "garbagecollector,namespace,clusterrole-aggregation"
+	if defaultAccounts {
+		controllers += ",serviceaccount"
+	}
 	kubeconfig := filepath.Join(p.dir, "kubeconfig")
 	if err := os.WriteFile(kubeconfig, p.kubeconfig, 0o600); err != nil {
 		return err
@@ -59,7 +63,7 @@ func (p *ControlPlane) startControllers(ctx context.Context) error {
 			"--kubeconfig="+kubeconfig,
 			"--secure-port=0",
 			"--leader-elect=false",
-			"--controllers=garbagecollector,namespace,clusterrole-aggregation,serviceaccount",
+			"--controllers="+controllers,
 			// At the default 20 requests a second, emptying one namespace takes seconds.
 			"--kube-api-qps=2000",
 			"--kube-api-burst=4000")
@@ -67,7 +71,7 @@ func (p *ControlPlane) startControllers(ctx context.Context) error {
 			abort(fmt.Errorf("kube-controller-manager exited: %w", err))
 		}
 	}()
-	return awaitControllers(starting, p.Config())
+	return awaitControllers(starting, p.Config(), defaultAccounts)
 }
 
 func (m *controllerManager) stop() {

@@ -36,6 +36,12 @@ type Options struct {
 	CRDPaths []string
 	// Log receives the progress of an install. Nil is os.Stderr.
 	Log io.Writer
+	// NoDefaultAccounts leaves namespaces without the ServiceAccount
+	// "default", for tests that make many and list accounts in all of them.
+	NoDefaultAccounts bool
+	// NoControllers does without kube-controller-manager, even where it is
+	// installed. See [ControlPlane.HasControllers] for what is then missing.
+	NoControllers bool
 	// Untuned keeps the servers' defaults, for benchmarks. Otherwise they do
 	// without fsync, priority and fairness, compression and client
 	// certificates, and use more memory, to save time.
@@ -73,11 +79,14 @@ func Start(ctx context.Context, opts Options) (*ControlPlane, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start the control plane: %w", err)
 	}
+	if opts.NoControllers {
+		found.controllerManager = ""
+	}
 	p := &ControlPlane{programs: found, dir: dir}
 	if !opts.Untuned {
 		p.tuning = newTuning()
 	}
-	if err := p.start(ctx, opts.CRDPaths); err != nil {
+	if err := p.start(ctx, opts); err != nil {
 		if ctx.Err() != nil {
 			err = ctx.Err()
 		} else {
@@ -88,8 +97,8 @@ func Start(ctx context.Context, opts Options) (*ControlPlane, error) {
 	return p, nil
 }
 
-func (p *ControlPlane) start(ctx context.Context, crdPaths []string) error {
-	if err := p.configure(crdPaths); err != nil {
+func (p *ControlPlane) start(ctx context.Context, opts Options) error {
+	if err := p.configure(opts.CRDPaths); err != nil {
 		return err
 	}
 	// envtest takes no context, but gives up when its servers die.
@@ -120,7 +129,7 @@ func (p *ControlPlane) start(ctx context.Context, crdPaths []string) error {
 	if !p.HasControllers() {
 		return nil
 	}
-	return p.startControllers(ctx)
+	return p.startControllers(ctx, !opts.NoDefaultAccounts)
 }
 
 func (p *ControlPlane) configure(crdPaths []string) (err error) {

@@ -5,7 +5,7 @@ import (
 	"os/exec"
 )
 
-// A leash holds nothing on Windows, where Ctrl-C reaches every process of the console.
+// A leash holds nothing on Windows, where Ctrl-C reaches every process of the console. It sets no variables either.
 type leash struct {
 	path string
 }

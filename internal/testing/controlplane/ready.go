@@ -27,7 +27,7 @@ func awaitAPIServer(ctx context.Context, config *rest.Config) error {
 }
 
 // awaitControllers waits to see the controllers' work: the manager has no port to ask.
-func awaitControllers(ctx context.Context, config *rest.Config) error {
+func awaitControllers(ctx context.Context, config *rest.Config, defaultAccounts bool) error {
 	c, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return err
@@ -44,8 +44,10 @@ func awaitControllers(ctx context.Context, config *rest.Config) error {
 		if _, err := configMaps.Get(ctx, garbage.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 			return errors.Join(errors.New("garbage is not collected"), err)
 		}
-		if _, err := c.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{}); err != nil {
-			return err
+		if defaultAccounts {
+			if _, err := c.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{}); err != nil {
+				return err
+			}
 		}
 		roles, err := c.RbacV1().ClusterRoles().List(ctx, metav1.ListOptions{})
 		if err != nil {
