@@ -67,6 +67,7 @@ func TestMain(m *testing.M) {
 		m.Run()
 		return
 	}
+	controlplane.TuneTests()
 	if err := runWithServer(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
@@ -76,7 +77,8 @@ func TestMain(m *testing.M) {
 func runWithServer(m *testing.M) (err error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	if server.ControlPlane, err = controlplane.Start(ctx, controlplane.Options{CRDPaths: []string{"testdata/gadget.yaml"}}); err != nil {
+	options := controlplane.Options{CRDPaths: []string{"testdata/gadget.yaml"}, NoDefaultAccounts: true}
+	if server.ControlPlane, err = controlplane.Start(ctx, options); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, server.Stop()) }()
@@ -267,7 +269,11 @@ func uniqueName(prefix string) string {
 }
 
 func (w *world) namespace() string {
-	return create(w, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: uniqueName("ns")}}).Name
+	ns := create(w, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: uniqueName("ns")}}).Name
+	if w.admin() == server.admin {
+		w.Cleanup(func() { w.tidy(ns) })
+	}
+	return ns
 }
 
 // terminate leaves a namespace terminating for good.
@@ -420,7 +426,7 @@ func (w *world) awaitAccess(user string, action authorizationv1.ResourceAttribut
 
 // operator returns the configuration of a new user who has just these rules, in all namespaces.
 func (w *world) operator(rules ...rbacv1.PolicyRule) *rest.Config {
-	name := uniqueName("operator")
+	name := uniqueName(w.ns + "-operator")
 	create(w, clusterRole(name, append(rules, rule("get", name))...))
 	create(w, clusterBinding(name, name, user(name)))
 	w.awaitAccess(name, authorizationv1.ResourceAttributes{Verb: "get", Resource: name}, true)
