@@ -1,5 +1,5 @@
 // Package applied is what rbackit knows of server-side apply: the body to send, whether a stored object still has it, and
-// which fields must change hands first. It needs no schema, since the server's managedFields show how each list is keyed,
+// which fields must move between managers first. It needs no schema, since the server's managedFields show how each list is keyed,
 // and it makes no request.
 //
 // Bodies are JSON of any kind, so their values are untyped.

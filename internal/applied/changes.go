@@ -26,7 +26,11 @@ func contentOf(obj client.Object) map[string]any {
 }
 
 func isBody(name string) bool {
-	return name != "apiVersion" && name != "kind" && name != "metadata" && name != "status"
+	switch name {
+	case "apiVersion", "kind", "metadata", "status":
+		return false
+	}
+	return true
 }
 
 // ChangedFields returns the top-level fields, such as spec, in which two versions of a stored object differ.

@@ -84,7 +84,8 @@ func (w *walk) value(path fieldpath.Path, sent any, parent *fieldpath.Set, store
 			return
 		}
 		bothEmpty := len(sent) == 0 && len(storedList) == 0 // nobody owns an empty keyed list
-		holds = bothEmpty || holds && (!w.custom || contains(stored, sent))
+		lostItems := w.custom && holds && !contains(stored, sent)
+		holds = bothEmpty || holds && !lostItems
 	}
 	if !holds {
 		w.lostField = w.lostField || w.custom || !parent.Members.Has(element)

@@ -30,9 +30,9 @@ type Operation struct {
 	Value any    `json:"value,omitzero"`
 }
 
-// ClearWay returns the patch that removes from live what has made the server refuse the body for these causes. It is
+// RemoveConflictingFields returns the patch that removes from live what has made the server refuse the body for these causes. It is
 // empty if nothing but the body itself can be the cause.
-func (b *Body) ClearWay(live client.Object, manager string, causes []metav1.StatusCause) []Operation {
+func (b *Body) RemoveConflictingFields(live client.Object, manager string, causes []metav1.StatusCause) []Operation {
 	root := place{own: &fieldpath.Set{}, others: &fieldpath.Set{}}
 	all := live.GetManagedFields()
 	for i, entry := range all {
@@ -44,16 +44,16 @@ func (b *Body) ClearWay(live client.Object, manager string, causes []metav1.Stat
 			root.others = root.others.Union(owned)
 		}
 	}
-	c, stored := clearing{causes: slices.Clone(causes)}, contentOf(live)
-	for i := range c.causes {
-		c.causes[i].Field = listIndex.ReplaceAllString(c.causes[i].Field, "[]")
+	r, stored := removal{causes: slices.Clone(causes)}, contentOf(live)
+	for i := range r.causes {
+		r.causes[i].Field = listIndex.ReplaceAllString(r.causes[i].Field, "[]")
 	}
 	for _, name := range slices.Sorted(maps.Keys(b.content)) {
 		if isBody(name) {
-			c.value(root.field(name), b.content[name], stored[name])
+			r.value(root.field(name), b.content[name], stored[name])
 		}
 	}
-	return c.patch
+	return r.patch
 }
 
 // PatchedFields returns the top-level fields that a patch changes.
@@ -88,38 +88,39 @@ func (p place) child(element fieldpath.PathElement, name, pointer string) place 
 	return place{name: name, pointer: pointer, own: p.own.WithPrefix(element), others: others, isOthers: p.others.Members.Has(element) || !others.Empty()}
 }
 
-type clearing struct {
+type removal struct {
 	causes []metav1.StatusCause
 	patch  []Operation
 }
 
-func (c *clearing) isRefused(p place, matches func(metav1.StatusCause) bool) bool {
-	return slices.ContainsFunc(c.causes, func(cause metav1.StatusCause) bool { return cause.Field == p.name && matches(cause) })
+func (r *removal) isRefused(p place, matches func(metav1.StatusCause) bool) bool {
+	return slices.ContainsFunc(r.causes, func(cause metav1.StatusCause) bool { return cause.Field == p.name && matches(cause) })
 }
 
-func (c *clearing) isExcluded(p place) bool { return c.isRefused(p, errs.IsExclusion) }
+func (r *removal) isExcluded(p place) bool { return r.isRefused(p, errs.IsExclusion) }
 
-func (c *clearing) isRefusedWithin(p place) bool {
-	return slices.ContainsFunc(c.causes, func(cause metav1.StatusCause) bool { return strings.HasPrefix(cause.Field+".", p.name+".") })
+func (r *removal) isRefusedWithin(p place) bool {
+	return slices.ContainsFunc(r.causes, func(cause metav1.StatusCause) bool { return strings.HasPrefix(cause.Field+".", p.name+".") })
 }
 
-func (c *clearing) value(at place, sent, stored any) {
+func (r *removal) value(at place, sent, stored any) {
 	switch stored := stored.(type) {
 	case map[string]any:
 		if sent, ok := sent.(map[string]any); ok {
-			c.fields(at, sent, stored)
+			r.fields(at, sent, stored)
 		}
 	case []any:
 		if sent, ok := sent.([]any); ok {
-			c.items(at, sent, stored)
+			r.items(at, sent, stored)
 		}
 	}
 }
 
-func (c *clearing) fields(at place, sent, stored map[string]any) {
+func (r *removal) fields(at place, sent, stored map[string]any) {
 	// The server turns a map from which an apply removes the last field into null, which a custom resource refuses.
-	if len(sent) == 0 && !at.own.Empty() && at.others.Empty() && c.isRefusedWithin(at) {
-		c.patch = append(c.patch, Operation{"replace", at.pointer, sent})
+	losesLastField := len(sent) == 0 && !at.own.Empty() && at.others.Empty()
+	if losesLastField && r.isRefusedWithin(at) {
+		r.patch = append(r.patch, Operation{"replace", at.pointer, sent})
 		return
 	}
 	// displaced are the body's fields that are missing, or that have another's value.
@@ -133,37 +134,40 @@ func (c *clearing) fields(at place, sent, stored map[string]any) {
 			displaced.Insert(name)
 		}
 	}
-	obstacles := c.obstacles(at, added, sets.List(displaced))
+	obstacles := r.obstacles(at, added, sets.List(displaced))
 	for _, name := range obstacles {
-		c.patch = append(c.patch, Operation{Op: "remove", Path: at.field(name).pointer})
+		r.patch = append(r.patch, Operation{Op: "remove", Path: at.field(name).pointer})
 	}
 	for _, name := range sets.List(sets.KeySet(sent)) {
 		if !displaced.Has(name) {
-			c.value(at.field(name), sent[name], stored[name])
+			r.value(at.field(name), sent[name], stored[name])
 		} else if len(obstacles) > 0 {
-			c.patch = append(c.patch, Operation{"add", at.field(name).pointer, sent[name]})
+			r.patch = append(r.patch, Operation{"add", at.field(name).pointer, sent[name]})
 		}
 	}
 }
 
 // obstacles returns those of the fields that others have added to one map which must go. Of two fields that exclude each
 // other, the server names one, or the map.
-func (c *clearing) obstacles(at place, added, displaced []string) []string {
-	namesOurs := slices.ContainsFunc(displaced, func(name string) bool { return c.isExcluded(at.field(name)) })
+func (r *removal) obstacles(at place, added, displaced []string) []string {
+	oneForOne := len(added) == 1 && len(displaced) == 1
+	namesOurs := slices.ContainsFunc(displaced, func(name string) bool { return r.isExcluded(at.field(name)) })
 	return slices.DeleteFunc(slices.Clone(added), func(name string) bool {
 		field := at.field(name)
 		// What the body has dropped stays for the sake of another's part in it, as a probe does for its timeout.
-		wasDropped := !field.own.Empty() && c.isRefusedWithin(field)
-		inMapsError := c.isRefused(at, func(cause metav1.StatusCause) bool {
+		wasDropped := !field.own.Empty() && r.isRefusedWithin(field)
+		inMapsError := r.isRefused(at, func(cause metav1.StatusCause) bool {
 			complaint := cause.Message[strings.LastIndex(cause.Message, ": ")+1:] // the value before it may have any name
-			return errs.IsExclusion(cause) && (strings.Contains(complaint, name) || len(added) == 1 && len(displaced) == 1)
+			return errs.IsExclusion(cause) && (strings.Contains(complaint, name) || oneForOne)
 		})
-		replaces := len(displaced) > 0 && (c.isExcluded(field) || inMapsError || namesOurs && len(added) == 1)
+		isOnlyCandidate := namesOurs && len(added) == 1
+		isBlamed := r.isExcluded(field) || inMapsError || isOnlyCandidate
+		replaces := len(displaced) > 0 && isBlamed
 		return !wasDropped && !replaces
 	})
 }
 
-func (c *clearing) items(at place, sent, stored []any) {
+func (r *removal) items(at place, sent, stored []any) {
 	ids := identitiesIn(at.own.Union(at.others))
 	if len(ids.keys) == 0 {
 		return
@@ -177,13 +181,14 @@ func (c *clearing) items(at place, sent, stored []any) {
 		}
 		here := at.item(element, position)
 		if i := slices.Index(matched, id); i >= 0 {
-			c.value(here, sent[i], item)
+			r.value(here, sent[i], item)
 			continue
 		}
 		// A port whose number somebody has changed is another item, of the same name.
 		for i := range sent {
-			if matched[i] == "" && here.isOthers && nameOf(sent[i]) == nameOf(item) && c.namesClash(here, nameOf(item)) {
-				c.patch, matched[i] = append(c.patch, Operation{"replace", here.pointer, sent[i]}), id
+			isUnmatchedNamesake := matched[i] == "" && nameOf(sent[i]) == nameOf(item)
+			if isUnmatchedNamesake && here.isOthers && r.namesClash(here, nameOf(item)) {
+				r.patch, matched[i] = append(r.patch, Operation{"replace", here.pointer, sent[i]}), id
 				break
 			}
 		}
@@ -191,12 +196,12 @@ func (c *clearing) items(at place, sent, stored []any) {
 }
 
 // namesClash reports whether the server refuses two items of that name. A Service may have one port without a name.
-func (c *clearing) namesClash(item place, name string) bool {
+func (r *removal) namesClash(item place, name string) bool {
 	complaint := metav1.CauseTypeFieldValueDuplicate
 	if name == "" {
 		complaint = metav1.CauseTypeFieldValueRequired
 	}
-	return c.isRefused(item.field("name"), func(cause metav1.StatusCause) bool { return cause.Type == complaint })
+	return r.isRefused(item.field("name"), func(cause metav1.StatusCause) bool { return cause.Type == complaint })
 }
 
 func nameOf(item any) string {

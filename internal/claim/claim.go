@@ -161,8 +161,14 @@ func Decode(key, text string, dependent Dependent) (Claim, error) {
 
 // Complete reports whether c has all that a claim needs.
 func (c Claim) Complete() bool {
-	return c.Manager != "" && c.Owner.Kind != "" && c.Owner.Name != "" && c.Name != "" &&
-		(c.Mode == Exclusive || !c.Retain && (c.Mode == Shared || c.Mode == Contributor))
+	namesHolder := c.Manager != "" && c.Owner.Kind != "" && c.Owner.Name != ""
+	if !namesHolder || c.Name == "" {
+		return false
+	}
+	if c.Retain {
+		return c.Mode == Exclusive
+	}
+	return c.Mode == Exclusive || c.Mode == Shared || c.Mode == Contributor
 }
 
 // Stamp returns labels and annotations with an encoded claim in them. It writes into neither.

@@ -3,12 +3,23 @@ package claim
 import (
 	"encoding/json"
 	"strconv"
+	"strings"
 )
 
-// Encode returns the annotation's value: what json.Marshal makes of the envelope, byte for byte. It does without
-// reflection, since every member of a Set at rest is compared with it.
-func (c Claim) Encode() string {
-	text := make([]byte, 0, 512)
+// usualSize is enough for all but extreme names, so that a claim is encoded on the stack.
+const usualSize = 768
+
+// Encode returns the annotation's value.
+func (c Claim) Encode() string { return string(c.appendEncoded(make([]byte, 0, usualSize))) }
+
+// EncodesTo reports, without allocating, whether Encode would return text.
+func (c *Claim) EncodesTo(text string) bool {
+	return text == string(c.appendEncoded(make([]byte, 0, usualSize)))
+}
+
+// appendEncoded appends what json.Marshal makes of the envelope, byte for byte. It does without reflection, since each
+// Sync compares the claim of every member with it.
+func (c *Claim) appendEncoded(text []byte) []byte {
 	text = strconv.AppendInt(append(text, `{"format":`...), int64(c.format()), 10)
 	text = AppendField(text, "manager", c.Manager)
 	text = append(text, `,"owner":{`...)
@@ -36,7 +47,7 @@ func (c Claim) Encode() string {
 	text = appendFlag(text, "inherited", c.Inherited)
 	text = appendFlag(text, "unreferenced", c.Unreferenced)
 	text = appendFlag(text, "retain", c.Retain)
-	return string(append(text, '}'))
+	return append(text, '}')
 }
 
 func appendFlag(text []byte, name string, set bool) []byte {
@@ -64,14 +75,33 @@ func AppendOptionalField(text []byte, name, value string) []byte {
 	return AppendField(text, name, value)
 }
 
-// AppendString appends s as json.Marshal writes it.
-func AppendString(text []byte, s string) []byte {
+// AppendString appends one string, which is the parts joined, as json.Marshal writes it.
+func AppendString(text []byte, parts ...string) []byte {
+	start := len(text)
+	text = append(text, '"')
+	for _, part := range parts {
+		if needsEscaping(part) {
+			quoted, _ := json.Marshal(strings.Join(parts, "")) // strings always marshal
+			return append(text[:start], quoted...)
+		}
+		text = append(text, part...)
+	}
+	return append(text, '"')
+}
+
+// mayBeEscaped is true for the bytes that json.Marshal does not always write as they are.
+var mayBeEscaped = func() (table [256]bool) {
+	for c := range table {
+		table[c] = c < ' ' || c > '~' || strings.ContainsRune(`"\<>&`, rune(c))
+	}
+	return table
+}()
+
+func needsEscaping(s string) bool {
 	for i := range len(s) {
-		if c := s[i]; c < ' ' || c > '~' || c == '"' || c == '\\' || c == '<' || c == '>' || c == '&' {
-			quoted, _ := json.Marshal(s) // strings always marshal
-			return append(text, quoted...)
+		if mayBeEscaped[s[i]] {
+			return true
 		}
 	}
-	text = append(append(text, '"'), s...)
-	return append(text, '"')
+	return false
 }

@@ -48,7 +48,8 @@ func (c Claim) Holds() bool { return c.Mode != Contributor || c.Created }
 // other objects it retains, whether or not it says so.
 func (c Claim) Retains(dependent Dependent) bool {
 	holdsOthers := object.HoldsOthers(schema.GroupKind{Group: dependent.Group, Kind: dependent.Kind})
-	return c.Retain || c.Mode == Exclusive && holdsOthers && !c.Disposable
+	retainsByKind := c.Mode == Exclusive && holdsOthers && !c.Disposable
+	return c.Retain || retainsByKind
 }
 
 // LooksCopied reports whether an older claim was probably made on the controller of dependent. Say that a member is the

@@ -15,9 +15,25 @@ import (
 func (f *Fields) Entries() []record.Entry {
 	entries := make([]record.Entry, 0, len(f.Labels)+len(f.Annotations)+len(f.Subjects)+len(f.Secrets)+
 		len(f.PullSecrets)+len(f.Text)+len(f.Binary)+len(f.SecretData))
-	entries = appendKeys(entries, record.Label, f.Labels)
-	entries = appendKeys(entries, record.Annotation, f.Annotations)
+	entries = f.appendMetadata(entries)
 	entries = record.AppendSubjects(entries, f.Subjects, subject.In(f.Namespace))
+	return f.appendSecretsAndData(entries)
+}
+
+// IsRecordedIn reports that the holder's record lists exactly the Entries of f. False proves nothing. For an object of
+// usual size it allocates nothing.
+func (f *Fields) IsRecordedIn(records record.Records) bool {
+	const usualEntries = 32
+	entries := f.appendMetadata(make([]record.Entry, 0, usualEntries))
+	return records.Settled(f.appendSecretsAndData(entries), f.Subjects)
+}
+
+func (f *Fields) appendMetadata(entries []record.Entry) []record.Entry {
+	entries = appendKeys(entries, record.Label, f.Labels)
+	return appendKeys(entries, record.Annotation, f.Annotations)
+}
+
+func (f *Fields) appendSecretsAndData(entries []record.Entry) []record.Entry {
 	for _, ref := range f.Secrets {
 		entries = append(entries, record.Entry{Field: record.Secret, Key: ref.Name})
 	}
@@ -35,7 +51,11 @@ func (f *Fields) SubjectEntry(s rbacv1.Subject) record.Entry {
 }
 
 func appendKeys[V any](entries []record.Entry, field record.Field, m map[string]V) []record.Entry {
+	if len(m) == 0 {
+		return entries
+	}
 	start := len(entries)
+	entries = slices.Grow(entries, len(m))
 	for key := range m {
 		if !Reserved(key) {
 			entries = append(entries, record.Entry{Field: field, Key: key})

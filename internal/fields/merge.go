@@ -45,7 +45,8 @@ func (f *Fields) MergeBody(desired *Fields, additiveRules bool) (changed bool) {
 	if desired.Secrets != nil || desired.PullSecrets != nil || desired.Automount != nil {
 		account = f.mergeServiceAccount(desired)
 	}
-	if desired.Text != nil || desired.Binary != nil || desired.SecretData != nil || desired.SecretType != "" || desired.Immutable != nil {
+	hasData := desired.Text != nil || desired.Binary != nil || desired.SecretData != nil
+	if hasData || desired.SecretType != "" || desired.Immutable != nil {
 		data = f.mergeData(desired)
 	}
 	return binding || role || account || data
@@ -61,7 +62,10 @@ func (f *Fields) mergeBinding(desired *Fields) (changed bool) {
 
 // sameRole ignores the API group, which has one legal value that the server fills in.
 func sameRole(a, b *rbacv1.RoleRef) bool {
-	return a == b || a != nil && b != nil && a.Name == b.Name && a.Kind == b.Kind
+	if a == nil || b == nil {
+		return a == b
+	}
+	return a.Name == b.Name && a.Kind == b.Kind
 }
 
 func (f *Fields) mergeRole(desired *Fields, additive bool) (changed bool) {

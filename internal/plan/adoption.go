@@ -20,14 +20,16 @@ func (t *Target) isUnclaimed(live client.Object) bool {
 // matchesAdoption applies AdoptMatching and AdoptControlled.
 func (t *Target) matchesAdoption(live client.Object) bool {
 	h := t.Holder
-	if h.Adopt == nil && len(h.AdoptControlled) == 0 || !t.isUnclaimed(live) {
+	adoptsAny := h.Adopt != nil || len(h.AdoptControlled) > 0
+	if !adoptsAny || !t.isUnclaimed(live) {
 		return false
 	}
 	if h.AdoptsControlled(t.Kind) && h.Controls(live) {
 		return true
 	}
 	controller := metav1.GetControllerOfNoCopy(live)
-	return h.Adopt != nil && h.Adopt.Matches(labels.Set(live.GetLabels())) && (controller == nil || t.refersToOwner(*controller))
+	hasForeignController := controller != nil && !t.refersToOwner(*controller)
+	return h.Adopt != nil && h.Adopt.Matches(labels.Set(live.GetLabels())) && !hasForeignController
 }
 
 // AdoptsControlled reports whether unclaimed objects of kind k count as the Holder's if its owner controls them.

@@ -23,10 +23,10 @@ type Application struct {
 	applier applied.Applier
 }
 
-// Clearing is what the writer needs to know about a ClearWay.
-type Clearing struct {
+// Removal is what the writer needs to know for RemoveConflictingFields.
+type Removal struct {
 	Patch []applied.Operation
-	// Refusal is the answer to the body that Patch is to mend.
+	// Refusal is the answer to the body that Patch is to make acceptable.
 	Refusal error
 	// Untried is the body, unless the server has accepted that before.
 	Untried client.Object
@@ -65,7 +65,7 @@ func (r *Apply) compare(live client.Object, desired *fields.Fields) (*applied.St
 	if known.IsAbout(a.Body) && known.Holds(live) {
 		return a.StateOf(live), nil, nil
 	}
-	// An entry without the hash was made by a HandOver, and has fields that the apply has yet to remove.
+	// An entry without the hash was made by a migration, and has fields that the apply has yet to remove.
 	entry := applied.EntryOf(live, r.Manager)
 	if !a.IsNew(live) && entry.HasKey(record.Entry{Field: record.Annotation, Key: a.applier.HashKey}) {
 		if a.Drift = a.Body.Drift(entry, live); len(a.Drift) == 0 {

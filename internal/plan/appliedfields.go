@@ -40,9 +40,9 @@ func (t *Target) inheritHash(annotations, before map[string]string, formerRecord
 	return annotations, true
 }
 
-func (r *Apply) handover(live client.Object) applied.Handover {
+func (r *Apply) migration(live client.Object) applied.Migration {
 	t, annotations := &r.Target, live.GetAnnotations()
-	h := applied.Handover{
+	h := applied.Migration{
 		Manager: r.Manager, From: append(slices.Clip(r.FormerManagers), r.Manager), HashKey: t.hashKey(),
 		Recorded: record.Records{Object: t.Key, Annotations: annotations}.Others(),
 	}
@@ -79,8 +79,10 @@ func (r *Apply) ownMetadata(live client.Object, entry applied.Entry, a *Applicat
 	given := referencedUIDs(desired.OwnerReferences)
 	own.OwnerReferences = slices.DeleteFunc(slices.Clone(refs), func(ref metav1.OwnerReference) bool {
 		isAnchor := r.Ownership.Anchor != nil && anchorOf(ref) == anchorOf(*r.Ownership.Anchor)
-		forClaim := t.Holder != nil && (isAnchor || t.refersToOwner(ref)) && kept.Has(string(ref.UID))
-		return !hidden && !forClaim && !entry.HasReference(ref) && !given.Has(string(ref.UID))
+		isToOwnerOrAnchor := t.Holder != nil && (isAnchor || t.refersToOwner(ref))
+		forClaim := isToOwnerOrAnchor && kept.Has(string(ref.UID))
+		isOwn := forClaim || entry.HasReference(ref) || given.Has(string(ref.UID))
+		return !hidden && !isOwn
 	})
 	return own
 }

@@ -13,12 +13,13 @@ import (
 // Apply writes an object of any kind by server-side apply. It takes up to three steps, each of which is planned on the reply
 // to the last, and locked to it:
 //
-//  1. HandOver changes who owns which fields, so that the apply removes what it should, and nothing else.
+//  1. MigrateManagedFields changes who owns which fields, so that the apply removes what it should, and nothing else.
 //  2. Send applies the body, with the claim. If the server refuses it, the object's content is as it was.
 //  3. Write patches out what no apply can be relied on to remove, since others may own it too: a former holder's claim,
 //     an ownerReference, a stale entry of a record.
 //
-// If the server refuses the body, ClearWay patches out what others have put in its way, or Recreate replaces the object.
+// If the server refuses the body, RemoveConflictingFields patches out the fields of others that conflict with it, or
+// Recreate replaces the object.
 type Apply struct {
 	Target    Target
 	Desired   client.Object
@@ -38,13 +39,14 @@ type Apply struct {
 type Progress struct {
 	// Known is the last version that had its body. Refused is one to which the server would not apply it.
 	Known, Refused *applied.State
-	// Refusal is the server's answer then, and Cleared says that a ClearWay has been tried for it.
-	Refusal error
-	Cleared bool
+	// Refusal is the server's answer then, and TriedRemoval says that RemoveConflictingFields has been tried for it.
+	Refusal      error
+	TriedRemoval bool
 	// Repeated says that the body has been applied a second time, for an empty map that the first had lost.
 	Repeated bool
-	// HandedOver is the version that a HandOver left. There is no second, whatever admission has made of the first.
-	HandedOver string
+	// MigratedVersion is the version that MigrateManagedFields left. That is not migrated again, even if admission
+	// has altered the first migration.
+	MigratedVersion string
 	// DryRun says that no step is stored, so that none can build on another.
 	DryRun bool
 }
@@ -81,7 +83,7 @@ func (r *Apply) Plan(live client.Object) Decision {
 	if live == nil {
 		return r.planCreate(&desired)
 	}
-	c, refusal := r.checkOwnership(live)
+	c, refusal := t.checkOwnership(live, r.Ownership, byApply)
 	if refusal != nil {
 		return *refusal
 	}
@@ -102,20 +104,6 @@ func (r *Apply) Plan(live client.Object) Decision {
 	d := t.write(live, &f, r.tidy(live, &f, &desired, &c))
 	d.Known, d.MayBackOff = known, true
 	return d
-}
-
-func (r *Apply) checkOwnership(live client.Object) (desiredClaim, *Decision) {
-	t := &r.Target
-	if t.Holder != nil {
-		return t.checkOwnership(live, r.Ownership)
-	}
-	// The holder may have written as the same manager, and all that it sent would go, its claim too.
-	claims := t.existingClaims(live)
-	if blocking := claims.blockingClaim(); blocking != "" {
-		return desiredClaim{}, r.Ownership.refuse(errs.Errorf(errs.ErrNotOwned,
-			"%s, so a call without an owner cannot apply it: give ensure.OwnedBy, or use EnsureMetadata", blocking))
-	}
-	return desiredClaim{}, nil
 }
 
 // tidy brings the metadata in f, which start as those of live, to what goes with the claim c.
@@ -197,11 +185,11 @@ func (r *Apply) planChange(live client.Object, a *Application, desired *fields.F
 	a.Metadata = after.Metadata
 
 	entry := applied.EntryOf(live, r.Manager)
-	if !r.Progress.DryRun && r.Progress.HandedOver != live.GetResourceVersion() {
-		if managed := a.Body.HandOver(live, r.handover(live)); managed != nil {
+	if !r.Progress.DryRun && r.Progress.MigratedVersion != live.GetResourceVersion() {
+		if managed := a.Body.MigrateManagedFields(live, r.migration(live)); managed != nil {
 			next := object.Copy(live)
 			next.SetManagedFields(managed)
-			return Decision{Op: HandOver, Next: next, NeedsLive: true}
+			return Decision{Op: MigrateManagedFields, Next: next, NeedsLive: true}
 		}
 	}
 	own := r.ownMetadata(live, entry, a, desired)
@@ -209,7 +197,7 @@ func (r *Apply) planChange(live client.Object, a *Application, desired *fields.F
 	if r.Progress.DryRun {
 		a.Body.KeepReplicas(next, live)
 	}
-	// If a cache has stripped the entry, neither the need for a HandOver nor what the body must carry can be seen. And
+	// If a cache has stripped the entry, neither the need for a migration nor what the body must carry can be seen. And
 	// a write whose cause is unknown cannot be told from the last.
 	return Decision{Op: Send, Next: next, Application: a, NeedsLive: !entry.Exists(), MayBackOff: a.IsNew(live) || len(a.Drift) > 0}
 }
@@ -222,13 +210,13 @@ func (r *Apply) isRefused(live client.Object, a *Application) bool {
 // planRefused returns the next step for an object to which the server would not apply the body.
 func (r *Apply) planRefused(live client.Object, a *Application, desired *fields.Fields, c *desiredClaim) Decision {
 	refusal := r.Progress.Refusal
-	if !r.Progress.Cleared {
-		if patch := a.Body.ClearWay(live, r.Manager, errs.Causes(refusal)); len(patch) > 0 {
-			clearing := &Clearing{Patch: patch, Refusal: refusal}
+	if !r.Progress.TriedRemoval {
+		if patch := a.Body.RemoveConflictingFields(live, r.Manager, errs.Causes(refusal)); len(patch) > 0 {
+			removal := &Removal{Patch: patch, Refusal: refusal}
 			if a.IsNew(live) {
-				clearing.Untried = a.Body.Object(&fields.Metadata{})
+				removal.Untried = a.Body.Object(&fields.Metadata{})
 			}
-			return Decision{Op: ClearWay, Next: live, Clearing: clearing, Custom: applied.PatchedFields(patch)}
+			return Decision{Op: RemoveConflictingFields, Next: live, Removal: removal, Custom: applied.PatchedFields(patch)}
 		}
 	}
 	if !r.Recreate {

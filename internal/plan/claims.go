@@ -140,7 +140,9 @@ func (t *Target) HasClaim(obj client.Object) bool {
 func (t *Target) Rivals(obj client.Object, manager string) (rivals []string) {
 	var last *metav1.ManagedFieldsEntry
 	for _, entry := range obj.GetManagedFields() {
-		if entry.Manager != manager && entry.Subresource == "" && (last == nil || !entry.Time.Before(last.Time)) {
+		isRival := entry.Manager != manager && entry.Subresource == ""
+		isLatest := last == nil || !entry.Time.Before(last.Time)
+		if isRival && isLatest {
 			last = &entry
 		}
 	}

@@ -14,13 +14,14 @@ import (
 // planCreated is for the contributor that has created the object, or has taken over from the one that did.
 func (r *Release) planCreated(live client.Object, claims *existingClaims) Decision {
 	t := &r.Target
-	// Nothing records whose a role's rules are, so they could not be taken back from one that stayed.
+	// No record lists rules, so if the role stayed, the contributor's rules would stay in it.
 	if t.Kind.IsRole() {
 		return r.planDelete(live)
 	}
 	isDefaultAccount := t.Kind.ID == kinds.ServiceAccount.ID && t.Key.Name == "default"
 	mayHoldOthers := t.Kind.HoldsOthers() && !claims.own.Disposable
-	if claims.contributor == nil && !isDefaultAccount && !mayHoldOthers && !t.hasOthersContent(live, claims) {
+	othersRelyOnIt := claims.contributor != nil || isDefaultAccount || mayHoldOthers
+	if !othersRelyOnIt && !t.hasOthersContent(live, claims) {
 		d := r.planDelete(live)
 		d.NeedsLive = true
 		return d

@@ -1,6 +1,10 @@
 package plan
 
 import (
+	"cmp"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/record"
@@ -23,15 +27,82 @@ type desiredClaim struct {
 // onlyAdds reports whether the object is somebody else's, so that the caller may change nothing but its own entries.
 func (c *desiredClaim) onlyAdds() bool { return c.mode == claim.Contributor && !c.created }
 
-// desiredClaim completes c with the names of the caller and of the object.
+// complete gives c the names of the caller and of the object.
+func (t *Target) complete(c *claim.Claim) {
+	c.Manager, c.Owner, c.Dependent = t.Holder.Manager, claim.Owner(t.Holder.Owner), t.dependent()
+}
+
+// desiredClaim completes and encodes c.
 func (t *Target) desiredClaim(c claim.Claim) desiredClaim {
-	h := t.Holder
-	scopeHash := h.ScopeHash
-	if c.Scope != h.Scope {
+	scopeHash := t.Holder.ScopeHash
+	if c.Scope != t.Holder.Scope {
 		scopeHash = claim.Hash(c.Scope)
 	}
-	c.Manager, c.Owner, c.Dependent = h.Manager, claim.Owner(h.Owner), t.dependent()
+	t.complete(&c)
 	return desiredClaim{mode: c.Mode, retain: c.Retain, created: c.Created, text: c.Encode(), scopeHash: scopeHash}
+}
+
+// newClaim returns the claim that o asks for in this mode, before any stored claim is taken into account.
+func (t *Target) newClaim(mode claim.Mode, o Ownership) claim.Claim {
+	return claim.Claim{
+		Scope: t.Holder.Scope, Mode: mode, Anchor: t.anchorFor(mode, o),
+		Retain: o.Retain && mode == claim.Exclusive, Disposable: o.Disposable,
+	}
+}
+
+// firstClaim returns the claim on an object that the caller creates.
+func (t *Target) firstClaim(o Ownership) desiredClaim {
+	if o.Foreign == Contribute && !o.Shared {
+		return t.desiredClaim(claim.Claim{Scope: t.Holder.Scope, Mode: claim.Contributor, Created: true, Disposable: o.Disposable})
+	}
+	return t.nextClaim(nil, o.mode(), o)
+}
+
+// nextClaim returns the claim that takes the place of own, which may be nil.
+func (t *Target) nextClaim(own *claim.Claim, mode claim.Mode, o Ownership) desiredClaim {
+	next := t.newClaim(mode, o)
+	if own == nil {
+		return t.desiredClaim(next)
+	}
+	next.Scope = t.scopeOver(own)
+	if mode == claim.Contributor {
+		next.Created, next.Inherited = own.Created, own.Inherited
+	}
+	// A single call on a member of a Set leaves the scope to that Set, and so the anchor and whether a release deletes it.
+	singleCallOnMember := !t.Holder.InSet() && own.Scope != ""
+	if singleCallOnMember && mode == own.Mode {
+		next.Retain, next.Disposable = own.Retain || next.Retain && !own.Disposable, own.Disposable
+		if next.Retain {
+			next.Anchor = claim.Anchor{}
+		} else {
+			next.Anchor = cmp.Or(next.Anchor, own.Anchor)
+		}
+	}
+	desired := t.desiredClaim(next)
+	if former := t.anchorOfClaim(own, o); former != next.Anchor {
+		desired.formerAnchor = former
+	}
+	return desired
+}
+
+// metadataClaim returns the claim for a write of labels and annotations alone: own as it is or, if that is nil, a contribution.
+func (t *Target) metadataClaim(live client.Object, own *claim.Claim, o Ownership) desiredClaim {
+	if own == nil {
+		return t.desiredClaim(claim.Claim{Scope: t.Holder.Scope, Mode: claim.Contributor})
+	}
+	same := *own
+	same.Anchor = t.anchorOfClaim(own, o)
+	if same.Owner.UID != t.Holder.Owner.UID {
+		same.Unreferenced = t.lacksReference(live, &same)
+	}
+	next := t.desiredClaim(same)
+	// An older claim stays in its form. Only a call that writes the whole object can tell which mode it should have now,
+	// and that it was not copied from an object of another kind.
+	if same.IsOlder() && same.Holds() {
+		same.Owner, same.Anchor = claim.Owner(t.Holder.Owner), own.Anchor
+		next.text = same.Encode()
+	}
+	return next
 }
 
 // setClaim puts c on f. Without an owner it does nothing.

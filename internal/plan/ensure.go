@@ -107,14 +107,11 @@ func (r *Ensure) plan(live client.Object, desired *fields.Fields) (d Decision) {
 
 func (r *Ensure) planMerge(live client.Object, desired *fields.Fields) (d Decision) {
 	t := &r.Target
-	var c desiredClaim
-	if t.Holder != nil {
-		var refusal *Decision
-		if c, refusal = t.checkOwnership(live, r.Ownership); refusal != nil {
-			return *refusal
-		}
-		live = t.withoutCopiedRecord(live, &c)
+	c, refusal := t.checkOwnership(live, r.Ownership, byMerge)
+	if refusal != nil {
+		return *refusal
 	}
+	live = t.withoutCopiedRecord(live, &c)
 	if live.GetDeletionTimestamp() != nil {
 		return r.pruning(live, &c).despite(terminating(live), desired)
 	}

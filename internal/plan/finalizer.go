@@ -32,8 +32,7 @@ func (r *Finalizer) Detach() Request { return r }
 
 // Plan implements Request.
 func (r *Finalizer) Plan(live client.Object) Decision {
-	replaced := live != nil && r.UID != "" && live.GetUID() != "" && live.GetUID() != r.UID
-	if live == nil || replaced {
+	if live == nil || uidsDiffer(live.GetUID(), r.UID) {
 		if r.Remove {
 			return Decision{}
 		}

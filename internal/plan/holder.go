@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/claim"
@@ -73,7 +74,10 @@ func (h *Holder) IsUnprovenOn(k *kinds.Kind, obj client.Object) bool {
 
 // AdoptsByLabel reports whether nothing but its labels makes obj the Holder's.
 func (h *Holder) AdoptsByLabel(obj client.Object) bool {
-	return h.Adopt != nil && !h.MayHold(obj) && !h.Controls(obj) && !wasRetained(obj)
+	if h.Adopt == nil {
+		return false
+	}
+	return !h.MayHold(obj) && !h.Controls(obj) && !wasRetained(obj)
 }
 
 // HasRetainOn reports, without parsing, whether the Holder's claim on obj says Retain.
@@ -86,12 +90,15 @@ func (t *Target) checkUID(own *claim.Claim) *Decision {
 	if own == nil || !t.Holder.ChecksUID {
 		return nil
 	}
-	claimed, caller := own.Owner.UID, t.Holder.Owner.UID
-	if claimed == "" || caller == "" || claimed == caller || claimed == t.Predecessor {
+	claimed := own.Owner.UID
+	if !uidsDiffer(claimed, t.Holder.Owner.UID) || claimed == t.Predecessor {
 		return nil
 	}
 	return &Decision{Stop: AtOtherUID, ClaimedUID: claimed, Err: errs.Errorf(nil, "its claim names an owner with the UID %s", claimed)}
 }
+
+// uidsDiffer is false if either UID is unknown.
+func uidsDiffer(a, b types.UID) bool { return a != "" && b != "" && a != b }
 
 // isOwner reports whether the Target is the owner itself.
 func (t *Target) isOwner() bool { return t.Holder != nil && t.Holder.IsOwner(t.Kind, t.Key) }
@@ -99,7 +106,8 @@ func (t *Target) isOwner() bool { return t.Holder != nil && t.Holder.IsOwner(t.K
 // IsOwner reports whether the named object is the owner itself.
 func (h *Holder) IsOwner(k *kinds.Kind, key client.ObjectKey) bool {
 	owner := &h.Owner
-	return owner.Name == key.Name && owner.Namespace == key.Namespace && owner.Kind == k.GVK.Kind && owner.Group == k.GVK.Group
+	sameName := owner.Name == key.Name && owner.Namespace == key.Namespace
+	return sameName && owner.Kind == k.GVK.Kind && owner.Group == k.GVK.Group
 }
 
 func (t *Target) ownerFinalized() error {

@@ -6,7 +6,7 @@ import (
 	"github.com/rbackit/rbackit/internal/errs"
 )
 
-// Kept writes nothing. It fails if the object that a Set keeps is a stranger's, so that no binding relies on it.
+// Kept writes nothing. It fails if the object that a Set keeps is foreign, so that no binding relies on it.
 type Kept struct {
 	Target  Target
 	Foreign ForeignPolicy
@@ -24,7 +24,7 @@ func (r *Kept) Detach() Request { return r }
 // Plan implements Request.
 func (r *Kept) Plan(live client.Object) Decision {
 	t := &r.Target
-	// Contribute says that somebody else's ServiceAccount will do. Somebody else's rules never do, unseen.
+	// With Contribute the caller accepts a foreign ServiceAccount. It cannot accept a foreign role, whose rules it has not seen.
 	if live == nil || r.Foreign == Contribute && !t.Kind.IsRole() {
 		return Decision{}
 	}

@@ -57,7 +57,7 @@ func (r *Ensure) runMergeWith(live client.Object) (merged client.Object, changed
 		return nil, nil, errs.Errorf(nil, "the function given to ensure.MergeWith left an object that cannot be sent: %w", err)
 	}
 	// Assigning desired's labels, annotations or ownerReferences is a common way to write such a function, and must not
-	// cost the claims. The copy parts the result from any memory of the user's that the function has put into it.
+	// cost the claims. The result is copied, since the function may have put maps of the user's into it.
 	merged = object.Copy(merged)
 	merged.SetOwnerReferences(r.keepReferences(merged.GetOwnerReferences(), live))
 	merged.SetLabels(keepReserved(merged.GetLabels(), live.GetLabels()))
@@ -104,7 +104,8 @@ func (r *Ensure) keepReferences(edited []metav1.OwnerReference, live client.Obje
 		isNew := !slices.ContainsFunc(original, func(old metav1.OwnerReference) bool { return anchorOf(old) == anchorOf(ref) })
 		return isNew && slices.ContainsFunc(claims, func(c claim.Claim) bool {
 			inReach := c.Owner.Namespace == "" || c.Owner.Namespace == r.Target.Key.Namespace
-			return (c.Mode == claim.Shared || c.Retain) && inReach && refersTo(ref, c.Owner.Group, c.Owner.Kind, c.Owner.Name)
+			mustHaveNone := c.Mode == claim.Shared || c.Retain
+			return mustHaveNone && inReach && refersTo(ref, c.Owner.Group, c.Owner.Kind, c.Owner.Name)
 		})
 	})
 	for i, ref := range original {

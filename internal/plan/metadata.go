@@ -40,7 +40,7 @@ func (r *Metadata) Plan(live client.Object) Decision {
 		return missing()
 	}
 	t := &r.Target
-	c, refusal := t.checkMetadataOwnership(live, r.Ownership)
+	c, refusal := t.checkOwnership(live, r.Ownership, metadataOnly)
 	if refusal != nil {
 		return *refusal
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/rbackit/rbackit/ownership"
 )
 
-// checkOthersParts keeps the two callers that may write an object of others' from changing what those rely on: a call
-// without an owner, and a new sharer. after is what the caller would make of live.
+// checkOthersParts is for a call without an owner, and for a new sharer. Both may write to an object that others hold, but
+// must not change what those rely on. after is what the caller would make of live.
 func (t *Target) checkOthersParts(live client.Object, after *fields.Fields, c *desiredClaim) error {
 	switch {
 	case t.Holder == nil && (claim.Any(live.GetAnnotations()) || wasRetained(live)):
@@ -88,7 +88,8 @@ func (t *Target) firstRecorded(live client.Object, changes []fields.Change, coun
 		// A single call without PruneStale keeps no record. All data is then the holder's, but for what the caller has added.
 		hasAllData := text == "" && other.Mode == claim.Exclusive
 		for _, c := range changes {
-			if listed.Has(c.Entry) || sent.HasKey(c.Entry) || hasAllData && c.Entry.Field == record.Data && !own.Has(c.Entry) {
+			isUnrecordedData := hasAllData && c.Entry.Field == record.Data && !own.Has(c.Entry)
+			if listed.Has(c.Entry) || sent.HasKey(c.Entry) || isUnrecordedData {
 				return c, &other
 			}
 		}
@@ -103,10 +104,17 @@ func (t *Target) otherClaims(live client.Object, counts func(claim.Claim) bool) 
 	if former, err := t.formerClaim(live); err == nil && t.Holder == nil {
 		all[former.Key()] = former
 	}
+	var dependent client.Object // the policy's own copy, made once for all claims
 	for _, key := range slices.Sorted(maps.Keys(all)) {
 		other := all[key]
 		isOwn := t.Holder != nil && key == t.Holder.ClaimKey
-		if !isOwn && counts(other) && (t.Trust == nil || t.trusts(ownership.Ref(other.Owner), object.Copy(live))) {
+		if isOwn || !counts(other) {
+			continue
+		}
+		if t.Trust != nil && dependent == nil {
+			dependent = object.Copy(live)
+		}
+		if t.Trust == nil || t.trusts(ownership.Ref(other.Owner), dependent) {
 			others = append(others, other)
 		}
 	}

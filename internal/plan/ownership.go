@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 
@@ -41,23 +40,94 @@ func (o Ownership) refuse(err error) *Decision {
 	return &d
 }
 
-// checkOwnership decides whether the caller may write the whole of an existing object, and under which claim.
-func (t *Target) checkOwnership(live client.Object, o Ownership) (desiredClaim, *Decision) {
-	current, claims, refusal := t.readClaims(live, o)
-	if refusal != nil {
-		return current, refusal
+// writeMode is how a Request writes to its object.
+type writeMode uint8
+
+const (
+	byMerge writeMode = iota
+	byApply
+	// metadataOnly writes labels and annotations, which anybody may contribute.
+	metadataOnly
+)
+
+// checkOwnership decides whether the caller may write to an existing object. It returns the claim that the write is to
+// leave, or else the Decision that refuses it.
+func (t *Target) checkOwnership(live client.Object, o Ownership, mode writeMode) (desiredClaim, *Decision) {
+	if t.Holder == nil {
+		return desiredClaim{}, t.checkUnowned(live, o, mode)
 	}
-	if claims != nil {
-		var err error
-		if current, err = t.decideClaim(live, claims, o); err != nil {
-			return current, o.refuse(err)
+	if !t.trustsHolder(live) {
+		return desiredClaim{}, o.refuse(t.distrusted())
+	}
+	c, inPlace := t.claimInPlace(live, o)
+	if !inPlace {
+		claims := t.existingClaims(live)
+		if refusal := t.checkOwnClaim(&claims, o); refusal != nil {
+			return desiredClaim{}, refusal
 		}
-		current.replacesCopy = claims.ownCopied
-		current.joinsSharers = current.mode == claim.Shared && claims.shared != nil && (claims.own == nil || claims.own.Mode != claim.Shared)
+		var err error
+		if mode == metadataOnly {
+			c = t.metadataClaim(live, claims.own, o)
+		} else if c, err = t.decideClaim(live, &claims, o); err != nil {
+			return desiredClaim{}, o.refuse(err)
+		}
+		sharesAlready := claims.own != nil && claims.own.Mode == claim.Shared
+		c.joinsSharers = c.mode == claim.Shared && claims.shared != nil && !sharesAlready
+		c.replacesCopy = claims.ownCopied
 	}
-	return current, t.checkReference(live, &current)
+	if mode == metadataOnly { // it sets no ownerReference
+		return c, nil
+	}
+	return c, t.checkReference(live, &c)
 }
 
+// checkUnowned is for a call without an owner. It may merge into a held object (see checkOthersParts), but not apply it:
+// the holder may have applied as the same field manager, and all that it sent would go, its claim too.
+func (t *Target) checkUnowned(live client.Object, o Ownership, mode writeMode) *Decision {
+	if mode != byApply {
+		return nil
+	}
+	claims := t.existingClaims(live)
+	if blocking := claims.blockingClaim(); blocking != "" {
+		return o.refuse(errs.Errorf(errs.ErrNotOwned,
+			"%s, so a call without an owner cannot apply it: give ensure.OwnedBy, or use EnsureMetadata", blocking))
+	}
+	return nil
+}
+
+// claimInPlace returns the claim that o asks for, if live has it already. It only compares text, so that each of hundreds
+// of sharers need not parse the claims of all the others.
+func (t *Target) claimInPlace(live client.Object, o Ownership) (_ desiredClaim, ok bool) {
+	wanted, stored := t.newClaim(o.mode(), o), live.GetAnnotations()[t.Holder.ClaimKey]
+	t.complete(&wanted)
+	if !wanted.EncodesTo(stored) || t.isOwner() {
+		return desiredClaim{}, false
+	}
+	return desiredClaim{mode: wanted.Mode, retain: wanted.Retain, text: stored, scopeHash: t.Holder.ScopeHash}, true
+}
+
+// checkOwnClaim returns nil if the caller may make its claim, or change the one that it has.
+func (t *Target) checkOwnClaim(claims *existingClaims, o Ownership) *Decision {
+	h, own := t.Holder, claims.own
+	switch {
+	case own == nil && t.OwnerFinalized:
+		return o.refuse(t.ownerFinalized())
+	case claims.ownUnreadable != nil:
+		return o.refuse(errs.Errorf(errs.ErrNotOwned,
+			"the claim %s cannot be read, as %v: upgrade the operator, or remove that annotation", h.ClaimKey, claims.ownUnreadable))
+	case own == nil:
+		return nil
+	}
+	if stop := t.checkUID(own); stop != nil {
+		return stop
+	}
+	if t.isInOtherScope(own) {
+		return o.refuse(errs.Errorf(errs.ErrNotOwned, "%s holds it in scope %q, not %q: add it to one Set only", h.Owner, own.Scope, h.Scope))
+	}
+	return nil
+}
+
+// decideClaim returns the claim under which the caller may write the whole object.
 func (t *Target) decideClaim(live client.Object, claims *existingClaims, o Ownership) (desiredClaim, error) {
 	if t.isOwner() { // Ensure lets only a contribution get here
 		return t.nextClaim(claims.own, claim.Contributor, o), nil
@@ -89,76 +159,16 @@ func (t *Target) decideClaim(live client.Object, claims *existingClaims, o Owner
 		"it exists, and %s does not hold it: use another name, or ensure.WhenForeign with Adopt or Contribute", t.Holder.Owner)
 }
 
-// wasCreatedToContribute knows the older claim that Contribute left on what it created: an exclusive one, under which others'
-// data would be deleted. A binding without a record stays exclusive, or the owner's stale subjects would pass for others'.
+// wasCreatedToContribute recognises an object that an older release created under Contribute. It got an exclusive claim, so
+// a release would delete it with others' data in it. A binding without a record stays exclusive: otherwise the owner's stale
+// subjects would count as foreign, and never be removed.
 func (t *Target) wasCreatedToContribute(live client.Object, own *claim.Claim, o Ownership) bool {
-	if own == nil || !own.IsOlder() || own.Mode != claim.Exclusive || own.Scope != t.Holder.Scope {
+	isOlderExclusive := own != nil && own.IsOlder() && own.Mode == claim.Exclusive
+	if !isOlderExclusive || own.Scope != t.Holder.Scope {
 		return false
 	}
 	unrecordedBinding := t.Kind.IsBinding() && live.GetAnnotations()[t.RecordKey] == ""
 	return o.Foreign == Contribute && !o.Shared && !unrecordedBinding
-}
-
-// firstClaim returns the claim on an object that the caller creates.
-func (t *Target) firstClaim(o Ownership) desiredClaim {
-	if o.Foreign == Contribute && !o.Shared {
-		return t.desiredClaim(claim.Claim{Scope: t.Holder.Scope, Mode: claim.Contributor, Created: true, Disposable: o.Disposable})
-	}
-	return t.nextClaim(nil, o.mode(), o)
-}
-
-// nextClaim returns the claim that takes the place of own, which may be nil.
-func (t *Target) nextClaim(own *claim.Claim, mode claim.Mode, o Ownership) desiredClaim {
-	next := claim.Claim{
-		Scope: t.Holder.Scope, Mode: mode, Anchor: t.anchorFor(mode, o),
-		Retain: o.Retain && mode == claim.Exclusive, Disposable: o.Disposable,
-	}
-	if own == nil {
-		return t.desiredClaim(next)
-	}
-	next.Scope = t.scopeOver(own)
-	if mode == claim.Contributor {
-		next.Created, next.Inherited = own.Created, own.Inherited
-	}
-	// A single call on a member of a Set leaves the anchor and the object's fate to that Set, as it does the scope.
-	if own.Scope != t.Holder.Scope && !t.Holder.InSet() && mode == own.Mode {
-		next.Retain, next.Disposable = own.Retain || next.Retain && !own.Disposable, own.Disposable
-		if next.Retain {
-			next.Anchor = claim.Anchor{}
-		} else {
-			next.Anchor = cmp.Or(next.Anchor, own.Anchor)
-		}
-	}
-	desired := t.desiredClaim(next)
-	if former := t.anchorOfClaim(own, o); former != next.Anchor {
-		desired.formerAnchor = former
-	}
-	return desired
-}
-
-// checkMetadataOwnership is checkOwnership for labels and annotations alone, which anybody may contribute.
-func (t *Target) checkMetadataOwnership(live client.Object, o Ownership) (desiredClaim, *Decision) {
-	current, claims, refusal := t.readClaims(live, o)
-	switch {
-	case claims == nil:
-		return current, refusal
-	case claims.own != nil:
-		same := *claims.own
-		same.Anchor = t.anchorOfClaim(claims.own, o)
-		if same.Owner.UID != t.Holder.Owner.UID {
-			same.Unreferenced = t.lacksReference(live, &same)
-		}
-		next := t.desiredClaim(same)
-		// Only a call that wants the whole object can tell what becomes of an older holder's claim, or that it is no copy.
-		if same.IsOlder() && same.Holds() {
-			same.Owner, same.Anchor = claim.Owner(t.Holder.Owner), claims.own.Anchor
-			next.text = same.Encode()
-		}
-		return next, nil
-	}
-	next := t.desiredClaim(claim.Claim{Scope: t.Holder.Scope, Mode: claim.Contributor})
-	next.replacesCopy = claims.ownCopied
-	return next, nil
 }
 
 // withoutCopiedRecord returns live as the caller is to plan on it. A record names no kind, so one that came with a claim
@@ -170,39 +180,6 @@ func (t *Target) withoutCopiedRecord(live client.Object, c *desiredClaim) client
 	f := t.Kind.Read(live)
 	f.DropKeys(nil, []string{t.RecordKey})
 	return t.Kind.With(live, f)
-}
-
-// readClaims returns the claims on live if there is a decision to make. There is none without an owner, if the wanted
-// claim is in place already, or with an error.
-func (t *Target) readClaims(live client.Object, o Ownership) (desiredClaim, *existingClaims, *Decision) {
-	h := t.Holder
-	if h == nil {
-		return desiredClaim{}, nil, nil
-	}
-	if !t.trustsHolder(live) {
-		return desiredClaim{}, nil, o.refuse(t.distrusted())
-	}
-	// Comparing text is enough in the usual case, and spares each of hundreds of sharers from parsing all their claims.
-	wanted, stored := t.nextClaim(nil, o.mode(), o), live.GetAnnotations()[h.ClaimKey]
-	if stored == wanted.text && !t.isOwner() {
-		return wanted, nil, nil
-	}
-	claims := t.existingClaims(live)
-	if claims.own == nil && t.OwnerFinalized {
-		return desiredClaim{}, nil, o.refuse(t.ownerFinalized())
-	}
-	if stop := t.checkUID(claims.own); stop != nil {
-		return desiredClaim{}, nil, stop
-	}
-	if claims.ownUnreadable != nil {
-		return desiredClaim{}, nil, o.refuse(errs.Errorf(errs.ErrNotOwned,
-			"the claim %s cannot be read, as %v: upgrade the operator, or remove that annotation", h.ClaimKey, claims.ownUnreadable))
-	}
-	if own := claims.own; own != nil && t.isInOtherScope(own) {
-		return desiredClaim{}, nil, o.refuse(errs.Errorf(errs.ErrNotOwned,
-			"%s holds it in scope %q, not %q: add it to one Set only", h.Owner, own.Scope, h.Scope))
-	}
-	return desiredClaim{}, &claims, nil
 }
 
 // scopeOver returns the scope that the caller would give an existing claim: a call outside a Set leaves it as it is.
@@ -220,18 +197,20 @@ func (t *Target) isInOtherScope(own *claim.Claim) bool {
 
 func (t *Target) standingOn(live client.Object, claims *existingClaims, policy ForeignPolicy) standing {
 	own, controller := claims.own, metav1.GetControllerOfNoCopy(live)
+	createdIt := own != nil && own.Created
+	controlsIt := controller != nil && t.isOwnController(*controller)
 	switch {
 	case own != nil && own.Mode == claim.Exclusive:
 		return holdsExclusive
 	case own != nil && own.Mode == claim.Shared:
 		return holdsShared
 	// A caller that only means to add to the object must not come to delete it.
-	case policy != Contribute && (own != nil && own.Created || t.mayTakeBack(live)):
+	case policy != Contribute && (createdIt || t.mayTakeBack(live)):
 		return entitled
-	case own == nil && (controller != nil && t.isOwnController(*controller) || t.matchesAdoption(live)):
+	case own == nil && (controlsIt || t.matchesAdoption(live)):
 		return entitled
 	}
-	return stranger
+	return outsider
 }
 
 func (t *Target) isOwnController(ref metav1.OwnerReference) bool {

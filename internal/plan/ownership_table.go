@@ -7,14 +7,14 @@ package plan
 type standing uint8
 
 const (
-	// stranger has no claim, or only a contribution.
-	stranger standing = 1 << iota
+	// outsider has no claim, or only a contribution.
+	outsider standing = 1 << iota
 	// entitled does not hold the object, but is or succeeds its controller, adopts it by an option, has created
 	// it as a contributor, or finds it retained for itself.
 	entitled
 	holdsExclusive
 	holdsShared
-	anyStanding = stranger | entitled | holdsExclusive | holdsShared
+	anyStanding = outsider | entitled | holdsExclusive | holdsShared
 )
 
 // rival is the strongest hold that somebody else has on the object. Contributors have none.
@@ -81,12 +81,14 @@ func decideOwnership(own standing, other rival, wanted wantedMode, policy Foreig
 		{anyStanding, sharer, wantsShared, anyPolicy, hold},
 		// An object that is nobody's can be taken.
 		{entitled, nobody, anyMode, anyPolicy, hold},
-		{stranger, nobody, anyMode, Adopt, hold},
+		{outsider, nobody, anyMode, Adopt, hold},
 		// What is left is foreign.
 		{anyStanding, anyRival, anyMode, Contribute, contribute},
 	}
 	for _, row := range table {
-		if row.own&own != 0 && row.other&other != 0 && row.wanted&wanted != 0 && row.policy&policy != 0 {
+		matchesObject := row.own&own != 0 && row.other&other != 0
+		matchesCall := row.wanted&wanted != 0 && row.policy&policy != 0
+		if matchesObject && matchesCall {
 			return row.ruling
 		}
 	}

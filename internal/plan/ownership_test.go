@@ -107,7 +107,7 @@ func outcomeOf(t *testing.T, marks []mark, o Ownership) string {
 }
 
 func TestNoRowOfTheTableTakesAnObjectFromSomebodyElse(t *testing.T) {
-	for own := stranger; own <= holdsShared; own <<= 1 {
+	for own := outsider; own <= holdsShared; own <<= 1 {
 		for other := controller; other <= exclusiveHolder; other <<= 1 {
 			for policy := Refuse; policy <= Adopt; policy <<= 1 {
 				for wanted := wantsExclusive; wanted <= wantsShared; wanted <<= 1 {

@@ -42,10 +42,10 @@ const (
 	Recreate
 	// Send applies the next, to the stored object or to none.
 	Send
-	// HandOver gives it the managedFields of the next.
-	HandOver
-	// ClearWay patches out what keeps the server from accepting an apply.
-	ClearWay
+	// MigrateManagedFields moves fields between managers: the object gets the managedFields of the next.
+	MigrateManagedFields
+	// RemoveConflictingFields patches out what keeps the server from accepting an apply.
+	RemoveConflictingFields
 )
 
 // Stop names a point at which a Request has stopped because its caller has to act: find something out, or write something
@@ -74,7 +74,7 @@ type Decision struct {
 	Op Op
 	// Next is the object to store, for Write and Recreate. With an Application it is what is sent, an Unstructured.
 	Next client.Object
-	// Custom lists the top-level fields of Next that a MergeWith function or ClearWay changes.
+	// Custom lists the top-level fields of Next that a MergeWith function or RemoveConflictingFields changes.
 	Custom []string
 	// Err says why the request fails or, with Skip, stands back. With an Op, it does a part of its work all the same.
 	Err  error
@@ -96,8 +96,8 @@ type Decision struct {
 	// Application is set if Next is to be applied, and Known if an Apply has found that the object has its body.
 	Application *Application
 	Known       *applied.State
-	// Clearing is set for ClearWay.
-	Clearing *Clearing
+	// Removal is set for RemoveConflictingFields.
+	Removal *Removal
 }
 
 // Target is the object that a Request is about, and who asks.

@@ -89,12 +89,11 @@ func (p *pruning) apply(f, desired *fields.Fields, merged bool) (changed bool) {
 	if !p.options.Stale && p.mode != claim.Contributor {
 		return changed
 	}
-	wanted := desired.Entries()
-	if p.target.records(f).Settled(wanted) {
+	if desired.IsRecordedIn(p.target.records(f)) {
 		return changed
 	}
 	stale, covers := p.options.Stale, p.covers
-	revision := record.Revision{Wanted: wanted, ShouldDrop: func(entry record.Entry) bool { return stale && covers(entry) }}
+	revision := record.Revision{Wanted: desired.Entries(), ShouldDrop: func(entry record.Entry) bool { return stale && covers(entry) }}
 	if merged {
 		revision.ShouldRecord = p.shouldRecord(f)
 	}

@@ -47,7 +47,11 @@ func (t *Target) refersDirectly(mode claim.Mode) bool {
 
 // anchorFor returns the anchor that a claim in this mode needs, or none.
 func (t *Target) anchorFor(mode claim.Mode, o Ownership) claim.Anchor {
-	if o.Anchor == nil || o.Retain && mode == claim.Exclusive || mode == claim.Contributor || t.refersDirectly(mode) || t.isAnchor(o.Anchor) {
+	if o.Anchor == nil {
+		return claim.Anchor{}
+	}
+	outlivesOwner := mode == claim.Contributor || mode == claim.Exclusive && o.Retain
+	if outlivesOwner || t.refersDirectly(mode) || t.isAnchor(o.Anchor) {
 		return claim.Anchor{}
 	}
 	return anchorOf(*o.Anchor)
@@ -80,10 +84,8 @@ func (t *Target) setReferences(f *fields.Fields, c *desiredClaim, anchor *metav1
 		return t.dropOwnerReference(f, claim.Anchor{}) || changed
 	}
 	changed = t.dropFormerReferences(f, anchor) || changed
-	if owner := &t.Holder.Owner; t.refersDirectly(c.mode) {
-		// blockOwnerDeletion stays unset: it takes a further permission, and clean-up waits for no dependent.
-		version := schema.GroupVersion{Group: owner.Group, Version: t.Holder.Version}.String()
-		return setReference(f, metav1.OwnerReference{APIVersion: version, Kind: owner.Kind, Name: owner.Name, UID: owner.UID}, true) || changed
+	if t.refersDirectly(c.mode) {
+		return t.setOwnerReference(f) || changed
 	}
 	// With a reference to one sharer, the garbage collector would delete the object when that one goes.
 	if anchor == nil || t.isAnchor(anchor) {
@@ -91,6 +93,22 @@ func (t *Target) setReferences(f *fields.Fields, c *desiredClaim, anchor *metav1
 	}
 	changed = t.dropOwnerReference(f, anchorOf(*anchor)) || changed
 	return setReference(f, *anchor, false) || changed
+}
+
+// setOwnerReference makes the owner the controller of f, or a plain owner if f has another controller.
+func (t *Target) setOwnerReference(f *fields.Fields) (changed bool) {
+	owner := &t.Holder.Owner
+	version := schema.GroupVersion{Group: owner.Group, Version: t.Holder.Version}
+	// At rest the reference is in place, and its apiVersion need not be allocated.
+	if i := slices.IndexFunc(f.OwnerReferences, t.refersToOwner); i >= 0 {
+		ref := &f.OwnerReferences[i]
+		stored, _ := schema.ParseGroupVersion(ref.APIVersion)
+		if stored == version && ref.UID == owner.UID && isController(*ref) {
+			return false
+		}
+	}
+	// blockOwnerDeletion stays unset: it takes a further permission, and clean-up waits for no dependent.
+	return setReference(f, metav1.OwnerReference{APIVersion: version.String(), Kind: owner.Kind, Name: owner.Name, UID: owner.UID}, true)
 }
 
 // dropAnchorReference removes the reference to an anchor that the caller no longer needs, unless another claim names it.
@@ -129,8 +147,12 @@ func isController(ref metav1.OwnerReference) bool { return ptr.Deref(ref.Control
 
 // needsReference reports whether an ownerReference to the named object is there for the sake of c.
 func needsReference(c claim.Claim, to claim.Anchor) bool {
-	return c.Anchor == to || c.Mode == claim.Exclusive && !c.Retain && to == claim.Anchor{Group: c.Owner.Group, Kind: c.Owner.Kind, Name: c.Owner.Name}
+	owner := claim.Anchor{Group: c.Owner.Group, Kind: c.Owner.Kind, Name: c.Owner.Name}
+	return to == c.Anchor || to == owner && goesWithOwner(&c)
 }
+
+// goesWithOwner reports whether an object with the claim c is meant to be deleted with its owner.
+func goesWithOwner(c *claim.Claim) bool { return c.Mode == claim.Exclusive && !c.Retain }
 
 // OutlivesOwner reports whether garbage collection alone would not end what an object of kind k grants or holds: it has
 // no ownerReference to the owner, or another one beside it, or is a role or a binding that a finalizer would keep.
@@ -144,10 +166,11 @@ func (h *Holder) OutlivesOwner(k *kinds.Kind, obj client.Object) bool {
 
 // checkReference returns nil, or the Decision to stop AtLostReference. It runs before live is given the claim c.
 func (t *Target) checkReference(live client.Object, c *desiredClaim) *Decision {
-	if t.OwnerLives || c.retain || !t.refersDirectly(c.mode) || len(live.GetOwnerReferences()) > 0 {
+	getsReference := !c.retain && t.refersDirectly(c.mode)
+	if t.OwnerLives || !getsReference || len(live.GetOwnerReferences()) > 0 {
 		return nil
 	}
-	if own := t.ownClaim(live); own != nil && own.Mode == claim.Exclusive && !own.Retain && t.Holder.lostReference(live, own) {
+	if own := t.ownClaim(live); own != nil && goesWithOwner(own) && t.Holder.lostReference(live, own) {
 		return &Decision{Stop: AtLostReference, Err: errs.Errorf(nil, "it has lost its ownerReference")}
 	}
 	return nil
@@ -170,7 +193,7 @@ func setReference(f *fields.Fields, want metav1.OwnerReference, asController boo
 	i := slices.IndexFunc(refs, func(ref metav1.OwnerReference) bool { return refersTo(ref, group, want.Kind, want.Name) })
 	// The server allows one controller.
 	promote := asController && !slices.ContainsFunc(refs, isController)
-	current := i >= 0 && refs[i].APIVersion == want.APIVersion && (refs[i].UID == want.UID || want.UID == "")
+	current := i >= 0 && refs[i].APIVersion == want.APIVersion && refs[i].UID == cmp.Or(want.UID, refs[i].UID)
 	if current && !promote {
 		return false
 	}

@@ -106,7 +106,7 @@ func (r *Release) retains(live client.Object, own *claim.Claim) bool {
 	switch {
 	case t.isOrphaned(live, own):
 		return true
-	case t.Kind.IsBinding() || r.Denied: // whatever its annotations were made to say, such a grant goes
+	case t.Kind.IsBinding() || r.Denied: // a forged Retain must not keep a grant
 		return false
 	case own == nil:
 		return r.Retain || t.Kind.HoldsOthers() && !r.Disposable
@@ -118,10 +118,12 @@ func (r *Release) retains(live client.Object, own *claim.Claim) bool {
 // the finalizer "orphan" until the garbage collector has stripped the references, so one of the two shows it.
 func (t *Target) isOrphaned(live client.Object, own *claim.Claim) bool {
 	h := t.Holder
-	if !h.Deleting || !h.CanOwnIn(t.Key.Namespace) || own != nil && own.Mode != claim.Exclusive {
+	sharesOrContributes := own != nil && own.Mode != claim.Exclusive
+	if !h.Deleting || !h.CanOwnIn(t.Key.Namespace) || sharesOrContributes {
 		return false
 	}
-	// Whoever may edit a binding can strip its reference. Only in the owner's own namespace is that theirs to decide.
+	// Whoever may edit a binding can strip its reference, and so make it look orphaned. A tenant must not keep the grants of
+	// a cluster-scoped owner in that way.
 	if t.Kind.Grants() && h.Owner.Namespace == "" {
 		return false
 	}
@@ -172,7 +174,8 @@ func (r *Release) covers(live client.Object, claims *existingClaims) bool {
 
 func (r *Release) coversScope(own *claim.Claim) bool {
 	h := r.Target.Holder
-	return !h.InSet() || own.Scope == h.Scope || r.Denied && own.Scope == ""
+	deniedFromSingleCall := r.Denied && own.Scope == ""
+	return !h.InSet() || own.Scope == h.Scope || deniedFromSingleCall
 }
 
 func (t *Target) looksCopied(live client.Object, own *claim.Claim) bool {

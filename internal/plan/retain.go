@@ -35,7 +35,8 @@ func (r *Retain) MayApply(obj client.Object) bool {
 	}
 	if own := t.ownClaim(obj); own != nil {
 		staysDisposable := own.Disposable && r.Kept
-		return own.Mode == claim.Exclusive && !staysDisposable && !t.isInOtherScope(own) && !t.looksCopied(obj, own)
+		isCallers := !t.isInOtherScope(own) && !t.looksCopied(obj, own)
+		return own.Mode == claim.Exclusive && !staysDisposable && isCallers
 	}
 	return slices.ContainsFunc(t.Holder.Formers, func(former *Holder) bool { return former.MayHold(obj) }) || r.adopts(obj)
 }
@@ -43,7 +44,10 @@ func (r *Retain) MayApply(obj client.Object) bool {
 // adopts reports whether obj is from before the operator made claims, and its owner controls it.
 func (r *Retain) adopts(obj client.Object) bool {
 	t := &r.Target
-	return t.isUnclaimed(obj) && t.Holder.Controls(obj) && t.trustsHolder(obj) && !t.OwnerFinalized
+	if !t.isUnclaimed(obj) || !t.Holder.Controls(obj) {
+		return false
+	}
+	return t.trustsHolder(obj) && !t.OwnerFinalized
 }
 
 // Plan implements Request.

@@ -69,7 +69,7 @@ func (r *Revoke) Plan(live client.Object) Decision {
 	wanted := sets.New(record.AppendSubjects(nil, r.Wanted, in)...)
 	recorded, others := records.Own(), records.Others()
 	exact := r.Exact && own.Mode == claim.Exclusive
-	// What admission stores in place of a wanted subject is as good as wanted. The record lists both, and one is not bound.
+	// Say that admission has stored "oidc:alice" for the wanted "Alice". The record lists both, and the stored one must stay.
 	for _, missing := range in.Absent(f.Subjects, r.Wanted) {
 		if !recorded.Has(f.SubjectEntry(missing)) {
 			continue
@@ -82,7 +82,8 @@ func (r *Revoke) Plan(live client.Object) Decision {
 	}
 	unwanted := func(entry record.Entry) bool { return entry.Field == record.Subject && !wanted.Has(entry) }
 	dropped := f.Drop(func(entry record.Entry) bool {
-		return unwanted(entry) && (exact || recorded.Has(entry)) && !others.Has(entry)
+		isCallers := exact || recorded.Has(entry)
+		return unwanted(entry) && isCallers && !others.Has(entry)
 	})
 	// A subject that another record lists stays, but leaves this one: else two sharers that are both stuck would each spare
 	// it for the other.
@@ -96,6 +97,6 @@ func (r *Revoke) Plan(live client.Object) Decision {
 // isRespelt reports whether bound is wanted in another case, or with a prefix or a domain, as "oidc:alice" is for "Alice".
 func isRespelt(wanted, bound subject.ID) bool {
 	name, stored := strings.ToLower(wanted.Name), strings.ToLower(bound.Name)
-	return wanted.Kind == bound.Kind && wanted.Namespace == bound.Namespace &&
-		(stored == name || strings.HasSuffix(stored, ":"+name) || strings.HasPrefix(stored, name+"@"))
+	hasName := stored == name || strings.HasSuffix(stored, ":"+name) || strings.HasPrefix(stored, name+"@")
+	return wanted.Kind == bound.Kind && wanted.Namespace == bound.Namespace && hasName
 }

@@ -106,7 +106,8 @@ func (t *Target) claimOfFormer(live client.Object, f *fields.Fields, former *Hol
 	}
 	found, err := claim.Decode(former.ClaimKey, text, t.dependent())
 	madeOutsideASet := found.Scope == "" && former.ClaimKey != t.Holder.ClaimKey
-	if err != nil || former.InSet() && found.Scope != former.Scope && !madeOutsideASet {
+	inOtherScope := former.InSet() && found.Scope != former.Scope && !madeOutsideASet
+	if err != nil || inOtherScope {
 		return claim.Claim{}, false
 	}
 	trusted := t.Trust == nil || t.trusts(ownership.Ref(found.Owner), object.Copy(live)) && t.trustsHolder(live)

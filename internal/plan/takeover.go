@@ -35,37 +35,37 @@ func succeed(request Request, live client.Object) client.Object {
 	// These set no ownerReferences by themselves, so the object would be deleted with the former owner, or with its anchor.
 	switch r := request.(type) {
 	case *Takeover:
-		return cmp.Or(t.retie(live, inherited, r.Ownership, true), inherited)
+		return cmp.Or(t.rewriteOwnerRefs(live, inherited, r.Ownership, true), inherited)
 	case *Metadata:
-		return cmp.Or(t.retie(live, inherited, r.Ownership, false), inherited)
+		return cmp.Or(t.rewriteOwnerRefs(live, inherited, r.Ownership, false), inherited)
 	}
 	return inherited
 }
 
-// retie returns an object of a former owner's with the references and the claim that o calls for, and nil for any other.
-// One that has no claim gets one only if it is wanted whole: to drop a label must not come to delete it.
-func (t *Target) retie(live, inherited client.Object, o Ownership, wantsWhole bool) client.Object {
+// rewriteOwnerRefs returns a former owner's object with the references and the claim that o calls for, and nil for any
+// other object. An unclaimed one gets a claim only if wantsWhole: otherwise a caller that only labels it would later delete it.
+func (t *Target) rewriteOwnerRefs(live, inherited client.Object, o Ownership, wantsWhole bool) client.Object {
 	if live == nil || t.Holder == nil || len(t.Holder.Formers) == 0 {
 		return nil
 	}
 	obj := cmp.Or(inherited, live)
 	own, controller := t.ownClaim(obj), metav1.GetControllerOfNoCopy(obj)
 	// An apply moves the claim before the reference, and may have been stopped between the two.
-	tiedToFormer := controller != nil && t.refersToFormer(*controller)
+	controlledByFormer := controller != nil && t.refersToFormer(*controller)
 	var c desiredClaim
 	switch {
 	case own != nil && own.Mode != claim.Contributor:
-		if !t.changedOwner(live, obj) && !tiedToFormer || t.isInOtherScope(own) {
+		if !t.changedOwner(live, obj) && !controlledByFormer || t.isInOtherScope(own) {
 			return nil
 		}
 		o.Retain, o.Disposable = own.Retain || o.Retain && !own.Disposable, own.Disposable
 		c = t.nextClaim(own, own.Mode, o)
-	case !tiedToFormer:
+	case !controlledByFormer:
 		return nil
 	case own == nil && wantsWhole:
 		o.Foreign = Refuse
 		var refusal *Decision
-		if c, refusal = t.checkOwnership(obj, o); refusal != nil {
+		if c, refusal = t.checkOwnership(obj, o, byMerge); refusal != nil {
 			return nil // it is not this Set's, and keeping it does not make it so
 		}
 	default:

@@ -21,9 +21,10 @@ func (t *Target) NeedsLive(cached, next client.Object) bool {
 	if !present.IsSuperset(was.Difference(is)) {
 		return true
 	}
-	// A contributor would overwrite a hidden value: a stranger's, or one that the holder has changed since.
+	// A contributor would overwrite a hidden value: a foreign one, or one that the holder has changed since.
 	for entry := range is.Difference(present) {
-		if contributes && (entry.Field == record.Data || isMetadata(entry) && was.Has(entry)) {
+		mayBeHidden := entry.Field == record.Data || isMetadata(entry) && was.Has(entry)
+		if contributes && mayBeHidden {
 			return true
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/rbackit/rbackit/internal/subject"
 )
 
-// Withheld keeps an Ensure from granting a stranger's rules, or granting to a stranger.
+// Withheld keeps an Ensure from granting the rules of a foreign role, or granting to a foreign ServiceAccount.
 type Withheld struct {
 	// Subjects are not added, and stay if they are bound. If there are none, the whole object is withheld: it is not
 	// created, and gains no subject.
@@ -39,8 +39,9 @@ func (r *Ensure) planWithheld(live client.Object, desired *fields.Fields) Decisi
 		}
 	}
 	whole := r.Withheld.Subjects == nil
-	// For a token Secret, any write might point it at the stranger's ServiceAccount.
-	holdsBack := len(held) > 0 || whole && (makesAnew || !t.Kind.IsBinding())
+	// For a token Secret, any write might point it at the foreign ServiceAccount.
+	anyWriteGrants := makesAnew || !t.Kind.IsBinding()
+	holdsBack := len(held) > 0 || whole && anyWriteGrants
 	if d.Op == None || d.Err != nil || !holdsBack {
 		return d
 	}
@@ -52,7 +53,7 @@ func (r *Ensure) planWithheld(live client.Object, desired *fields.Fields) Decisi
 	case makesAnew && len(rest.Subjects) == 0, !t.Kind.IsBinding():
 		return refusal
 	case whole:
-		c, _ := t.checkOwnership(live, r.Ownership) // the plan above has passed it
+		c, _ := t.checkOwnership(live, r.Ownership, byMerge) // the plan above has passed it
 		return r.pruning(live, &c).despite(refusal, desired)
 	}
 	if d = r.plan(live, &rest); d.Err == nil {

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -60,21 +59,26 @@ func AppendSubjects(entries []Entry, subjects []rbacv1.Subject, in subject.In) [
 	var keys strings.Builder // one allocation for all
 	keys.Grow(size)
 	for _, s := range subjects {
-		id, start := in.ID(s), keys.Len()
-		switch id.Kind {
-		case rbacv1.ServiceAccountKind:
-			keys.WriteString("sa:")
-			keys.WriteString(id.Namespace)
-			keys.WriteByte('/')
-		case rbacv1.UserKind:
-			keys.WriteString("user:")
-		case rbacv1.GroupKind:
-			keys.WriteString("group:")
+		start := keys.Len()
+		for _, part := range subjectKey(in.ID(s)) {
+			keys.WriteString(part)
 		}
-		keys.WriteString(id.Name)
 		entries = append(entries, Entry{Subject, keys.String()[start:]})
 	}
 	return entries
+}
+
+// subjectKey returns the key of a subject's entry in parts, since joining them allocates.
+func subjectKey(id subject.ID) [4]string {
+	switch id.Kind {
+	case rbacv1.ServiceAccountKind:
+		return [4]string{"sa:", id.Namespace, "/", id.Name}
+	case rbacv1.UserKind:
+		return [4]string{"user:", id.Name}
+	case rbacv1.GroupKind:
+		return [4]string{"group:", id.Name}
+	}
+	return [4]string{id.Name}
 }
 
 var (
@@ -101,54 +105,52 @@ func (s *stored) lists() [Data]*[]string {
 
 // Encode returns the annotation's value: empty if there are no entries.
 func Encode(object types.NamespacedName, entries []Entry, retained bool) string {
-	return string(appendEncoded(make([]byte, 0, usualSize), object, entries, retained))
+	return string(appendEncoded(make([]byte, 0, usualSize), object, entries, nil, retained))
 }
 
 // usualSize is enough for most records, which are then encoded on the stack.
-const usualSize = 512
+const usualSize = 1024
 
-// appendEncoded writes what json.Marshal makes of stored, byte for byte. Every member of a Set at rest is compared with
-// it, and reflection was an eighth of that Sync.
-func appendEncoded(text []byte, object types.NamespacedName, entries []Entry, retained bool) []byte {
-	if len(entries) == 0 {
+// appendEncoded appends what json.Marshal makes of stored, byte for byte. It does without reflection, since each Sync
+// compares the record of every member with it. subjects stand for their entries, which need not be made for that.
+func appendEncoded(text []byte, object types.NamespacedName, entries []Entry, subjects []rbacv1.Subject, retained bool) []byte {
+	if len(entries)+len(subjects) == 0 {
 		return text
 	}
 	number := format
 	if retained {
 		number = retainFormat
 	}
-	size := usualSize / 2 // for all but the keys
-	for _, entry := range entries {
-		size += len(entry.Key) + len(`"",`)
-	}
-	text = slices.Grow(text, size)
 	text = strconv.AppendInt(append(text, `{"format":`...), int64(number), 10)
 	text = claim.AppendOptionalField(text, "namespace", object.Namespace)
 	text = claim.AppendField(text, "name", object.Name)
 	for i, name := range [Data]string{"labels", "annotations", "subjects", "secrets", "imagePullSecrets", "data"} {
-		text = appendList(text, name, Field(i+1), entries)
+		field, start := Field(i+1), len(text)
+		for _, entry := range entries {
+			if entry.Field == field {
+				text = claim.AppendString(beginItem(text, start, name), entry.Key)
+			}
+		}
+		if field == Subject {
+			for _, s := range subjects {
+				key := subjectKey(subject.In(object.Namespace).ID(s))
+				text = claim.AppendString(beginItem(text, start, name), key[:]...)
+			}
+		}
+		if len(text) > start {
+			text = append(text, ']')
+		}
 	}
 	return append(text, '}')
 }
 
-// appendList appends the keys of the entries of one field, if there are any.
-func appendList(text []byte, name string, field Field, entries []Entry) []byte {
-	opened := false
-	for _, entry := range entries {
-		if entry.Field != field {
-			continue
-		}
-		text = append(text, ',')
-		if !opened {
-			text = append(claim.AppendString(text, name), ":["...)
-			opened = true
-		}
-		text = claim.AppendString(text, entry.Key)
+// beginItem appends what comes before the next item of the list that begins at start. For the first, that is its name.
+func beginItem(text []byte, start int, name string) []byte {
+	if len(text) > start {
+		return append(text, ',')
 	}
-	if opened {
-		text = append(text, ']')
-	}
-	return text
+	text = append(append(text, `,"`...), name...)
+	return append(text, `":[`...)
 }
 
 // IsRetained reports, without parsing, whether text was encoded for a claim that retains.
@@ -161,7 +163,8 @@ func Decode(object types.NamespacedName, text string) ([]Entry, error) {
 	if s.Format > retainFormat {
 		return nil, errNewer
 	}
-	if err != nil || s.Format < format || s.Namespace != object.Namespace || s.Name != object.Name {
+	isCopied := s.Namespace != object.Namespace || s.Name != object.Name
+	if err != nil || s.Format < format || isCopied {
 		return nil, errVoid
 	}
 	var entries []Entry

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -32,11 +33,12 @@ type Revision struct {
 	ShouldDrop func(Entry) bool
 }
 
-// Settled reports, without parsing, that the holder's record is exactly wanted, so that no Revision would change it.
-// False proves nothing.
-func (r Records) Settled(wanted []Entry) bool {
+// Settled reports, without parsing, that the holder's record is exactly entries and those of subjects, so that no Revision
+// would change it. False proves nothing. For a record of usual size it allocates nothing.
+func (r Records) Settled(entries []Entry, subjects []rbacv1.Subject) bool {
 	text := r.Annotations[r.Key]
-	return text == string(appendEncoded(make([]byte, 0, usualSize), r.Object, wanted, IsRetained(text)))
+	buffer := slices.Grow(make([]byte, 0, usualSize), len(text))
+	return text == string(appendEncoded(buffer, r.Object, entries, subjects, IsRetained(text)))
 }
 
 // Encode returns the holder's record of entries, in the format that it has now.
@@ -94,6 +96,9 @@ func (r Records) Revise(revision Revision) (text string, stale sets.Set[Entry]) 
 		}
 		return others.Has(entry)
 	}
+	becomesOwn := func(entry Entry) bool {
+		return revision.ShouldRecord != nil && (revision.ShouldRecord(entry) || listedByOthers(entry))
+	}
 
 	own, next, stale := sets.New(recorded...), make(sets.Set[Entry], len(revision.Wanted)), sets.New[Entry]()
 	var entries []Entry
@@ -102,7 +107,7 @@ func (r Records) Revise(revision Revision) (text string, stale sets.Set[Entry]) 
 		next.Insert(entry)
 	}
 	for _, entry := range revision.Wanted {
-		if !next.Has(entry) && (own.Has(entry) || revision.ShouldRecord != nil && (revision.ShouldRecord(entry) || listedByOthers(entry))) {
+		if !next.Has(entry) && (own.Has(entry) || becomesOwn(entry)) {
 			keep(entry)
 		}
 	}
@@ -131,8 +136,8 @@ func (r Records) Forget(gone func(Entry) bool) string {
 	return r.Encode(slices.DeleteFunc(recorded, gone))
 }
 
-// Abandon returns the annotations without the holder's record, and without its entries in any other. They are nobody's
-// then: a contributor that also listed the only copy of a key would take it along.
+// Abandon returns the annotations without the holder's record, and without its entries in any other. After that the
+// holder's keys stay, and no other owner can prune them: a contributor that listed one too would delete its only copy.
 func (r Records) Abandon() map[string]string {
 	own := r.Own()
 	annotations, _ := r.Store(r.Annotations, "")

@@ -19,8 +19,8 @@ import (
 // errWouldBeAltered says that a dry run has shown a batch to be contested still. Its entries have the details.
 var errWouldBeAltered = errs.Errorf(errs.ErrContested, "admission alters it")
 
-// rehearse makes a dry run of a batch that has a contested change in it.
-func (w *worker) rehearse(ctx context.Context, b *batch) error {
+// dryRunFirst makes a dry run of a batch that has a contested change in it.
+func (w *worker) dryRunFirst(ctx context.Context, b *batch) error {
 	if !slices.ContainsFunc(b.entries, w.wasContested) {
 		return nil
 	}
@@ -46,11 +46,11 @@ func (w *worker) rehearse(ctx context.Context, b *batch) error {
 	b.review(reply)
 	for _, entry := range b.entries {
 		known := w.history.contested[entry.target().RecordKey]
-		misleading := time.Since(w.history.misled) < longestDelay && w.wasContested(entry)
-		if misleading {
+		distrustsDryRun := time.Since(w.history.dryRunWasWrongAt) < longestDelay && w.wasContested(entry)
+		if distrustsDryRun {
 			known.presume(entry)
 		}
-		if entry.contested() && !known.achievesSomething(entry, b.base, reply, misleading) {
+		if entry.contested() && !known.achievesSomething(entry, b.base, reply, distrustsDryRun) {
 			return errWouldBeAltered
 		}
 	}
@@ -66,7 +66,7 @@ func (w *worker) accept(ctx context.Context, b *batch) error {
 		return nil
 	}
 	if b.countAltered() > foreseen && slices.ContainsFunc(b.entries, w.isContestedAgain) {
-		w.history.misled = time.Now()
+		w.history.dryRunWasWrongAt = time.Now()
 	}
 	w.dropUnanswered(b.base)
 	for _, entry := range b.entries {
@@ -82,7 +82,8 @@ func (w *worker) accept(ctx context.Context, b *batch) error {
 	ctx, cancel := uncancellable(ctx)
 	defer cancel()
 	// A recreated ConfigMap or Secret carries others' data, which is not ours to delete.
-	isOurs := b.base == nil || b.op == plan.Recreate && (w.first.job.Kind.IsBinding() || b.applies())
+	recreatedFromDesired := b.op == plan.Recreate && (w.first.job.Kind.IsBinding() || b.applies())
+	isOurs := b.base == nil || recreatedFromDesired
 	if isOurs && slices.ContainsFunc(b.entries, func(e *batchEntry) bool { return e.lostClaim }) {
 		return w.undoCreate(ctx, b, reply)
 	}

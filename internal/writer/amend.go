@@ -40,7 +40,8 @@ func (w *worker) noteUnanswered(b *batch) {
 	}
 	for _, entry := range b.entries {
 		key := entry.target().RecordKey
-		if entry.stores() && (b.next.GetAnnotations()[key] != "" || b.base != nil && b.base.GetAnnotations()[key] != "") {
+		hasRecord := func(obj client.Object) bool { return obj != nil && obj.GetAnnotations()[key] != "" }
+		if entry.stores() && (hasRecord(b.next) || hasRecord(b.base)) {
 			w.addAmendment(pendingAmendment{amend: b.amendment(entry, false), unanswered: true, baseVersion: object.Version(b.base)})
 		}
 	}

@@ -28,7 +28,7 @@ func (w *worker) serveApply(queued *queuedJob, request *plan.Apply) Outcome {
 	progress.DryRun = w.dryRun
 	var total Outcome
 	var refused *batchEntry
-	cleared := false
+	removed := false
 	for range mostSteps {
 		b, err := w.attemptWithRetries(queued.ctx, jobs)
 		if err != nil && w.noteRefusal(progress, &b, err) {
@@ -41,10 +41,10 @@ func (w *worker) serveApply(queued *queuedJob, request *plan.Apply) Outcome {
 		entry := b.entries[0]
 		step := b.outcome(entry, w.stored, w.reply)
 		switch {
-		case step.Effect == Unchanged || w.dryRun || cleared:
-		case b.op == plan.ClearWay: // a fight over a replaced field is told by the apply that was refused
+		case step.Effect == Unchanged || w.dryRun || removed:
+		case b.op == plan.RemoveConflictingFields: // a fight over a replaced field is told by the apply that was refused
 			w.noteChange(refused)
-			cleared = true
+			removed = true
 		default:
 			w.noteChange(entry)
 		}
@@ -52,7 +52,8 @@ func (w *worker) serveApply(queued *queuedJob, request *plan.Apply) Outcome {
 		if total.Err == nil {
 			w.noteProgress(progress, &entry.decision)
 		}
-		if total.Err != nil || b.op == plan.None || b.op == plan.Write || w.dryRun {
+		wasLastStep := b.op == plan.None || b.op == plan.Write || w.dryRun
+		if total.Err != nil || wasLastStep {
 			return total
 		}
 	}
@@ -67,8 +68,8 @@ func (w *worker) noteRefusal(progress *plan.Progress, b *batch, err error) bool 
 	case b.op == plan.Send && b.base != nil && errs.RefusesChange(err):
 		progress.Refused, progress.Refusal = b.entries[0].decision.Application.StateOf(b.base), err
 		return true
-	case b.op == plan.ClearWay && errs.IsRefusal(err):
-		progress.Cleared = true
+	case b.op == plan.RemoveConflictingFields && errs.IsRefusal(err):
+		progress.TriedRemoval = true
 		return true
 	}
 	return false
@@ -78,10 +79,10 @@ func (w *worker) noteRefusal(progress *plan.Progress, b *batch, err error) bool 
 func (w *worker) noteProgress(progress *plan.Progress, d *plan.Decision) {
 	switch {
 	case w.dryRun && d.Op != plan.None:
-	case d.Op == plan.HandOver:
-		progress.HandedOver = w.stored.GetResourceVersion()
-	case d.Op == plan.ClearWay:
-		progress.Refused, progress.Cleared = nil, true
+	case d.Op == plan.MigrateManagedFields:
+		progress.MigratedVersion = w.stored.GetResourceVersion()
+	case d.Op == plan.RemoveConflictingFields:
+		progress.Refused, progress.TriedRemoval = nil, true
 	case d.Application == nil:
 		w.remember(progress, d.Known.At(w.stored))
 	case !progress.Repeated && d.Application.NeedsAnother(w.stored):
@@ -115,11 +116,12 @@ func (w *worker) apply(ctx context.Context, body, base client.Object) error {
 	})
 }
 
-// clearWay takes nothing from others for the sake of a body that is at fault itself, which a dry run of a create shows.
-func (w *worker) clearWay(ctx context.Context, b *batch) error {
-	if clearing := b.entries[0].decision.Clearing; clearing.Untried != nil {
-		err := w.checkCreate(ctx, clearing.Untried, b.base)
-		if errs.IsTransient(err) || errs.ShareCause(err, clearing.Refusal) {
+// removeConflictingFields first creates a new body in a dry run. If that fails for the same cause, the body itself is invalid,
+// and others' fields must not be removed for it.
+func (w *worker) removeConflictingFields(ctx context.Context, b *batch) error {
+	if removal := b.entries[0].decision.Removal; removal.Untried != nil {
+		err := w.checkCreate(ctx, removal.Untried, b.base)
+		if errs.IsTransient(err) || errs.ShareCause(err, removal.Refusal) {
 			return err
 		}
 	}
@@ -149,7 +151,8 @@ func (b *batch) appliedChanges(entry *batchEntry, reply client.Object) []fields.
 	for _, field := range changed {
 		changes = append(changes, fields.Change{Field: field, Action: fields.Updated})
 	}
-	if len(changes) == 0 && (a.IsNew(b.base) && (!hasReply(reply) || !a.IsNew(reply)) || b.op == plan.Recreate) {
+	gotNewHash := a.IsNew(b.base) && (!hasReply(reply) || !a.IsNew(reply))
+	if len(changes) == 0 && (gotNewHash || b.op == plan.Recreate) {
 		return []fields.Change{{Field: "metadata", Action: fields.Updated}} // the hash alone
 	}
 	return changes

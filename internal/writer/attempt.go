@@ -60,10 +60,10 @@ func (w *worker) attempt(ctx context.Context, jobs []*queuedJob) (b batch, err e
 	return b, w.store(ctx, &b)
 }
 
-// store sends a batch that leaves an object, and holds the reply against it.
+// store sends a batch that leaves an object, and compares the reply with it.
 func (w *worker) store(ctx context.Context, b *batch) error {
 	onCache := w.source == fromCache && !b.applies() // a body takes nothing for absent that a cache may have trimmed
-	if err := w.rehearse(ctx, b); err != nil {
+	if err := w.dryRunFirst(ctx, b); err != nil {
 		return w.unmaskRace(ctx, err, b.base, onCache)
 	}
 	var err error
@@ -72,8 +72,8 @@ func (w *worker) store(ctx context.Context, b *batch) error {
 		err = w.recreate(ctx, b)
 	case b.op == plan.Send:
 		err = w.apply(ctx, b.next, b.base)
-	case b.op == plan.ClearWay:
-		err = w.clearWay(ctx, b)
+	case b.op == plan.RemoveConflictingFields:
+		err = w.removeConflictingFields(ctx, b)
 	case b.base == nil:
 		err = w.create(ctx, b.next)
 	default:
@@ -101,7 +101,10 @@ func (w *worker) mustRead(b *batch) bool {
 	}
 	// A write is checked against its resourceVersion, but a no-op is not, so read before reporting one. A recreate copies
 	// the old object, and would lose whatever a cache's transform has trimmed from it.
-	return b.op == plan.None || b.op == plan.Recreate || w.source == fromCache && b.needsLive()
+	if b.op == plan.None || b.op == plan.Recreate {
+		return true
+	}
+	return w.source == fromCache && b.needsLive()
 }
 
 // plan marks the object as being written first. A caller may leave between its plan and the write, and call again: that

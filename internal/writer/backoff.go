@@ -41,7 +41,10 @@ func (r *repeat) last() time.Time { return r.times[len(r.times)-1] }
 
 // fingerprint identifies the entry's change, if that is one which may wait.
 func (e *batchEntry) fingerprint() (fingerprint uint64, mayWait bool) {
-	if !e.stores() || !e.decision.MayBackOff || slices.ContainsFunc(e.diff(), fields.Change.Revokes) && !e.gainsRules() {
+	if !e.stores() || !e.decision.MayBackOff {
+		return 0, false
+	}
+	if isRevocation := slices.ContainsFunc(e.diff(), fields.Change.Revokes) && !e.gainsRules(); isRevocation {
 		return 0, false
 	}
 	if a := e.decision.Application; a != nil {

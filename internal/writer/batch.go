@@ -88,10 +88,10 @@ func (w *worker) planBatch(jobs []*queuedJob) batch {
 		}
 	}
 	switch b.op {
-	case plan.HandOver:
+	case plan.MigrateManagedFields:
 		b.patch = kube.ManagedFieldsPatch(jobs[0].job.Kind, base, b.next)
-	case plan.ClearWay:
-		b.patch = kube.ClearWayPatch(jobs[0].job.Kind, base, b.entries[0].decision.Clearing.Patch)
+	case plan.RemoveConflictingFields:
+		b.patch = kube.ClearWayPatch(jobs[0].job.Kind, base, b.entries[0].decision.Removal.Patch)
 	}
 	if b.op != plan.Write || base == nil {
 		return b
@@ -139,9 +139,10 @@ func (b *batch) outcome(entry *batchEntry, stored, reply client.Object) Outcome 
 	}
 	// The server keeps the version if a patch leaves the object as it was: admission has undone all of it, a cache hid
 	// that it was so already, or a MergeWith function has unset a field that the server defaults again.
-	storedNothing := b.undone || b.patch != nil && !job.DryRun && object.Version(stored) == object.Version(b.base)
+	keptVersion := b.patch != nil && !job.DryRun && object.Version(stored) == object.Version(b.base)
+	storedNothing := b.undone || keptVersion
 	switch {
-	case d.Op == plan.None || d.Op == plan.HandOver || storedNothing:
+	case d.Op == plan.None || d.Op == plan.MigrateManagedFields || storedNothing:
 		return outcome
 	case d.Op == plan.Delete:
 		outcome.Effect = Deleted
@@ -159,7 +160,7 @@ func (b *batch) outcome(entry *batchEntry, stored, reply client.Object) Outcome 
 		}
 		return outcome
 	}
-	if d.Op != plan.ClearWay {
+	if d.Op != plan.RemoveConflictingFields {
 		outcome.Changes = entry.storedChanges(b.base, stored)
 	}
 	for _, field := range d.Custom {

@@ -58,19 +58,24 @@ func (known contestedChanges) presume(entry *batchEntry) {
 
 // achievesSomething reports whether a contested entry is worth a write, by the reply to its dry run. One label that
 // admission rewrites must not hold up a revocation or a new password.
-func (known contestedChanges) achievesSomething(entry *batchEntry, base, reply client.Object, misleading bool) bool {
+func (known contestedChanges) achievesSomething(entry *batchEntry, base, reply client.Object, distrustsDryRun bool) bool {
 	if entry.lostClaim {
 		return false // no clean-up would find what it adds
 	}
 	job := &entry.queued.job
-	if base == nil || !misleading && len(subject.In(job.Key.Namespace).Absent(job.Kind.Read(base).Subjects, entry.substitutes)) > 0 {
+	if base == nil {
+		return true
+	}
+	newSubstitutes := subject.In(job.Key.Namespace).Absent(job.Kind.Read(base).Subjects, entry.substitutes)
+	if len(newSubstitutes) > 0 && !distrustsDryRun {
 		return true
 	}
 	effects, altered := fields.IDs(diff(job.Kind, base, reply)), fields.IDs(entry.altered)
 	return slices.ContainsFunc(entry.diff(), func(c fields.Change) bool {
 		// An amendment would put the record back, and the claim of a release.
 		amended := c.IsBookkeeping() && (c.Field != "claim" || c.Action == fields.Removed)
-		return effects.Has(c.ID()) && !amended && (!altered.Has(c.ID()) || !known.has(entry, c))
+		alteredAsBefore := altered.Has(c.ID()) && known.has(entry, c)
+		return effects.Has(c.ID()) && !amended && !alteredAsBefore
 	})
 }
 

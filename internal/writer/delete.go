@@ -46,7 +46,7 @@ func (w *worker) revokeAndDelete(ctx context.Context) error {
 }
 
 // empty turns live into a version that grants nothing. If admission has kept it from that before, a dry run comes first.
-// Unlike rehearse, it believes a dry run that has misled before: a patch in vain costs less than a late revocation.
+// Unlike dryRunFirst, it believes a dry run that has been wrong before: a patch in vain costs less than a late revocation.
 func (w *worker) empty(ctx context.Context, live, empty client.Object) error {
 	k := w.first.job.Kind
 	patch := kube.JSONPatch(k, live, empty, false)

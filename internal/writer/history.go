@@ -8,8 +8,8 @@ type history struct {
 	contested map[string]contestedChanges
 	// refilled says that admission has put back what was taken out of the object before its deletion.
 	refilled bool
-	// misled is when a write was last altered although its dry run was not.
-	misled time.Time
+	// dryRunWasWrongAt is when a write was last altered although its dry run was not.
+	dryRunWasWrongAt time.Time
 	// amendments have yet to be carried out.
 	amendments []pendingAmendment
 	// repeats holds each caller's latest changes, by its record key.

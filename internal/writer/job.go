@@ -75,7 +75,8 @@ func (j *Job) canBatchWith(other *Job) bool {
 	}
 	a, b := j.retryPolicy(), other.retryPolicy()
 	sameLimits := a.Attempts == b.Attempts && a.Base == b.Base && a.Max == b.Max
-	return j.Retry == other.Retry || sameLimits && a.Retriable == nil && b.Retriable == nil // functions cannot be compared
+	hasFunction := a.Retriable != nil || b.Retriable != nil // functions cannot be compared
+	return j.Retry == other.Retry || sameLimits && !hasFunction
 }
 
 // Effect is what a job did to its object or, in a dry run, would have.

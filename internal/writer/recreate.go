@@ -94,7 +94,7 @@ func withoutBlocking(k *kinds.Kind, obj client.Object) (_ client.Object, changed
 }
 
 // checkRecreated finds out what has the name, after a create was told AlreadyExists. It may be the old object, a
-// stranger's, or the work of the create's own first attempt, whose answer was lost.
+// foreign one, or the work of the create's own first attempt, whose answer was lost.
 func (w *worker) checkRecreated(ctx context.Context, old client.Object, deleteErr, createErr error) error {
 	if err := w.read(ctx); err != nil {
 		return err

@@ -87,7 +87,8 @@ func (w *Writer) decide(job *Job, cached client.Object) plan.Decision {
 // trusted, and otherwise live.
 func (w *Writer) Get(ctx context.Context, job *Job) (client.Object, error) {
 	cached, trusted, err := w.getCached(ctx, job)
-	if err != nil && !errors.Is(err, kube.ErrNotCached) || trusted && cached != nil {
+	failed := err != nil && !errors.Is(err, kube.ErrNotCached)
+	if failed || trusted && cached != nil {
 		return cached, err
 	}
 	return w.client.GetLive(ctx, job.Reads, job.Kind, job.Key)

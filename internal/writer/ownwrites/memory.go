@@ -128,7 +128,8 @@ func (m *Memory) Read(key kinds.Key, version string) {
 }
 
 func (mk *mark) see(version string) {
-	startsAgain := mk.gone && version != "" && mk.version != "" && !isNewer(version, mk.version)
+	madeAnew := mk.gone && version != "" && mk.version != ""
+	startsAgain := madeAnew && !isNewer(version, mk.version)
 	if startsAgain && !isNewer(mk.reusedUpTo, mk.version) {
 		mk.reusedUpTo = mk.version
 	}

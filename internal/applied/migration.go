@@ -20,8 +20,8 @@ import (
 // apply, the fields that were written in another way must become the manager's. And a field that is to be left as it is
 // must stop being the manager's.
 
-// Handover says which fields change hands before a body is applied.
-type Handover struct {
+// Migration says which fields move between managers before a body is applied.
+type Migration struct {
 	Manager string
 	// From names the managers whose fields become Manager's. That may be Manager itself, for what it wrote without an apply.
 	From []string
@@ -32,13 +32,13 @@ type Handover struct {
 	Recorded sets.Set[record.Entry]
 }
 
-// HandOver returns the managedFields that live must have before the body is applied, or nil if it has them.
-func (b *Body) HandOver(live client.Object, h Handover) []metav1.ManagedFieldsEntry {
+// MigrateManagedFields returns the managedFields that live must have before the body is applied, or nil if it has them.
+func (b *Body) MigrateManagedFields(live client.Object, m Migration) []metav1.ManagedFieldsEntry {
 	all := slices.Clone(live.GetManagedFields())
-	movesWhole := h.movesWhole(all)
-	own := metav1.ManagedFieldsEntry{Manager: h.Manager, Operation: metav1.ManagedFieldsOperationApply, FieldsType: "FieldsV1"}
+	movesWhole := m.movesWhole(all)
+	own := metav1.ManagedFieldsEntry{Manager: m.Manager, Operation: metav1.ManagedFieldsOperationApply, FieldsType: "FieldsV1"}
 	had := &fieldpath.Set{}
-	if i := indexOfApply(all, h.Manager); i >= 0 {
+	if i := indexOfApply(all, m.Manager); i >= 0 {
 		if own, had = all[i], fieldsOf(all[i]); had == nil {
 			return nil
 		}
@@ -55,11 +55,11 @@ func (b *Body) HandOver(live client.Object, h Handover) []metav1.ManagedFieldsEn
 		case theirs == nil || entry.Subresource != "":
 		case own.APIVersion != "" && own.APIVersion != entry.APIVersion: // the paths of one version mean nothing in another
 		case movesWhole(entry):
-			moved = b.movable(theirs, h.Recorded)
+			moved = b.movable(theirs, m.Recorded)
 		// A field that two own outlives the apply that drops it. That comes of a rollback, and of a restore, whose tool
 		// has written all that we had, the hash too.
-		case slices.Contains(h.From, entry.Manager) || theirs.Has(pathOf("metadata", "annotations", h.HashKey)):
-			moved = b.movable(theirs.Intersection(had), h.Recorded)
+		case slices.Contains(m.From, entry.Manager) || theirs.Has(pathOf("metadata", "annotations", m.HashKey)):
+			moved = b.movable(theirs.Intersection(had), m.Recorded)
 		}
 		if moved.Empty() {
 			next = append(next, entry)
@@ -75,19 +75,19 @@ func (b *Body) HandOver(live client.Object, h Handover) []metav1.ManagedFieldsEn
 	return appendEntry(next, own, owned)
 }
 
-// movesWhole returns which of all give up every field. That happens once: later, a manager of a former name is somebody
-// else, since many programs write as "manager". But a restore has lost all that the first time had brought about.
-func (h *Handover) movesWhole(all []metav1.ManagedFieldsEntry) func(metav1.ManagedFieldsEntry) bool {
-	isFormer := func(e metav1.ManagedFieldsEntry) bool { return slices.Contains(h.From, e.Manager) }
+// movesWhole returns which of all give up every field. That happens only before the first apply: many programs write as
+// "manager", so a later entry under a former name is somebody else's. A restore loses managedFields, so it happens again then.
+func (m *Migration) movesWhole(all []metav1.ManagedFieldsEntry) func(metav1.ManagedFieldsEntry) bool {
+	isFormer := func(e metav1.ManagedFieldsEntry) bool { return slices.Contains(m.From, e.Manager) }
 	hasApplied := func(e metav1.ManagedFieldsEntry) bool { return isFormer(e) && isApply(e) }
 	switch {
-	case !h.WasApplied || !slices.ContainsFunc(all, hasApplied):
+	case !m.WasApplied || !slices.ContainsFunc(all, hasApplied):
 		return isFormer
-	case indexOfApply(all, h.Manager) < 0: // the operator has been renamed
+	case indexOfApply(all, m.Manager) < 0: // the operator has been renamed
 		return hasApplied
 	}
 	// It has got an earlier name back, under which it still owns a few fields.
-	return func(e metav1.ManagedFieldsEntry) bool { return e.Manager != h.Manager && hasApplied(e) && ownsHash(e) }
+	return func(e metav1.ManagedFieldsEntry) bool { return e.Manager != m.Manager && hasApplied(e) && ownsHash(e) }
 }
 
 func ownsHash(entry metav1.ManagedFieldsEntry) bool {
@@ -123,7 +123,11 @@ func (b *Body) mayMove(path fieldpath.Path, recorded sets.Set[record.Entry]) boo
 		return false
 	case "metadata":
 		field, isKey := map[string]record.Field{"labels": record.Label, "annotations": record.Annotation}[name(1)]
-		return isKey && name(2) != "" && !fields.Reserved(name(2)) && !recorded.Has(record.Entry{Field: field, Key: name(2)})
+		key := name(2)
+		if !isKey || key == "" {
+			return false
+		}
+		return !fields.Reserved(key) && !recorded.Has(record.Entry{Field: field, Key: key})
 	}
 	// Every pod has these, if only as empty defaults. Removed, they would take along what admission has put into them.
 	if last := name(len(path) - 1); podSpecPath(b.gvk.GroupKind()) != nil && (last == "securityContext" || last == "resources") {
@@ -154,8 +158,8 @@ func (b *Body) leavesReplicas(entry Entry) bool {
 	return entry.has(replicasPath()) && !b.setsReplicas()
 }
 
-// KeepReplicas gives next the replicas of live, unless the body sets them. It is for where no HandOver can leave them
-// alone: in a dry run, and in a new object.
+// KeepReplicas gives next the replicas of live, unless the body sets them. It is for a dry run and for a new object,
+// where no migration of managedFields can keep them.
 func (b *Body) KeepReplicas(next *unstructured.Unstructured, live client.Object) {
 	if replicas, found, _ := unstructured.NestedInt64(contentOf(live), "spec", "replicas"); found && !b.setsReplicas() {
 		_ = unstructured.SetNestedField(next.Object, replicas, "spec", "replicas") // the server refuses a spec that is no map

@@ -40,7 +40,7 @@ func TestOnlyFieldsThatABodyCouldHaveChangeHands(t *testing.T) {
 		"they keep their API version": {entries{entry("old", "Update", "x/v0", size)}, entries{entry("new", "Apply", "x/v0", size)}},
 		"two versions are not mixed":  {before: entries{entry("old", "Update", "x/v0", size), entry("new", "Apply", "x/v1", colour)}},
 		"what no body has":            {before: entries{entry("old", "Update", "x/v1", staying)}},
-		"a stranger's":                {before: entries{entry("stranger", "Update", "x/v1", size)}},
+		"a foreign manager's":         {before: entries{entry("foreign", "Update", "x/v1", size)}},
 		"a subresource's":             {before: entries{scale}},
 		"an unreadable entry":         {before: entries{entry("old", "Update", "x/v1", `{"k:{":{}}`)}},
 	} {
@@ -50,7 +50,7 @@ func TestOnlyFieldsThatABodyCouldHaveChangeHands(t *testing.T) {
 			require.NoError(t, err)
 			live.SetManagedFields(c.before)
 			recorded := sets.New(record.Entry{Field: record.Label, Key: "recorded"})
-			assert.Equal(t, c.after, body.HandOver(live, applied.Handover{Manager: "new", From: []string{"old", "new"}, Recorded: recorded}))
+			assert.Equal(t, c.after, body.MigrateManagedFields(live, applied.Migration{Manager: "new", From: []string{"old", "new"}, Recorded: recorded}))
 		})
 	}
 }
