@@ -34,7 +34,8 @@ import (
 const appliedPrefix = "applied.rbackit/"
 
 func TestEveryKindIsAppliedChangedAtRestAndPruned(t *testing.T) {
-	forEachAppliedKind(t, func(w *applyWorld, desired client.Object) {
+	everyKind := func(kind string, typed bool) bool { return typed || isSample(kind, typed) }
+	forEachAppliedKind(t, everyKind, func(w *applyWorld, desired client.Object) {
 		sync := func(operation ensure.Operation, members ...client.Object) ensure.Result {
 			w.Helper()
 			set := w.rbac.With(ensure.Manages(desired), ensure.WithoutFinalizer(), ensure.Disposable()).For(w.parent)

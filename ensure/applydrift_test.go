@@ -77,7 +77,7 @@ func contentOf(u *unstructured.Unstructured) *unstructured.Unstructured {
 }
 
 func TestACallThatMakesNoRequestWouldHaveChangedNothing(t *testing.T) {
-	forEachAppliedKind(t, func(w *applyWorld, desired client.Object) {
+	forEachAppliedKind(t, isSample, func(w *applyWorld, desired client.Object) {
 		var sent unstructured.Unstructured
 		w.client = intercept(w.client, interceptor.Funcs{
 			Patch: func(ctx context.Context, c client.WithWatch, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
@@ -90,11 +90,11 @@ func TestACallThatMakesNoRequestWouldHaveChangedNothing(t *testing.T) {
 		w.restart()
 		w.ensure(ensure.Created, desired)
 		seed := fnv.New64a()
-		_, _ = seed.Write([]byte(w.Name()))
+		_, _ = seed.Write([]byte(strings.TrimPrefix(w.Name(), exhaustiveTest)))
 		random := rand.New(rand.NewPCG(seed.Sum64(), 1))
 
 		rounds := 12
-		if kind := sent.GetKind(); kind == "Deployment" || kind == "Gadget" { // these have a field of every shape
+		if kind := sent.GetKind(); isExhaustive(w.T) && (kind == "Deployment" || kind == "Gadget") { // these have a field of every shape
 			rounds = 80
 		}
 		settled, mended := 0, 0

@@ -30,7 +30,7 @@ func mergeSpec() ensure.Option {
 }
 
 func TestMovingFromCreateToApplyChangesNoSpec(t *testing.T) {
-	forEachAppliedKind(t, func(w *applyWorld, desired client.Object) {
+	forEachAppliedKind(t, isSample, func(w *applyWorld, desired client.Object) {
 		require.NoError(w, w.client.Create(w.ctx, labelled(desired, strs{"tier": "web", "dropped": "1"}), client.FieldOwner("manager")))
 		before := w.live(desired)
 		w.catchUp(desired)
@@ -73,6 +73,10 @@ func TestMovingToApplyLosesNothingAndRollsNoPodWhereverItIsStopped(t *testing.T)
 	t.Parallel()
 	for name, release := range earlierReleases() {
 		for stopAfter := range 3 {
+			inSample := name == "CreateOrUpdate" || stopAfter == 1
+			if !inSample && !isExhaustive(t) {
+				continue
+			}
 			t.Run(name+", stopped after "+strconv.Itoa(stopAfter), func(t *testing.T) {
 				w := newApplyWorld(t)
 				if stopAfter == 0 {

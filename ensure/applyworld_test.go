@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/rbackit/rbackit/ensure"
+	"github.com/rbackit/rbackit/internal/testing/controlplane"
 )
 
 // Gadget is the Go type of testdata/gadget.yaml.
@@ -186,11 +187,38 @@ func withImage(d *appsv1.Deployment, image string) *appsv1.Deployment {
 	return with(d, func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[0].Image = image })
 }
 
-// forEachAppliedKind runs test for the fourteen kinds, typed and Unstructured.
-func forEachAppliedKind(t *testing.T, test func(w *applyWorld, desired client.Object)) {
+// exhaustiveTest is the name under which the matrices of apply have all their cases. Otherwise they run a sample.
+const exhaustiveTest = "TestSlowEveryCaseOfApply/"
+
+func isExhaustive(t *testing.T) bool { return strings.HasPrefix(t.Name(), exhaustiveTest) }
+
+func TestSlowEveryCaseOfApply(t *testing.T) {
+	controlplane.SkipUnlessSlow(t)
+	runAgain(t, []func(*testing.T){
+		TestEveryKindIsAppliedChangedAtRestAndPruned,
+		TestACallThatMakesNoRequestWouldHaveChangedNothing,
+		TestMovingFromCreateToApplyChangesNoSpec,
+		TestMovingToApplyLosesNothingAndRollsNoPodWhereverItIsStopped,
+		TestAnUpgradeWritesAnAppliedObjectOnceAndChangesOnlyItsMetadata,
+	})
+}
+
+// isSample picks a built-in kind with fields of every shape, one whose fields the server fills in, and a custom resource.
+func isSample(kind string, typed bool) bool {
+	if typed {
+		return kind == "Deployment"
+	}
+	return kind == "Service" || kind == "Gadget"
+}
+
+// forEachAppliedKind runs test for the kinds and forms that picks selects or, under exhaustiveTest, for all.
+func forEachAppliedKind(t *testing.T, picks func(kind string, typed bool) bool, test func(w *applyWorld, desired client.Object)) {
 	t.Parallel()
 	for _, u := range appliedKinds(t) {
 		for form, typed := range map[string]bool{"typed": true, "Unstructured": false} {
+			if !picks(u.GetKind(), typed) && !isExhaustive(t) {
+				continue
+			}
 			t.Run(u.GetKind()+" "+form, func(t *testing.T) {
 				w := newApplyWorld(t)
 				test(w, place(t, u, w.ns, typed))

@@ -25,6 +25,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/ensure/clientset"
+	"github.com/rbackit/rbackit/internal/testing/controlplane"
 	"github.com/rbackit/rbackit/internal/testing/requestlog"
 )
 
@@ -90,8 +91,21 @@ func serverTests() []func(*testing.T) {
 	}
 }
 
+// Other tests run coreTests without a cache on a fake, and with one on the server. This one adds each sort of live read.
 func TestThroughAClientset(t *testing.T) {
-	runAgain(t, append(append(coreTests(), serverTests()...), TestAnEmptyListOfNamesNeverGrantsEveryObject))
+	runAgain(t, []func(*testing.T){
+		TestEnsureKeepsBothChangesAfterARealConflict,
+		TestEnsureMetadataTakesAnyKindInAnyForm,
+		TestSyncCreatesInOrderRestsAndPrunesInReverse,
+		TestAKindThatCannotBeListedKeepsTheFinalizer,
+		TestAProxys404IsNotTakenForAbsence,
+		TestAnEmptyListOfNamesNeverGrantsEveryObject,
+	})
+}
+
+func TestSlowEveryTestThroughAClientset(t *testing.T) {
+	controlplane.SkipUnlessSlow(t)
+	runAgain(t, append(coreTests(), serverTests()...))
 }
 
 // Here the tests' assertions of no request hold for reads too.
@@ -121,15 +135,16 @@ func sharedInformers() clientset.Option {
 	return clientset.Informers(server.informers, settledKinds()...)
 }
 
-// adapter is how a world uses package clientset. Its fields are nil on the real server.
+// adapter is how a world uses package clientset, or memory. Its fields are nil on the real server.
 type adapter struct {
 	fake      *fake.Clientset
+	memory    *memoryStore
 	fakeAdmin client.Client
 }
 
 func (w *world) chooseAdapter() {
 	switch root, _, _ := strings.Cut(w.Name(), "/"); root {
-	case "TestThroughAClientset":
+	case "TestThroughAClientset", "TestSlowEveryTestThroughAClientset":
 		w.adapter, w.cache, w.log = &adapter{}, nil, writesLog{w.log}
 	case "TestThroughAClientsetWithInformers":
 		// Its user may read nothing, so that what it finds has come from the informers.
@@ -142,6 +157,9 @@ func (w *world) chooseAdapter() {
 }
 
 func (w *world) connectAdapter(config *rest.Config, cached bool) client.WithWatch {
+	if w.isInMemory() {
+		return w.adapter.memory.connect(cached)
+	}
 	if w.adapter.fake != nil {
 		return unwatched{clientset.Client(w.adapter.fake)}
 	}
@@ -168,11 +186,7 @@ func adminOf(cs *fake.Clientset) client.Client {
 		obj := action.(clienttesting.CreateAction).GetObject()
 		obj.(client.Object).SetUID(types.UID(uniqueName("uid")))
 		if s, ok := obj.(*corev1.Secret); ok {
-			s.Data = map[string][]byte{}
-			for key, value := range s.StringData {
-				s.Data[key] = []byte(value)
-			}
-			s.StringData = nil
+			moveStringData(s)
 		}
 		return false, nil, nil
 	})

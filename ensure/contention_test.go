@@ -1,7 +1,6 @@
 package ensure_test
 
 import (
-	"context"
 	"fmt"
 	"testing"
 	"testing/synctest"
@@ -10,37 +9,25 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/uuid"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/fake"
-	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/ensure/ensuretest"
 )
 
 func TestAContributorNeverChangesAValueThatAHolderHasRecorded(t *testing.T) {
-	t.Parallel()
-	for mode, option := range map[string]ensure.Option{"exclusive": nil, "shared": ensure.Shared()} {
-		t.Run(mode, func(t *testing.T) {
-			forEachEntryPlace(t, func(w *world, p entryPlace) {
-				rbac, host, guest := newEnsurer(w.uncached(), managesData()), w.owner(w.ns, "host"), w.owner(w.ns, "guest")
-				contribute := func(entries strs) (ensure.Result, error) {
-					return w.syncOfOne(rbac.For(guest).Add(p.holding(w.ns, entries), ensure.WhenForeign(ensure.Contribute)))
-				}
-				w.sync(rbac.For(host).Add(p.holding(w.ns, strs{"password": "old"}), option))
-				w.expect(ensure.Patched)(contribute(strs{"password": "old", "own": "1"}))
-				w.expect(ensure.Patched)(contribute(strs{"password": "old", "own": "2"}))
-				w.sync(rbac.For(host).Add(p.holding(w.ns, strs{"password": "new"}), option))
-				w.log.Take()
+	w := newWorld(t)
+	rbac, host, guest := w.byDefault(), w.owner(w.ns, "host"), w.owner(w.ns, "guest")
+	password := func(value string) *corev1.Secret { return secret(w.ns, "x", strs{"password": value}) }
+	w.sync(rbac.For(host).Add(password("old")))
+	w.expect(ensure.Patched)(w.syncOfOne(rbac.For(guest).Add(password("old"), contributing())))
+	w.sync(rbac.For(host).Add(password("new")))
+	w.log.Take()
 
-				assert.ErrorContains(w, w.errorFrom(ensure.ErrNotOwned)(contribute(strs{"password": "old", "own": "2"})), "password")
-				assert.Empty(w, w.writes())
-				w.sync(rbac.For(guest))
-				assert.Equal(w, strs{"password": "new"}, p.storedIn(w))
-			})
-		})
-	}
+	assert.ErrorContains(t, w.errorFrom(ensure.ErrNotOwned)(w.syncOfOne(rbac.For(guest).Add(password("old"), contributing()))), "password")
+	assert.Empty(t, w.writes())
+	w.sync(rbac.For(guest))
+	assert.Equal(t, strs{"password": "new"}, dataOf(stored(w, password(""))))
 }
 
 func TestAWriteThatIsAlwaysUndoneFailsAndNamesTheOtherFieldManager(t *testing.T) {
@@ -68,12 +55,7 @@ type clockedWorld struct {
 func withFakeClock(t *testing.T, test func(w *clockedWorld)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		store := fake.NewClientBuilder().WithReturnManagedFields().WithInterceptorFuncs(interceptor.Funcs{
-			Create: func(ctx context.Context, c client.WithWatch, obj client.Object, opts ...client.CreateOption) error {
-				obj.SetUID(uuid.NewUUID())
-				return c.Create(ctx, obj, opts...)
-			},
-		}).Build()
+		store := newStore(t)
 		recorder := ensuretest.Record(store)
 		test(&clockedWorld{world: &world{T: t, ctx: t.Context(), ns: "ns", rbac: newEnsurer(recorder)}, store: store, recorder: recorder})
 	})

@@ -43,7 +43,7 @@ func forEachKind(t *testing.T, test func(w *world, desired client.Object)) {
 // metadata reads the stored metadata of an object of any type.
 func (w *world) metadata(obj client.Object) *metav1.PartialObjectMetadata {
 	w.Helper()
-	gvk, err := server.admin.GroupVersionKindFor(obj)
+	gvk, err := w.admin().GroupVersionKindFor(obj)
 	require.NoError(w, err)
 	live := &metav1.PartialObjectMetadata{}
 	live.SetGroupVersionKind(gvk)
@@ -63,7 +63,7 @@ func (w *world) labelAsTeam(obj client.Object) {
 func (w *world) loose(obj client.Object) *unstructured.Unstructured {
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
 	require.NoError(w, err)
-	gvk, err := server.admin.GroupVersionKindFor(obj)
+	gvk, err := w.admin().GroupVersionKindFor(obj)
 	require.NoError(w, err)
 	loose := &unstructured.Unstructured{Object: content}
 	loose.SetGroupVersionKind(gvk)

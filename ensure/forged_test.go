@@ -24,11 +24,12 @@ func TestAClaimThatCannotBeTrustedLeadsToNoDeletion(t *testing.T) {
 		"copied":       func(text string) string { return strings.Replace(text, `"name":"x"`, `"name":"y"`, 1) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
-			owner, b, rbac := w.owner(w.ns, "owner"), binding(w.namespace(), "x", "view"), newEnsurer(w.uncached(), ensure.Reader(server.admin))
+			w := newWorldOn(t, name == "newer")
+			owner, b, rbac := w.owner(w.ns, "owner"), binding(w.namespace(), "x", "view"), newEnsurer(w.withoutCache(), ensure.Reader(w.admin()))
 			w.sync(rbac.For(owner).Add(b))
 			key := keysWith(stored(w, b).Annotations, "owner.")[0]
-			spoilt := edit(w, b, func(b *rbacv1.RoleBinding) { b.Annotations[key] = spoil(b.Annotations[key]) })
+			edit(w, b, func(b *rbacv1.RoleBinding) { b.Annotations[key] = spoil(b.Annotations[key]) })
+			spoilt := stored(w, b)
 
 			assert.ErrorIs(t, errorOf(rbac.For(owner).Add(b).Sync(w.ctx)), ensure.ErrNotOwned)
 			w.sync(rbac.For(owner))

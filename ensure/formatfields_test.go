@@ -115,7 +115,7 @@ func applyingAsBefore(c client.WithWatch) client.Client {
 }
 
 func TestAnUpgradeWritesAnAppliedObjectOnceAndChangesOnlyItsMetadata(t *testing.T) {
-	forEachAppliedKind(t, func(w *applyWorld, desired client.Object) {
+	forEachAppliedKind(t, isSample, func(w *applyWorld, desired client.Object) {
 		before := w.ensurer(applyingAsBefore(w.client), manager, ensure.ServerSideApply(), ensure.Disposable())
 		w.expectError(ensure.ErrContested)(before.Ensure(w.ctx, desired, ownedBy(w.parent))) // it is stored, but not as it was meant
 		old := w.live(desired)

@@ -45,6 +45,9 @@ func TestACallFailsIfItsCacheMayNotList(t *testing.T) {
 		}
 		return errorOf(set.Sync(w.ctx))
 	}
+	// Each case waits five seconds for its cache. As parallel tests they would take turns, and keep the others waiting.
+	var cases sync.WaitGroup
+	defer cases.Wait()
 	for name, test := range map[string]struct {
 		namespaced bool
 		call       func(w *world, c client.Client) error
@@ -60,8 +63,8 @@ func TestACallFailsIfItsCacheMayNotList(t *testing.T) {
 			return errorOf(ensure.New(c, manager, consents).Ensure(w.ctx, account(w.ns, "x"), ensure.OwnedBy(w.owner(w.ns, "owner"))))
 		}, "Namespace is forbidden"},
 	} {
-		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
+		run := func(t *testing.T) {
+			w := newSerialWorld(t)
 			var options cache.Options
 			if test.namespaced {
 				options.DefaultNamespaces = map[string]cache.Config{w.ns: {}}
@@ -74,7 +77,8 @@ func TestACallFailsIfItsCacheMayNotList(t *testing.T) {
 			assert.True(t, apierrors.IsForbidden(err), "%v", err)
 			assert.ErrorContains(t, err, test.want)
 			assert.NoError(t, w.ctx.Err())
-		})
+		}
+		cases.Go(func() { t.Run(name, run) })
 	}
 }
 

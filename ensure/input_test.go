@@ -12,13 +12,14 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/cache/informertest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/ensure"
 )
 
 func TestBadObjectsAreRefusedBeforeAnyRequest(t *testing.T) {
-	w := newWorld(t)
+	w := newMemoryWorld(t)
 	ns := w.ns
 	loose := func(kind, field string, value any) *unstructured.Unstructured {
 		obj := w.loose(map[string]client.Object{"Role": role(ns, "x"), "Secret": secret(ns, "x", nil)}[kind])
@@ -89,7 +90,7 @@ func TestAnOversizedObjectIsRefusedWhole(t *testing.T) {
 }
 
 func TestAnOptionThatCannotApplyIsRefusedOnACallAndIgnoredAsADefault(t *testing.T) {
-	w := newWorld(t)
+	w := newMemoryWorld(t)
 	mergeDeployments := ensure.MergeWith(func(_, _ *appsv1.Deployment) error { return nil })
 	type call func(rbac *ensure.Ensurer, opts ...ensure.Option) (ensure.Result, error)
 	ensuring := func(desired client.Object) call {
@@ -130,7 +131,7 @@ func TestAnOptionThatCannotApplyIsRefusedOnACallAndIgnoredAsADefault(t *testing.
 }
 
 func TestBadSettingsFailEveryCall(t *testing.T) {
-	w := newWorld(t)
+	w := newMemoryWorld(t)
 	owner := w.owner(w.ns, "owner")
 	for want, rbac := range map[string]*ensure.Ensurer{
 		"client is nil":           ensure.New(nil, manager, managesRBAC(), ensure.Uncached(&corev1.Secret{})),
@@ -154,7 +155,7 @@ func TestBadSettingsFailEveryCall(t *testing.T) {
 		b := binding(w.ns, "x", "view")
 		for _, err := range []error{
 			errorOf(rbac.Ensure(w.ctx, b)), errorOf(rbac.EnsureAbsent(w.ctx, b)), errorOf(rbac.RemoveSubjects(w.ctx, b, users("a"))),
-			errorOf(rbac.For(owner).Add(b).Sync(w.ctx)), errorOf(rbac.Finalize(w.ctx, owner)), rbac.Index(w.ctx, server.cache),
+			errorOf(rbac.For(owner).Add(b).Sync(w.ctx)), errorOf(rbac.Finalize(w.ctx, owner)), rbac.Index(w.ctx, &informertest.FakeInformers{}),
 			errorOf(rbac.PodIdentity(w.ctx, account(w.ns, "x"), "")), errorOf(rbac.Collector(ensure.CollectorOptions{})),
 		} {
 			assert.ErrorIs(t, err, ensure.ErrInvalid, want)
@@ -167,7 +168,7 @@ func TestBadSettingsFailEveryCall(t *testing.T) {
 func errorOf[T any](_ T, err error) error { return err }
 
 func TestARemovalThatCouldMatchNothingIsRefused(t *testing.T) {
-	w := newWorld(t)
+	w := newMemoryWorld(t)
 	b := create(w, clusterBinding(w.ns, "view", robot("a", "app")))
 	w.expectError(ensure.ErrInvalid)(w.rbac.RemoveSubjects(w.ctx, b, []rbacv1.Subject{robot("", "app")}))
 	w.expectError(ensure.ErrInvalid)(w.rbac.RemoveSubjects(w.ctx, b, []rbacv1.Subject{{Kind: "serviceaccount", Namespace: "a", Name: "app"}}))

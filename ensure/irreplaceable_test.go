@@ -22,7 +22,7 @@ import (
 
 // byDefault returns an Ensurer without a cache, and with no option but opts, that manages the seven kinds.
 func (w *world) byDefault(opts ...ensure.Option) *ensure.Ensurer {
-	return ensure.New(w.uncached(), manager, append([]ensure.Option{managesRBAC(), managesData()}, opts...)...)
+	return ensure.New(w.withoutCache(), manager, append([]ensure.Option{managesRBAC(), managesData()}, opts...)...)
 }
 
 // clusterOwner creates a cluster-scoped object to own others.
@@ -63,7 +63,8 @@ func (i irreplaceable) with(opts ...ensure.Option) []ensure.Option {
 	return slices.Concat(i.opts, opts)
 }
 
-func forEachIrreplaceable(t *testing.T, test func(w *world, owner client.Object, member irreplaceable)) {
+// forEachIrreplaceable runs test on the server for the given kinds, and in memory for the others.
+func forEachIrreplaceable(t *testing.T, onServer []string, test func(w *world, owner client.Object, member irreplaceable)) {
 	t.Parallel()
 	applied := []ensure.Option{ensure.ServerSideApply()}
 	storage := corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}
@@ -87,9 +88,9 @@ func forEachIrreplaceable(t *testing.T, test func(w *world, owner client.Object,
 		},
 	} {
 		t.Run(kind, func(t *testing.T) {
-			w := newWorld(t)
+			w := newWorldOn(t, slices.Contains(onServer, kind))
 			member := makeFor(w.ns)
-			w.rbac = ensure.New(w.uncached(), manager, ensure.Manages(member.obj), ensure.InNamespaces(w.ns), ensure.Reader(server.admin))
+			w.rbac = ensure.New(w.withoutCache(), manager, ensure.Manages(member.obj), ensure.InNamespaces(w.ns), ensure.Reader(w.admin()))
 			test(w, w.clusterOwner(), member)
 		})
 	}
@@ -107,7 +108,8 @@ func releases() map[string]func(w *world, owner, obj client.Object) {
 }
 
 func TestWhatCannotBeMadeAgainOutlivesEveryReleaseAndComesBackToItsOwner(t *testing.T) {
-	forEachIrreplaceable(t, func(w *world, owner client.Object, member irreplaceable) {
+	everyKind := []string{"Namespace", "CRD", "PersistentVolume", "PersistentVolumeClaim", "Secret with InitialData"}
+	forEachIrreplaceable(t, everyKind, func(w *world, owner client.Object, member irreplaceable) {
 		w.sync(w.rbac.For(owner).Add(member.obj, member.opts...))
 		uids := w.uids(member.obj)
 		for name, release := range releases() {
@@ -122,7 +124,7 @@ func TestWhatCannotBeMadeAgainOutlivesEveryReleaseAndComesBackToItsOwner(t *test
 }
 
 func TestWhatIsDisposableIsDeleted(t *testing.T) {
-	forEachIrreplaceable(t, func(w *world, owner client.Object, member irreplaceable) {
+	forEachIrreplaceable(t, []string{"PersistentVolumeClaim"}, func(w *world, owner client.Object, member irreplaceable) {
 		w.sync(w.rbac.For(owner).Add(member.obj, member.with(ensure.Disposable())...))
 		assert.Equal(w, []string{owner.GetName()}, w.referencedBy(member.obj))
 		w.sync(w.rbac.For(owner, ensure.Retain()).Keep(member.obj))
@@ -133,7 +135,7 @@ func TestWhatIsDisposableIsDeleted(t *testing.T) {
 }
 
 func TestAnOlderOrMissingClaimOnAKindThatHoldsOthersCountsAsRetained(t *testing.T) {
-	forEachIrreplaceable(t, func(w *world, owner client.Object, member irreplaceable) {
+	forEachIrreplaceable(t, []string{"PersistentVolumeClaim"}, func(w *world, owner client.Object, member irreplaceable) {
 		if _, isSecret := member.obj.(*corev1.Secret); isSecret {
 			return // nothing that an older release stored tells of InitialData
 		}
@@ -187,7 +189,7 @@ func TestAGeneratedValueOutlivesASyncThatLacksItAndTheCollector(t *testing.T) {
 }
 
 func TestInitialDataAsADefaultRetainsOnlyWhatHasOneOfItsKeys(t *testing.T) {
-	w := newWorld(t)
+	w := newMemoryWorld(t)
 	rbac, owner := w.byDefault(), w.owner(w.ns, "owner")
 	w.sync(rbac.For(owner).Add(secret(w.ns, "stored", strs{"password": "1"})))
 	w.sync(rbac.For(owner, ensure.InitialData("password")).
@@ -226,7 +228,7 @@ func TestRetainIsStoredThoughTheMemberIsNotWritten(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
+			w := newWorldOn(t, name == "refused by admission")
 			w.rbac = w.byDefault()
 			owner, key := w.owner(w.ns, "owner"), secret(w.ns, "key", strs{"key": "only copy"})
 			w.sync(w.rbac.For(owner).Add(key))
@@ -279,7 +281,7 @@ func TestNoRoleIsRetainedByDefaultOrOnceItIsDenied(t *testing.T) {
 }
 
 func TestOfRetainAndDisposableTheOneOnTheCallWins(t *testing.T) {
-	w := newWorld(t)
+	w := newMemoryWorld(t)
 	rbac, owner := w.byDefault(), w.owner(w.ns, "owner")
 	stays, goes := secret(w.ns, "stays", nil), secret(w.ns, "goes", nil)
 	w.sync(rbac.For(owner, ensure.Disposable()).Scope("a").Add(stays, ensure.Retain()))

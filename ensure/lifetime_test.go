@@ -41,7 +41,8 @@ func TestAGrantThatGarbageCollectionWouldLeaveGoesWithItsOwner(t *testing.T) {
 	} {
 		for _, way := range []string{"desired", "added", "kept", "failed", "adopted"} {
 			t.Run(cause+" on a member that is "+way, func(t *testing.T) {
-				w := newGrantWorld(t)
+				w := newWorldOn(t, way == "desired")
+				w.rbac = newEnsurer(w.withoutCache())
 				r := role(w.ns, "x", rule("get", w.ns))
 				b := bindingOf(r, user("alice"))
 				for _, member := range []client.Object{r, b} {
@@ -57,7 +58,7 @@ func TestAGrantThatGarbageCollectionWouldLeaveGoesWithItsOwner(t *testing.T) {
 						live := w.sync(w.rbac.For(owner).Add(member))[0].Object()
 						require.Empty(t, stored(w, owner).Finalizers)
 						pin(w, live)
-						require.NoError(t, server.admin.Update(w.ctx, live))
+						require.NoError(t, w.admin().Update(w.ctx, live))
 					}
 					switch way {
 					case "added":
@@ -71,7 +72,12 @@ func TestAGrantThatGarbageCollectionWouldLeaveGoesWithItsOwner(t *testing.T) {
 					require.Equal(t, way == "failed", err != nil, "%v", err)
 					require.Equal(t, []string{w.rbac.FinalizerName()}, stored(w, owner).Finalizers, "%T", member)
 
-					if member == client.Object(b) {
+					switch {
+					case member != client.Object(b):
+					case w.isInMemory():
+						w.deleteOwner(w.rbac, owner)
+						assert.True(t, !w.exists(b) || len(stored(w, b).Subjects) == 0, "it grants nothing")
+					default:
 						w.awaitGrant("alice", true)
 						w.deleteOwner(w.rbac, owner)
 						w.awaitGrant("alice", false)
@@ -298,12 +304,13 @@ func TestAMergeFunctionCannotRemoveOrSpreadClaimsAndReferences(t *testing.T) {
 	} {
 		for _, anchored := range []bool{false, true} {
 			t.Run(name+map[bool]string{true: ", anchored"}[anchored], func(t *testing.T) {
-				w := newGrantWorld(t)
+				w := newWorldOn(t, name == "desired's references")
+				w.rbac = newEnsurer(w.withoutCache())
 				constant, desired := strs{"app": "b"}, labelled(service(w.ns, strs{"app": "b"}), strs{"app": "b"})
 				owner := w.owner(w.ns, "owner")
 				rbac, reference := w.rbac.With(ownedBy(owner), ensure.PruneStale()), owner.Name
 				if anchored {
-					rbac, reference = rbac.With(ensure.Shared(), ensure.Anchor(stored(w, clusterRole(w.ns)))), w.ns
+					rbac, reference = rbac.With(ensure.Shared(), ensure.Anchor(create(w, clusterRole(w.ns)))), w.ns
 				}
 				rbac = rbac.With(ensure.MergeWith(func(live, desired *corev1.Service) error {
 					merge(live, desired, constant)
@@ -343,20 +350,27 @@ func TestACopyOfAnEarlierOwnerOfThatNameWritesAndReleasesNothing(t *testing.T) {
 		},
 	} {
 		for mode, option := range map[string]ensure.Option{"exclusive": nil, "shared": ensure.Shared()} {
-			t.Run(name+", "+mode, func(t *testing.T) {
-				forEachBindingKind(t, func(w *world, bind bindFunc) {
-					w.rbac = w.rbac.With(option)
+			for _, kind := range []string{"RoleBinding", "ClusterRoleBinding"} {
+				t.Run(name+", "+mode+", "+kind, func(t *testing.T) {
+					w := newWorldOn(t, mode == "exclusive" && kind == "ClusterRoleBinding")
+					w.rbac = newEnsurer(w.withoutCache(), option)
+					bind := func(name string) client.Object {
+						if kind == "RoleBinding" {
+							return binding(w.ns, "x", "view", user(name))
+						}
+						return clusterBinding(w.ns, "view", user(name))
+					}
 					stale := w.owner(w.ns, "owner")
 					w.delete(stale)
 					stale.Finalizers = []string{w.rbac.FinalizerName()}
-					w.sync(w.rbac.For(w.owner(w.ns, "owner")).Add(bind(user("current"))))
+					current := w.sync(w.rbac.For(w.owner(w.ns, "owner")).Add(bind("current")))[0].Object()
 					w.log.Take()
 
-					call(w, stale, bind(user("former")))
-					require.Empty(w, w.log.Take().Writes())
-					assert.Equal(w, []string{"current"}, w.boundBy(bind()))
+					call(w, stale, bind("former"))
+					require.Empty(t, w.log.Take().Writes())
+					assert.Equal(t, current.GetResourceVersion(), w.metadata(current).ResourceVersion)
 				})
-			})
+			}
 		}
 	}
 }

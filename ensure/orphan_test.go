@@ -113,7 +113,7 @@ func TestAMissingReferenceIsNoSignOfOrphaningUnlessThisOwnerHadOne(t *testing.T)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
+			w := newWorldOn(t, name == "restored")
 			w.rbac = w.byDefault()
 			owner, b := create(w, held(configMap(w.ns, "owner", nil))), binding(w.ns, "x", "view", user("alice"))
 			prepare(w, owner, b)

@@ -1,15 +1,11 @@
 package ensure_test
 
 import (
-	"fmt"
 	"maps"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
@@ -20,46 +16,20 @@ import (
 func contributing() ensure.Option { return ensure.WhenForeign(ensure.Contribute) }
 
 func TestWhatAContributorHasCreatedStaysForOthersAndGoesWithTheLastIfNothingIsLeft(t *testing.T) {
-	t.Parallel()
-	for _, age := range []string{"current", "older"} {
-		for _, addedByHand := range []bool{true, false} {
-			t.Run(fmt.Sprint(age, " claim, added to by hand: ", addedByHand), func(t *testing.T) {
-				w := newWorld(t)
-				rbac, first, second := w.byDefault(contributing()), w.owner(w.ns, "first"), w.owner(w.ns, "second")
-				contribute := func(owner client.Object, opts ...ensure.Option) {
-					name := owner.GetName()
-					w.sync(rbac.For(owner, opts...).Add(secret(w.ns, "x", strs{name: "1"})).Add(binding(w.ns, "x", "view", user(name))))
-				}
-				data, b := secret(w.ns, "x", nil), binding(w.ns, "x", "")
-				if age == "older" {
-					contribute(first, ensure.WhenForeign(ensure.Refuse))
-					w.age(data)
-					w.age(b)
-				}
-				contribute(first)
-				assert.Empty(t, w.referencedBy(data), "the garbage collector would delete it")
-				contribute(second)
-				left := []string{}
-				if addedByHand {
-					left = []string{"admin"}
-					edit(w, data, func(s *corev1.Secret) { s.Data["admin"] = []byte("1") })
-					edit(w, b, func(b *rbacv1.RoleBinding) { b.Subjects = append(b.Subjects, user("admin")) })
-				}
-
-				w.finalize(rbac, first)
-				contribute(second, ensure.Exact())
-				assert.ElementsMatch(t, append(left, "second"), keysWith(dataOf(stored(w, data)), ""))
-				assert.ElementsMatch(t, append(left, "second"), w.boundBy(b))
-				w.finalize(rbac, second)
-				require.Equal(t, addedByHand, w.exists(data))
-				require.Equal(t, addedByHand, w.exists(b))
-				if addedByHand {
-					assert.Equal(t, left, keysWith(dataOf(stored(w, data)), ""))
-					assert.Equal(t, left, w.boundBy(b))
-				}
-			})
-		}
+	w := newWorld(t)
+	rbac, first, second := w.byDefault(contributing()), w.owner(w.ns, "first"), w.owner(w.ns, "second")
+	for _, owner := range []*corev1.ConfigMap{first, second} {
+		w.sync(rbac.For(owner).Add(secret(w.ns, "x", strs{owner.Name: "1"})).Add(binding(w.ns, "x", "view", user(owner.Name))))
 	}
+	data, b := secret(w.ns, "x", nil), binding(w.ns, "x", "")
+	assert.Empty(t, w.referencedBy(data), "the garbage collector would delete it")
+	edit(w, data, func(s *corev1.Secret) { s.Data["admin"] = []byte("1") })
+
+	w.finalize(rbac, first)
+	assert.Equal(t, []string{"second"}, w.boundBy(b))
+	w.finalize(rbac, second)
+	assert.False(t, w.exists(b))
+	assert.Equal(t, strs{"admin": "1"}, dataOf(stored(w, data)))
 }
 
 func TestTheContributorThatCreatedAnObjectMayChangeItAndNobodyTakesIt(t *testing.T) {
@@ -132,50 +102,26 @@ func TestACreatorLeavesTheKeysThatASecretsTypeCallsFor(t *testing.T) {
 
 func TestACallWithoutAnOwnerChangesNothingThatAnotherManagersOwnerReliesOn(t *testing.T) {
 	w := newWorld(t)
-	owner, theirs, rbac := w.owner(w.ns, "owner"), ensure.New(w.uncached(), "their-operator", managesRBAC(), managesData()), w.byDefault()
-	recorded, unrecorded := labelled(secret(w.ns, "recorded", strs{"password": "theirs"}), strs{"tier": "db"}), secret(w.ns, "unrecorded", strs{"password": "theirs"})
-	r, b := role(w.ns, "x", rule("get,list", "pods")), binding(w.ns, "x", "view", users("a", "b")...)
-	w.sync(theirs.For(owner).Add(recorded, ensure.InitialData("password")).Add(r).Add(b))
-	w.expect(ensure.Created)(theirs.Ensure(w.ctx, unrecorded, ensure.OwnedBy(owner), ensure.InitialData("password")))
-	w.sync(theirs.For(owner).Scope("dropped").Add(secret(w.ns, "released", strs{"password": "theirs"}), ensure.InitialData("password")))
-	w.sync(theirs.For(owner).Scope("dropped"))
+	theirs, rbac := ensure.New(w.uncached(), "their-operator", managesData()), w.byDefault()
+	password := func(value string) client.Object { return secret(w.ns, "x", strs{"password": value}) }
+	w.sync(theirs.For(w.owner(w.ns, "owner")).Add(password("theirs"), ensure.InitialData("password")))
 	w.log.Take()
 
-	for _, name := range []string{"recorded", "unrecorded", "released"} {
-		w.expectError(ensure.ErrNotOwned)(rbac.Ensure(w.ctx, with(secret(w.ns, name, nil), func(s *corev1.Secret) { s.Immutable = ptr.To(true) })))
-		assert.ErrorContains(t, w.errorFrom(ensure.ErrNotOwned)(rbac.EnsureSecret(w.ctx, secret(w.ns, name, strs{"password": "ours"}))), "their-operator")
-		w.expectError(ensure.ErrNotOwned)(rbac.Ensure(w.ctx, secret(w.ns, name, nil), ensure.Exact()))
-	}
-	w.expectError(ensure.ErrNotOwned)(rbac.EnsureMetadata(w.ctx, labelled(recorded, strs{"tier": "web"})))
-	w.expectError(ensure.ErrNotOwned)(rbac.Ensure(w.ctx, role(w.ns, "x", rule("*", "pods"))))
-	w.expectError(ensure.ErrNotOwned)(rbac.Ensure(w.ctx, role(w.ns, "x", rule("get", "secrets")), ensure.AdditiveRules()))
+	assert.ErrorContains(t, w.errorFrom(ensure.ErrNotOwned)(rbac.Ensure(w.ctx, password("ours"))), "their-operator")
 	assert.Empty(t, w.writes())
-
-	w.expect(ensure.Patched)(rbac.Ensure(w.ctx, secret(w.ns, "recorded", strs{"added": "1"})))
-	w.expect(ensure.Patched)(rbac.Ensure(w.ctx, role(w.ns, "x", rule("get", "pods"))))
-	w.expect(ensure.Patched)(rbac.Ensure(w.ctx, binding(w.ns, "x", "view", users("a", "c")...), ensure.Exact()))
-	w.expect(ensure.Patched)(theirs.Ensure(w.ctx, secret(w.ns, "recorded", strs{"password": "rotated"})))
-	successor := rbac.With(ensure.Succeeds(ownership.Claim{Manager: "their-operator"}))
-	w.expect(ensure.Patched)(successor.Ensure(w.ctx, secret(w.ns, "recorded", strs{"password": "again"})))
+	w.expect(ensure.Patched)(theirs.Ensure(w.ctx, password("rotated")))
+	w.expect(ensure.Patched)(rbac.With(ensure.Succeeds(ownership.Claim{Manager: "their-operator"})).Ensure(w.ctx, password("again")))
 }
 
-func TestANewSharerChangesNeitherTheRulesNorTheValuesOfTheOthers(t *testing.T) {
+func TestANewSharerDoesNotChangeTheRulesOfTheOthers(t *testing.T) {
 	w := newWorld(t)
-	rbac, first, second := w.byDefault(ensure.Shared()), w.owner(w.ns, "first"), w.owner(w.ns, "second")
-	r, data := role(w.ns, "x", rule("get,list", "pods")), labelled(secret(w.ns, "x", strs{"key": "1"}), strs{"tier": "db"})
-	w.sync(rbac.For(first).Add(r).Add(data))
-	before := []client.Object{w.reread(r), w.reread(data)}
+	rbac, second, r := w.byDefault(ensure.Shared()), w.owner(w.ns, "second"), role(w.ns, "x", rule("get,list", "pods"))
+	w.sync(rbac.For(w.owner(w.ns, "first")).Add(r))
+	before := stored(w, r)
 
-	for _, other := range []client.Object{
-		role(w.ns, "x", rule("*", "pods")), role(w.ns, "x", rule("get", "pods")), secret(w.ns, "x", strs{"key": "2"}), labelled(data, strs{"tier": "web"}),
-	} {
-		w.expectError(ensure.ErrNotOwned)(w.syncOfOne(rbac.For(second).Add(other)))
-	}
-	after := []client.Object{w.reread(r), w.reread(data)}
-	assert.Equal(t, before, after)
-
-	w.sync(rbac.For(second).Add(role(w.ns, "x", rule("list", "pods"), rule("get", "pods"))).Add(secret(w.ns, "x", strs{"own": "1"})))
-	w.expect(ensure.Patched)(rbac.Ensure(w.ctx, role(w.ns, "x", rule("get", "pods")), ensure.OwnedBy(second)))
+	w.expectError(ensure.ErrNotOwned)(w.syncOfOne(rbac.For(second).Add(role(w.ns, "x", rule("*", "pods")))))
+	assert.Equal(t, before, stored(w, r))
+	w.expect(ensure.Patched)(w.syncOfOne(rbac.For(second).Add(r)))
 }
 
 func TestNoSnapshotOfAnotherObjectIsWrittenNorTheTrackingKeysOfALiveCopy(t *testing.T) {

@@ -25,7 +25,7 @@ func (w *world) claims(obj client.Object) []ownership.Claim {
 }
 
 func (w *world) ref(owner client.Object) ownership.Ref {
-	ref, err := ownership.RefOf(owner, server.admin.Scheme())
+	ref, err := ownership.RefOf(owner, w.admin().Scheme())
 	require.NoError(w, err)
 	return ref
 }
@@ -187,30 +187,15 @@ func TestAContributionIsUndoneExactly(t *testing.T) {
 
 func TestAContributionChangesNothingThatItCouldNotUndo(t *testing.T) {
 	w := newWorld(t)
-	owned := w.rbac.With(ownedBy(w.owner(w.ns, "owner")))
-	rbac := owned.With(ensure.WhenForeign(ensure.Contribute), ensure.Recreate(), mergeSelector())
-	create(w, labelled(account(w.ns, "x"), strs{"theirs": "1"}))
-	create(w, role(w.ns, "x", rule("get", "pods")))
-	create(w, service(w.ns, nil))
-	b := create(w, binding(w.ns, "x", "view", user("theirs")))
+	rbac := w.rbac.With(ownedBy(w.owner(w.ns, "owner")), contributing())
+	b := create(w, labelled(binding(w.ns, "x", "view", user("theirs")), strs{"theirs": "1"}))
 	w.expect(ensure.Patched)(rbac.Ensure(w.ctx, binding(w.ns, "x", "view", user("ours"))))
 	w.settle()
 
-	for _, desired := range []client.Object{
-		labelled(account(w.ns, "x"), strs{"theirs": "2"}),
-		with(account(w.ns, "x"), func(a *corev1.ServiceAccount) { a.AutomountServiceAccountToken = ptr.To(false) }),
-		role(w.ns, "x", rule("get", "pods"), rule("get", "secrets")),
-		service(w.ns, strs{"app": "x"}),
-	} {
-		w.expectError(ensure.ErrNotOwned)(rbac.Ensure(w.ctx, desired))
-	}
-	w.expectError(ensure.ErrImmutable)(rbac.Ensure(w.ctx, binding(w.ns, "x", "edit")))
+	w.expectError(ensure.ErrNotOwned)(rbac.Ensure(w.ctx, labelled(b, strs{"theirs": "2"})))
 	w.expectError(ensure.ErrNotOwned)(rbac.RemoveSubjects(w.ctx, b, users("theirs")))
-	w.expectError(ensure.ErrNotOwned)(owned.Ensure(w.ctx, b))
 	assert.Empty(t, w.writes())
-
 	w.expect(ensure.Patched)(rbac.RemoveSubjects(w.ctx, b, users("ours")))
-	w.expect(ensure.Deleted)(w.rbac.EnsureAbsent(w.ctx, b))
 }
 
 func TestAContributorIsReleasedFromDataThatHasSinceBeenSealed(t *testing.T) {

@@ -84,7 +84,7 @@ func everyOption() []placedOption {
 		{"Manages", toNew, fixed(ensure.Manages(&corev1.ServiceAccount{}))},
 		{"Trust", toNew, func(m *meeting) ensure.Option { return m.ownersHere() }},
 		{"Allow", toFor, fixed(ensure.Allow(access.OwnNamespace(), access.AtMost()))},
-		{"Reader", toNew, func(*meeting) ensure.Option { return ensure.Reader(server.admin) }},
+		{"Reader", toNew, func(m *meeting) ensure.Option { return ensure.Reader(m.admin()) }},
 		{"Uncached", toNew, func(m *meeting) ensure.Option { return ensure.Uncached(m.member("", "")) }},
 		{"Retry", toNew, fixed(ensure.Retry(retry.Policy{Attempts: 1}))},
 		{"Concurrency", toNew, fixed(ensure.Concurrency(4))},
@@ -151,7 +151,7 @@ func effects() map[string]func(m *meeting, earlier *ensure.Ensurer) (check func(
 			}
 		},
 		"Succeeds": func(m *meeting, _ *ensure.Ensurer) func() {
-			former := newUnbounded(m.uncached(), formerManager, m.handlesMembers()...)
+			former := newUnbounded(m.withoutCache(), formerManager, m.handlesMembers()...)
 			m.sync(former.For(m.owner).Add(m.member("x", "1")).Add(m.member("unwanted", "")))
 			return takesOver(m)
 		},
@@ -176,7 +176,8 @@ func (m *meeting) handlesMembers() []ensure.Option {
 }
 
 func newMeeting(t *testing.T, first, second string) *meeting {
-	w := newWorld(t)
+	// Each effect is seen once on the server, and once more with an apply, which the fake client only imitates.
+	w := newWorldOn(t, second == "Reader" || second == "ServerSideApply")
 	return &meeting{world: w, owner: w.owner(w.ns, "owner"), member: func(name, password string) client.Object {
 		switch {
 		case second == "MergeWith":
@@ -201,13 +202,13 @@ func TestEachPairOfOptionsHasItsEffectOrIsRefusedWithTheReason(t *testing.T) {
 			pair := first.name + ", " + second.name
 			t.Run(pair, func(t *testing.T) {
 				m := newMeeting(t, first.name, second.name)
-				check := prepare(m, newUnbounded(m.uncached(), manager, m.handlesMembers()...))
+				check := prepare(m, newUnbounded(m.withoutCache(), manager, m.handlesMembers()...))
 				opts := map[layer][]ensure.Option{toNew: m.handlesMembers()}
 				for _, option := range []placedOption{first, second} {
 					opts[option.at] = append(opts[option.at], option.make(m))
 				}
 				before := m.metadata(m.member("x", ""))
-				_, err := newUnbounded(m.uncached(), manager, opts[toNew]...).For(m.owner, opts[toFor]...).Add(m.member("x", "2"), opts[toAdd]...).Sync(m.ctx)
+				_, err := newUnbounded(m.withoutCache(), manager, opts[toNew]...).For(m.owner, opts[toFor]...).Add(m.member("x", "2"), opts[toAdd]...).Sync(m.ctx)
 
 				if reason := refusedPairs()[pair]; reason != "" {
 					assert.ErrorIs(t, err, ensure.ErrInvalid)
@@ -220,8 +221,8 @@ func TestEachPairOfOptionsHasItsEffectOrIsRefusedWithTheReason(t *testing.T) {
 				if retains := strings.Contains(pair, "Retain") || strings.Contains(pair, "InitialData"); retains && second.name != "DryRun" {
 					// Retention is stored all the same.
 					assert.Equal(t, usersKeys(before.Labels), usersKeys(after.Labels))
-					if data, isSecret := m.reread(m.member("x", "")).(*corev1.Secret); isSecret {
-						assert.Equal(t, "1", dataOf(data)["password"])
+					if data, isSecret := m.member("x", "").(*corev1.Secret); isSecret {
+						assert.Equal(t, "1", dataOf(stored(m.world, data))["password"])
 					}
 				} else {
 					assert.Equal(t, before, after)
@@ -248,10 +249,10 @@ func TestNoOptionIsLeftOutOfThePairs(t *testing.T) {
 }
 
 func TestAnOptionInTheWrongPlaceIsRefusedBeforeAnyWrite(t *testing.T) {
-	w := newWorld(t)
+	w := newMemoryWorld(t)
 	owner, s, b := w.owner(w.ns, "owner"), secret(w.ns, "x", nil), binding(w.ns, "x", "view")
 	made := func(opts ...ensure.Option) *ensure.Ensurer {
-		return newUnbounded(w.uncached(), manager, append(opts, managesRBAC(), managesData())...)
+		return newUnbounded(w.withoutCache(), manager, append(opts, managesRBAC(), managesData())...)
 	}
 	sync := func(set *ensure.Set) error { return errorOf(set.Sync(w.ctx)) }
 	here, controlled, owned := ensure.InNamespaces(w.ns), ensure.AdoptControlled(s), ensure.OwnedBy(owner)

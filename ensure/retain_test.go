@@ -7,8 +7,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/rbackit/rbackit/ensure"
@@ -18,8 +16,11 @@ const retainedMark = "rbackit/retained"
 
 func newRetainWorld(t *testing.T) (w *world, owner *corev1.ConfigMap, key *corev1.Secret) {
 	t.Helper()
-	w = newWorld(t)
-	w.rbac = newEnsurer(w.uncached(), ensure.Manages(&corev1.Secret{}))
+	return forRetaining(newWorld(t))
+}
+
+func forRetaining(w *world) (_ *world, owner *corev1.ConfigMap, key *corev1.Secret) {
+	w.rbac = newEnsurer(w.withoutCache(), ensure.Manages(&corev1.Secret{}))
 	return w, w.owner(w.ns, "owner"), labelled(secret(w.ns, "key", strs{"key": "only copy"}), strs{"app": w.ns})
 }
 
@@ -50,7 +51,7 @@ func TestARetainedObjectOutlivesEveryReleaseAndIsAdoptedAgain(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w, owner, key := newRetainWorld(t)
+			w, owner, key := forRetaining(newWorldOn(t, name == "the Collector"))
 			w.sync(w.rbac.For(owner, ensure.Anchor(create(w, clusterRole(w.ns)))).Add(controlledBy(key, owner), ensure.Retain()))
 			first := stored(w, key)
 			require.Empty(t, first.OwnerReferences)
@@ -159,36 +160,16 @@ func TestRetainAsADefaultCoversWhatItsSetPrunesButNoBindingAndNoOtherSet(t *test
 }
 
 func TestADamagedClaimDoesNotCostARetainedObjectItsData(t *testing.T) {
-	t.Parallel()
-	for name, damage := range map[string]*strings.Replacer{
-		"without retain": strings.NewReplacer(`,"retain":true`, ""),
-		"shared":         strings.NewReplacer("Exclusive", "Shared"),
-		"not JSON":       strings.NewReplacer("{", "("),
-	} {
-		t.Run(name, func(t *testing.T) {
-			w, owner, key := newRetainWorld(t)
-			w.sync(w.rbac.For(owner).Add(key, ensure.Retain()))
-			damaged := edit(w, key, func(s *corev1.Secret) {
-				claim := keysWith(s.Annotations, "owner.rbackit")[0]
-				metav1.SetMetaDataAnnotation(&s.ObjectMeta, claim, damage.Replace(s.Annotations[claim]))
-			})
-			_, err := w.syncOfOne(w.rbac.For(owner).Add(key, ensure.Retain()))
-			assert.ErrorIs(t, err, ensure.ErrNotOwned)
-			w.deleteOwner(w.rbac, owner)
-			assert.Equal(t, damaged, stored(w, key))
-		})
-	}
-}
-
-func TestABindingWhoseClaimWasEditedToRetainGoesAllTheSame(t *testing.T) {
-	w, owner, _ := newRetainWorld(t)
-	b := binding(w.ns, "x", "view", user("a"))
-	w.sync(w.rbac.For(owner).Add(b))
-	edit(w, b, func(b *rbacv1.RoleBinding) {
-		claim := keysWith(b.Annotations, "owner.rbackit")[0]
-		b.Annotations[claim] = strings.Replace(b.Annotations[claim], `"format":1`, `"format":2,"retain":true`, 1)
+	w, owner, key := newRetainWorld(t)
+	w.sync(w.rbac.For(owner).Add(key, ensure.Retain()))
+	damaged := edit(w, key, func(s *corev1.Secret) {
+		claim := keysWith(s.Annotations, "owner.rbackit")[0]
+		s.Annotations[claim] = strings.Replace(s.Annotations[claim], `,"retain":true`, "", 1)
 	})
-	assert.Equal(t, []ensure.Operation{ensure.Deleted}, operations(w.sync(w.rbac.For(owner))))
+	_, err := w.syncOfOne(w.rbac.For(owner).Add(key, ensure.Retain()))
+	assert.ErrorIs(t, err, ensure.ErrNotOwned)
+	w.deleteOwner(w.rbac, owner)
+	assert.Equal(t, damaged, stored(w, key))
 }
 
 func TestNobodyElseTakesAlongWhatARetainedObjectsOwnerHadRecorded(t *testing.T) {

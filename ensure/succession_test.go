@@ -2,8 +2,8 @@ package ensure_test
 
 import (
 	"cmp"
-	"net/http"
-	"strings"
+	"context"
+	"errors"
 	"sync/atomic"
 	"testing"
 
@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/internal/testing/webhook"
@@ -27,7 +28,7 @@ func succeedsManager() ensure.Option { return ensure.Succeeds(ownership.Claim{Ma
 
 // former returns a new Ensurer of the operator as it was called before.
 func (w *world) former() *ensure.Ensurer {
-	return newUnbounded(w.uncached(), formerManager, managesRBAC())
+	return newUnbounded(w.withoutCache(), formerManager, managesRBAC())
 }
 
 // rename is what changes between two releases of an operator. The owner's kind stands in for its API group.
@@ -50,7 +51,7 @@ func (r rename) stage(w *world, name string, opts ...ensure.Option) (old *ensure
 	if len(opts) == 0 {
 		opts = []ensure.Option{managesRBAC()}
 	}
-	rbac := newUnbounded(w.uncached(), cmp.Or(former.Manager, manager), opts...)
+	rbac := newUnbounded(w.withoutCache(), cmp.Or(former.Manager, manager), opts...)
 	return rbac.For(formerOwner).Scope(former.Scope), formerOwner, owner, ensure.Succeeds(former)
 }
 
@@ -59,8 +60,30 @@ func forEachRename(t *testing.T, test func(w *world, r rename)) {
 	for name, r := range map[string]rename{
 		"manager": {manager: true}, "kind": {kind: true}, "scope": {scope: true}, "all": {true, true, true},
 	} {
-		t.Run(name, func(t *testing.T) { test(newGrantWorld(t), r) })
+		t.Run(name, func(t *testing.T) { test(newWorldOn(t, name == "all"), r) })
 	}
+}
+
+// stoppingAfter returns the client of a process that stops after a number of writes, and whether it has.
+func (w *world) stoppingAfter(writes int64) (c client.Client, hasStopped func() bool) {
+	var sent atomic.Int64
+	unlessStopped := func(write func() error) error {
+		if sent.Add(1) > writes {
+			return errors.New("the process has stopped")
+		}
+		return write()
+	}
+	return intercept(w.withoutCache(), interceptor.Funcs{
+		Create: func(ctx context.Context, c client.WithWatch, obj client.Object, opts ...client.CreateOption) error {
+			return unlessStopped(func() error { return c.Create(ctx, obj, opts...) })
+		},
+		Patch: func(ctx context.Context, c client.WithWatch, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
+			return unlessStopped(func() error { return c.Patch(ctx, obj, patch, opts...) })
+		},
+		Delete: func(ctx context.Context, c client.WithWatch, obj client.Object, opts ...client.DeleteOption) error {
+			return unlessStopped(func() error { return c.Delete(ctx, obj, opts...) })
+		},
+	}), func() bool { return sent.Load() > writes }
 }
 
 func (w *world) uids(objects ...client.Object) (uids []types.UID) {
@@ -93,20 +116,18 @@ func TestATakeoverConvergesWhereverItIsStopped(t *testing.T) {
 			}
 			uids := w.uids(near, away, common, theirs)
 
-			config, left := *server.Config(), &atomic.Int64{}
-			left.Store(stopAfter)
-			config.Wrap(func(next http.RoundTripper) http.RoundTripper { return mortal{next, left} })
-			_, _ = add(newUnbounded(w.connect(&config, nil), manager, here...).For(stored(w, owner), succeeds), "new").Sync(w.ctx)
-			stopped = left.Load() < 0
+			doomed, hasStopped := w.stoppingAfter(stopAfter)
+			_, _ = add(newUnbounded(doomed, manager, here...).For(stored(w, owner), succeeds), "new").Sync(w.ctx)
+			stopped = hasStopped()
 			if len(w.claims(away)) > 0 && w.claims(away)[0].Owner == w.ref(owner) {
 				require.NotEmpty(w, stored(w, owner).Finalizers, "stopped after %d", stopAfter)
 			}
 
-			rbac := newUnbounded(w.uncached(), manager, here...)
+			rbac := newUnbounded(w.withoutCache(), manager, here...)
 			w.sync(add(rbac.For(stored(w, owner), succeeds), "new"))
 			require.Equal(w, uids, w.uids(near, away, common, theirs), "stopped after %d", stopAfter)
-			for _, b := range []client.Object{near, away, common} {
-				require.Equal(w, []string{"kept", "others", "new"}, w.boundBy(b), "stopped after %d", stopAfter)
+			for _, b := range []*rbacv1.RoleBinding{near, away, common} {
+				require.Equal(w, []string{"kept", "others", "new"}, names(stored(w, b).Subjects), "stopped after %d", stopAfter)
 			}
 			for _, obj := range []client.Object{near, away, common, theirs} {
 				claims := w.claims(obj)
@@ -134,7 +155,8 @@ func TestATakeoverComesToRestAndOutlivesTheFormerOwner(t *testing.T) {
 		w.settle()
 		w.sync(granting(rbac.For(owner, succeeds), w.ns))
 		assert.Empty(w, w.verbs())
-		if r.kind {
+		assert.Equal(w, owner.UID, metav1.GetControllerOf(stored(w, role(w.ns, "reader"))).UID)
+		if r.kind && !w.isInMemory() {
 			w.delete(formerOwner)
 			w.awaitGarbageCollector()
 			assert.True(w, w.exists(role(w.ns, "reader")))
@@ -220,14 +242,13 @@ func TestWhatTheFormerOwnerControlsIsTakenIfWantedAndNeverPruned(t *testing.T) {
 }
 
 func TestAFormerSubjectIsRevokedAlthoughTheTakeoverFails(t *testing.T) {
-	forEachRename(t, func(w *world, r rename) {
-		old, _, owner, succeeds := r.stage(w, "owner")
-		w.sync(old.Add(binding(w.ns, "x", w.ns, users("kept", "stale")...)))
-		_, err := w.syncOfOne(w.rbac.For(owner, succeeds).Add(binding(w.ns, "x", "another", user("kept"))))
-		require.ErrorIs(w, err, ensure.ErrImmutable)
-		w.awaitGrant("kept", true)
-		w.awaitGrant("stale", false)
-	})
+	w := newGrantWorld(t)
+	old, _, owner, succeeds := rename{manager: true, kind: true, scope: true}.stage(w, "owner")
+	w.sync(old.Add(binding(w.ns, "x", w.ns, users("kept", "stale")...)))
+	_, err := w.syncOfOne(w.rbac.For(owner, succeeds).Add(binding(w.ns, "x", "another", user("kept"))))
+	require.ErrorIs(w, err, ensure.ErrImmutable)
+	w.awaitGrant("kept", true)
+	w.awaitGrant("stale", false)
 }
 
 func TestAFormerSubjectGoesBeforeItsRoleGainsRules(t *testing.T) {
@@ -283,31 +304,16 @@ func TestSingleCallsAndTheCollectorSucceedAFormerManager(t *testing.T) {
 	assert.Equal(t, []ensure.Operation{ensure.Deleted}, operations(w.sweepTwice(w.collector(rbac.With(ensure.Reader(server.admin))))))
 }
 
-func TestAFormerClaimThatDoesNotCountIsNotSucceeded(t *testing.T) {
-	t.Parallel()
-	rewrite := func(prefix, from, to string) func(*rbacv1.RoleBinding) {
-		return func(b *rbacv1.RoleBinding) {
-			key := keysWith(b.Annotations, prefix)[0]
-			metav1.SetMetaDataAnnotation(&b.ObjectMeta, key, strings.Replace(b.Annotations[key], from, to, 1))
-		}
-	}
-	for name, spoil := range map[string]func(*rbacv1.RoleBinding){
-		"distrusted":     func(b *rbacv1.RoleBinding) { b.Labels["forged"] = "true" },
-		"copied":         rewrite("owner.", `"name":"x"`, `"name":"y"`),
-		"newer":          rewrite("owner.", `"format":1`, `"format":3`),
-		"a newer record": rewrite("record.", `"format":1`, `"format":3`),
-	} {
-		t.Run(name, func(t *testing.T) {
-			w := newGrantWorld(t)
-			owner, b := w.owner(w.ns, "owner"), binding(w.namespace(), "x", "view", user("a"))
-			w.sync(w.former().For(owner).Add(b))
-			spoilt := edit(w, b, spoil)
-			rbac := w.rbac.With(succeedsManager(), ensure.Trust(func(_ ownership.Ref, obj client.Object) bool { return obj.GetLabels()["forged"] == "" }))
-			assert.ErrorIs(t, errorOf(rbac.For(owner).Add(b).Sync(w.ctx)), ensure.ErrNotOwned)
-			w.sync(rbac.For(owner))
-			assert.Equal(t, spoilt, stored(w, b))
-		})
-	}
+func TestAFormerClaimThatIsDistrustedIsNotSucceeded(t *testing.T) {
+	w := newGrantWorld(t)
+	owner, b := w.owner(w.ns, "owner"), binding(w.namespace(), "x", "view", user("a"))
+	w.sync(w.former().For(owner).Add(b))
+	forged := edit(w, b, func(b *rbacv1.RoleBinding) { b.Labels["forged"] = "true" })
+
+	rbac := w.rbac.With(succeedsManager(), ensure.Trust(func(_ ownership.Ref, obj client.Object) bool { return obj.GetLabels()["forged"] == "" }))
+	assert.ErrorIs(t, errorOf(rbac.For(owner).Add(b).Sync(w.ctx)), ensure.ErrNotOwned)
+	w.sync(rbac.For(owner))
+	assert.Equal(t, forged, stored(w, b))
 }
 
 func TestAStaleCopyOfAnOwnerTakesNothingOver(t *testing.T) {

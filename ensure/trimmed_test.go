@@ -37,10 +37,9 @@ func (p entryPlace) holding(ns string, entries strs) client.Object {
 	return with(p.blank(ns), func(obj client.Object) { p.set(obj, entries) })
 }
 
-func forEachEntryPlace(t *testing.T, test func(w *world, p entryPlace)) {
-	t.Parallel()
+func entryPlaces() map[string]entryPlace {
 	aSecret := func(ns string) client.Object { return secret(ns, "x", nil) }
-	for name, p := range map[string]entryPlace{
+	return map[string]entryPlace{
 		"labels":      {aSecret, client.Object.GetLabels, client.Object.SetLabels},
 		"annotations": {aSecret, client.Object.GetAnnotations, client.Object.SetAnnotations},
 		"a ConfigMap's data": {
@@ -64,7 +63,12 @@ func forEachEntryPlace(t *testing.T, test func(w *world, p entryPlace)) {
 				}
 			},
 		},
-	} {
+	}
+}
+
+func forEachEntryPlace(t *testing.T, test func(w *world, p entryPlace)) {
+	t.Parallel()
+	for name, p := range entryPlaces() {
 		t.Run(name, func(t *testing.T) { test(newWorld(t), p) })
 	}
 }
@@ -95,14 +99,13 @@ func TestARecordedEntryGoesThoughTheCacheHidesIt(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			forEachEntryPlace(t, func(w *world, p entryPlace) {
-				owner, blank := w.owner(w.ns, "owner"), p.blank(w.ns)
-				create(w, p.holding(w.ns, strs{"theirs": "1"}))
-				w.sync(newEnsurer(w.uncached(), managesData()).For(owner).Add(p.holding(w.ns, strs{"password": "2"}), contribute))
+			w, p := newWorld(t), entryPlaces()["a Secret's data"]
+			owner, blank := w.owner(w.ns, "owner"), p.blank(w.ns)
+			create(w, p.holding(w.ns, strs{"theirs": "1"}))
+			w.sync(newEnsurer(w.uncached(), managesData()).For(owner).Add(p.holding(w.ns, strs{"password": "2"}), contribute))
 
-				drop(w, w.behindTrimmingCache(p.hiding("theirs", "password")).With(ensure.Manages(blank)), owner, blank)
-				assert.Equal(w, strs{"theirs": "1"}, p.storedIn(w))
-			})
+			drop(w, w.behindTrimmingCache(p.hiding("theirs", "password")).With(ensure.Manages(blank)), owner, blank)
+			assert.Equal(w, strs{"theirs": "1"}, p.storedIn(w))
 		})
 	}
 }
@@ -150,16 +153,15 @@ func TestAGrantThatAFinalizerKeepsIsEmptiedThoughTheCacheShowsItEmpty(t *testing
 }
 
 func TestAContributorLeavesAValueAloneThatTheCacheHidesAndTheHolderHasChanged(t *testing.T) {
-	forEachEntryPlace(t, func(w *world, p entryPlace) {
-		host, guest, contribute := w.owner(w.ns, "host"), w.owner(w.ns, "guest"), ensure.WhenForeign(ensure.Contribute)
-		rbac := newEnsurer(w.uncached(), managesData())
-		old, rotated := p.holding(w.ns, strs{"password": "old", "user": "u"}), p.holding(w.ns, strs{"password": "new", "user": "u"})
-		w.sync(rbac.For(host).Add(old))
-		w.sync(rbac.For(guest).Add(old, contribute))
-		w.sync(rbac.For(host).Add(rotated))
+	w, p := newWorld(t), entryPlaces()["labels"]
+	host, guest, contribute := w.owner(w.ns, "host"), w.owner(w.ns, "guest"), ensure.WhenForeign(ensure.Contribute)
+	rbac := newEnsurer(w.uncached(), managesData())
+	old, rotated := p.holding(w.ns, strs{"password": "old", "user": "u"}), p.holding(w.ns, strs{"password": "new", "user": "u"})
+	w.sync(rbac.For(host).Add(old))
+	w.sync(rbac.For(guest).Add(old, contribute))
+	w.sync(rbac.For(host).Add(rotated))
 
-		trimmed := w.behindTrimmingCache(p.hiding("password"))
-		w.expectError(ensure.ErrNotOwned)(trimmed.Ensure(w.ctx, old, ownedBy(guest), contribute))
-		assert.Equal(w, "new", p.storedIn(w)["password"])
-	})
+	trimmed := w.behindTrimmingCache(p.hiding("password"))
+	w.expectError(ensure.ErrNotOwned)(trimmed.Ensure(w.ctx, old, ownedBy(guest), contribute))
+	assert.Equal(w, "new", p.storedIn(w)["password"])
 }
