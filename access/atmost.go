@@ -9,7 +9,6 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rbackit/rbackit/internal/authorship"
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/object"
@@ -40,7 +39,7 @@ func (c *ceiling) allows(ctx context.Context, r Request) error {
 		g, err = roleOf(ctx, r)
 		name = "its role"
 	} else if g.kind == kinds.ClusterRole {
-		err = checkAggregation(r.Object, g, authorship.From(ctx))
+		err = checkAggregation(r.Object, g, r.Foreign)
 	}
 	if err != nil {
 		return err
@@ -87,7 +86,7 @@ func roleOf(ctx context.Context, r Request) (*grant, error) {
 	return role, err
 }
 
-func checkAggregation(obj client.Object, role *grant, foreign authorship.Foreign) error {
+func checkAggregation(obj client.Object, role *grant, foreign Foreign) error {
 	if role.aggregated && !foreign.AggregationRule {
 		return errs.Errorf(ErrDenied, "its aggregationRule could give it any rule: list the rules instead")
 	}

@@ -22,6 +22,16 @@ type Request struct {
 	// Role returns the Role or ClusterRole of a binding, as this Sync leaves it; it is an error if there is none. For any
 	// other Object it returns nil.
 	Role func(context.Context) (client.Object, error)
+	// Foreign is set if Object is a ClusterRole.
+	Foreign Foreign
+}
+
+// Foreign is what others have put on a ClusterRole, which [AtMost] does not hold against the caller. The zero value attributes
+// everything to the caller.
+type Foreign struct {
+	// Labels holds their keys.
+	Labels          []string
+	AggregationRule bool
 }
 
 // Policy decides whether an operator may ensure an object; see ensure.Allow. It returns nil for yes, and an error that is

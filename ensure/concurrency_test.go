@@ -294,42 +294,56 @@ func TestTheFinalizerIsAddedWhileNoCallRunsAndBeforeThoseThatNeedIt(t *testing.T
 	assert.Equal(t, []string{rbac.FinalizerName()}, owner.Finalizers)
 }
 
-func TestWhatTheCacheSettlesStaysOnTheCallersGoroutine(t *testing.T) {
+func TestASyncAtRestReadsOnlyWhatItsListHasNotShown(t *testing.T) {
 	w := newWorld(t)
-	owner, strangers := w.owner(w.ns, "owner"), create(w, role(w.ns, "strangers"))
-	var elsewhere, gets atomic.Int64
+	owner, foreign := w.owner(w.ns, "owner"), create(w, role(w.ns, "foreign"))
+	var gets atomic.Int64
 	c := intercept(w.client, interceptor.Funcs{
 		Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
 			gets.Add(1)
 			return c.Get(ctx, key, obj, opts...)
 		},
 	})
-	rbac := w.concurrent(c, ensure.Trust(func(ownership.Ref, client.Object) bool {
+	set := addGrants(w.concurrent(c).For(owner), w.ns, "get", "a").Add(foreign, ensure.WhenForeign(ensure.Skip))
+	w.sync(set)
+	w.settle()
+	gets.Store(0)
+	w.sync(set)
+	assert.EqualValues(t, 1, gets.Load(), "the list has shown all but the foreign one")
+	assert.Empty(t, w.verbs())
+}
+
+func TestWithoutConcurrencyWhatTheCacheSettlesStaysOnTheCallersGoroutine(t *testing.T) {
+	w := newWorld(t)
+	var elsewhere atomic.Int64
+	rbac := w.rbac.With(ensure.Trust(func(ownership.Ref, client.Object) bool {
 		if !onTestsGoroutine() {
 			elsewhere.Add(1)
 		}
 		return true
 	}))
-	set := addGrants(rbac.For(owner), w.ns, "get", "a").Add(strangers, ensure.WhenForeign(ensure.Skip))
+	set := addGrants(rbac.For(w.owner(w.ns, "owner")), w.ns, "get", "a")
 	w.sync(set)
 	w.settle()
 	require.Positive(t, elsewhere.Swap(0))
-	gets.Store(0)
 	w.sync(set)
 	assert.Zero(t, elsewhere.Load())
-	assert.EqualValues(t, 1, gets.Load(), "the list has shown all but the stranger's")
-	assert.Empty(t, w.verbs())
 }
 
 func TestAMemberIsReadAgainOnceTheSyncHasWaitedForTheServer(t *testing.T) {
 	w := newWorld(t)
 	owner, later := w.owner(w.ns, "owner"), role(w.ns, "later", rule("get", "pods"))
-	w.sync(w.rbac.For(owner).Add(later))
+	rbac := newEnsurer(intercept(w.client, interceptor.Funcs{
+		Create: func(ctx context.Context, c client.WithWatch, obj client.Object, opts ...client.CreateOption) error {
+			if obj.GetName() == "new" {
+				w.awaitCache(w.cache, edit(w, later, func(r *rbacv1.Role) { r.Rules[0].Verbs = []string{"get", "list"} }))
+			}
+			return c.Create(ctx, obj, opts...)
+		},
+	}))
+	w.sync(rbac.For(owner).Add(later))
 	w.settle()
-	meddle := ensure.Observe(func(context.Context, ensure.Result) {
-		w.awaitCache(w.cache, edit(w, later, func(r *rbacv1.Role) { r.Rules[0].Verbs = []string{"get", "list"} }))
-	})
-	results := w.sync(w.rbac.For(owner).Add(role(w.ns, "new"), meddle).Add(later))
+	results := w.sync(rbac.For(owner).Add(role(w.ns, "new")).Add(later))
 	assert.Equal(t, []ensure.Operation{ensure.Created, ensure.Patched}, operations(results))
 }
 
@@ -414,12 +428,11 @@ func TestAPanicOrGoexitReachesTheCallerOnceNoCallRuns(t *testing.T) {
 	t.Parallel()
 	cause := errors.New("boom")
 	for name, c := range map[string]struct {
-		inClient, inObserver func()
-		want                 error
+		inClient func()
+		want     error
 	}{
 		"the client panics":       {inClient: func() { panic(cause) }, want: cause},
 		"the client calls Goexit": {inClient: runtime.Goexit},
-		"an observer panics":      {inObserver: func() { panic(cause) }, want: cause},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
@@ -432,10 +445,10 @@ func TestAPanicOrGoexitReachesTheCallerOnceNoCallRuns(t *testing.T) {
 				together.pass(w)
 				if name != "first" {
 					w.await(ctx.Done())
-				} else if c.inClient != nil {
+				} else {
 					c.inClient()
 				}
-			}), ensure.Observe(func(context.Context, ensure.Result) { c.inObserver() }))
+			}))
 			set := addRoles(rbac.For(w.owner(w.ns, "owner")), w.ns, "first", "b", "c", "never")
 			ended := make(chan struct{})
 			go func() {
@@ -454,27 +467,41 @@ func TestAPanicOrGoexitReachesTheCallerOnceNoCallRuns(t *testing.T) {
 	}
 }
 
-func TestAPanicCancelsLaterCallsWhileEarlierOnesEnd(t *testing.T) {
+func TestAnObserverRunsWhileNoCallDoesAndItsPanicEndsTheSync(t *testing.T) {
 	w := newWorld(t)
-	together, cancelled := newBarrier(width), make(chan struct{})
-	var once sync.Once
+	c, tr := w.watched(nil)
+	tr.expectAtOnce("POST roles")
+	rbac := w.concurrent(c, ensure.Observe(func(context.Context, ensure.Result) {
+		assert.Zero(t, tr.inFlight)
+		panic("boom")
+	}))
+	never := binding(w.ns, "never", "view", user("a"))
+	set := addRoles(rbac.For(w.owner(w.ns, "owner")), w.ns, "a", "b", "c").Add(never)
+	assert.PanicsWithValue(t, "boom", func() { _, _ = set.Sync(w.ctx) })
+	assert.False(t, w.exists(never))
+}
+
+func TestAPanicCancelsTheOtherCallsOfItsStageAndEarlierStagesHaveBeenReported(t *testing.T) {
+	w := newWorld(t)
+	together := newBarrier(width)
 	var reported []string
 	rbac := w.concurrent(w.beforeGets(func(ctx context.Context, name string) {
-		together.pass(w)
-		switch name {
-		case "earlier":
-			w.await(cancelled)
-		case "boom":
-			panic("boom")
-		default:
-			w.await(ctx.Done())
-			once.Do(func() { close(cancelled) })
+		if name == "earlier" {
+			return
 		}
+		together.pass(w)
+		if name == "boom" {
+			panic("boom")
+		}
+		w.await(ctx.Done())
 	}), ensure.Observe(func(_ context.Context, r ensure.Result) { reported = append(reported, r.Key.Name) }))
-	set := addRoles(rbac.For(w.owner(w.ns, "owner")), w.ns, "earlier", "boom", "later")
+	set := addRoles(rbac.For(w.owner(w.ns, "owner")), w.ns, "earlier")
+	for _, name := range []string{"beside", "boom", "later"} {
+		set.Add(secret(w.ns, name, nil))
+	}
 	assert.PanicsWithValue(t, "boom", func() { _, _ = set.Sync(w.ctx) })
 	assert.Equal(t, []string{"earlier"}, reported)
-	assert.False(t, w.exists(role(w.ns, "later")))
+	assert.False(t, w.exists(secret(w.ns, "later", nil)))
 }
 
 func TestConcurrencyIsRefusedBelowOneAndWhereItCannotApply(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/plan"
+	"github.com/rbackit/rbackit/internal/syncer"
 )
 
 // Ensure creates desired, or merges it into the stored object. It never changes desired.
@@ -28,16 +29,17 @@ import (
 //
 // The error is the Result's Err if the call Failed, and otherwise nil.
 func (e *Ensurer) Ensure(ctx context.Context, desired client.Object, opts ...Option) (Result, error) {
-	c := &call{intent: ensuring, opts: e.settings(opts)}
-	return e.do(ctx, c, desired, func() (plan.Request, error) {
-		if err := e.core.checkNamespace(c); err != nil {
-			return nil, err
+	s := e.settings(opts)
+	c := syncer.Call{Intent: syncer.Ensure, Options: &s.options}
+	return e.do(ctx, &c, s, desired, func() error {
+		if err := e.checkNamespace(&c); err != nil {
+			return err
 		}
-		request, err := e.core.ensureRequest(c, desired)
-		if err == nil && c.holder != nil {
-			c.refusal = cmp.Or(c.checkReach(), e.core.checkOwnerHasFinalizer(c))
+		err := e.setEnsureRequest(&c, s, desired)
+		if err == nil && c.Holder != nil {
+			c.Refusal = cmp.Or(c.CheckReach(), e.syncer.CheckCleanUp(&c))
 		}
-		return request, err
+		return err
 	})
 }
 
@@ -98,8 +100,12 @@ func (e *Ensurer) EnsureMetadata(ctx context.Context, desired client.Object, opt
 // not retained (see [Retain]), and skips an object that the owner does not hold. Without, it refuses an object that an
 // owner holds with [ErrNotOwned].
 func (e *Ensurer) EnsureAbsent(ctx context.Context, obj client.Object, opts ...Option) (Result, error) {
-	c := &call{intent: releasing, opts: e.settings(opts)}
-	return e.do(ctx, c, obj, func() (plan.Request, error) { return e.core.releaseRequest(c) })
+	s := e.settings(opts)
+	c := syncer.Call{Intent: syncer.Remove, Options: &s.options}
+	return e.do(ctx, &c, s, obj, func() error {
+		c.Request = syncer.NewRelease(&c, e.syncer.Target(&c))
+		return checkRemovalOptions(&c, s)
+	})
 }
 
 // RemoveSubjects takes every spelling of subjects out of the RoleBinding or ClusterRoleBinding that binding names,
@@ -108,23 +114,43 @@ func (e *Ensurer) EnsureAbsent(ctx context.Context, obj client.Object, opts ...O
 // With [OwnedBy] it skips a binding that the owner does not hold, and a contributor can remove only what it added. To
 // add a subject, use [Ensurer.EnsureRoleBinding] or [Ensurer.EnsureClusterRoleBinding].
 func (e *Ensurer) RemoveSubjects(ctx context.Context, binding client.Object, subjects []rbacv1.Subject, opts ...Option) (Result, error) {
-	c := &call{intent: removingSubjects, opts: e.settings(opts)}
-	return e.do(ctx, c, binding, func() (plan.Request, error) { return e.core.removeSubjectsRequest(c, subjects) })
+	s := e.settings(opts)
+	c := syncer.Call{Intent: syncer.RemoveSubjects, Options: &s.options}
+	return e.do(ctx, &c, s, binding, func() error {
+		c.Request = &plan.RemoveSubjects{Target: e.syncer.Target(&c), Subjects: subjects}
+		return checkSubjectRemoval(&c, s, subjects)
+	})
 }
 
 // RemoveSubjectsFunc is [Ensurer.RemoveSubjects] for the subjects that remove picks. It is asked about the binding as
 // that is when the write is made, and sees each ServiceAccount with its namespace filled in.
 func (e *Ensurer) RemoveSubjectsFunc(ctx context.Context, binding client.Object, remove func(rbacv1.Subject) bool, opts ...Option) (Result, error) {
-	c := &call{intent: removingSubjects, opts: e.settings(opts)}
-	return e.do(ctx, c, binding, func() (plan.Request, error) {
-		request, err := e.core.removeSubjectsRequest(c, nil)
-		if err != nil {
-			return nil, err
+	s := e.settings(opts)
+	c := syncer.Call{Intent: syncer.RemoveSubjects, Options: &s.options}
+	return e.do(ctx, &c, s, binding, func() error {
+		c.Request = &plan.RemoveSubjects{Target: e.syncer.Target(&c), Unwanted: remove}
+		err := checkSubjectRemoval(&c, s, nil)
+		if err == nil && remove == nil {
+			return errs.Errorf(ErrInvalid, "the function that picks subjects is nil: pass one")
 		}
-		if remove == nil {
-			return nil, errs.Errorf(ErrInvalid, "the function that picks subjects is nil: pass one")
-		}
-		request.Unwanted = remove
-		return request, nil
+		return err
 	})
+}
+
+// do is the way of every call on one object. setRequest runs once c has been identified.
+func (e *Ensurer) do(ctx context.Context, c *syncer.Call, s *settings, obj client.Object, setRequest func() error) (Result, error) {
+	start := s.options.Now()
+	err := e.identifySingle(c, s, obj)
+	if err == nil {
+		err = setRequest()
+	}
+	if err == nil {
+		e.syncer.Do(ctx, c)
+	} else {
+		c.Fail(err)
+	}
+	c.Outcome.Took = syncer.Since(start)
+	result := resultOf(c)
+	s.reporter.report(ctx, c, &result)
+	return result, result.failure()
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/kinds"
+	"github.com/rbackit/rbackit/internal/kube"
 )
 
 // Needs returns the verbs that this Ensurer's Sets use, by [Manages], [InNamespaces], [Uncached], [Events] and
@@ -23,11 +24,11 @@ import (
 // that the cluster does not serve. It makes no request but for discovery.
 func (e *Ensurer) Needs(owners ...client.Object) (access.Permissions, error) {
 	s := e.settings(nil)
-	managed, err := e.managedKinds(s)
+	managed, err := e.managed(s)
 	if err != nil {
 		return access.Permissions{}, err
 	}
-	needs := needs{core: e.core, opts: s}
+	needs := needs{client: e.syncer.Client, opts: s}
 	for _, k := range managed {
 		if _, err := needs.add(k, "list", "create", "patch", "delete"); err != nil && !meta.IsNoMatchError(err) {
 			return access.Permissions{}, errs.About(k.GVK.Kind, client.ObjectKey{}, err)
@@ -39,35 +40,35 @@ func (e *Ensurer) Needs(owners ...client.Object) (access.Permissions, error) {
 		}
 	}
 	if len(owners) == 0 {
-		needs.addEvents(e.core.client.Namespaces()...)
+		needs.addEvents(e.syncer.Client.Namespaces()...)
 	}
 	return access.Permissions{}.With(needs.parts...), nil
 }
 
 // needs is one call of Needs.
 type needs struct {
-	core  *core
-	opts  *settings
-	parts []access.Permissions
+	client *kube.Client
+	opts   *settings
+	parts  []access.Permissions
 }
 
 // add notes verbs on k, and those for reading it.
 func (n *needs) add(k *kinds.Kind, verbs ...string) (namespaced bool, _ error) {
 	rule := rbacv1.PolicyRule{APIGroups: []string{k.GVK.Group}, Verbs: slices.Concat(verbs, []string{"get"})}
-	if !n.opts.reads.IsUncached(k) {
+	if !n.opts.options.Reads.IsUncached(k) {
 		rule.Verbs = append(rule.Verbs, "list", "watch")
 	}
 	if k.Form == kinds.BuiltIn {
 		rule.Resources, namespaced = []string{k.Resource()}, k.Namespaced
 	} else {
-		mapping, err := n.core.client.Mapping(k.GVK)
+		mapping, err := n.client.Mapping(k.GVK)
 		if err != nil {
 			return false, err
 		}
 		rule.Resources, namespaced = []string{mapping.Resource.Resource}, mapping.Scope.Name() == meta.RESTScopeNameNamespace
 	}
 	if namespaced {
-		n.addIn(n.core.client.Namespaces(), rule)
+		n.addIn(n.client.Namespaces(), rule)
 	} else {
 		n.addIn([]string{""}, rule)
 	}
@@ -75,7 +76,7 @@ func (n *needs) add(k *kinds.Kind, verbs ...string) (namespaced bool, _ error) {
 }
 
 func (n *needs) addOwner(owner client.Object) error {
-	k, err := n.core.client.KindOf(owner, false)
+	k, err := n.client.KindOf(owner, false)
 	if err != nil {
 		return err
 	}
@@ -89,7 +90,7 @@ func (n *needs) addOwner(owner client.Object) error {
 	case err != nil:
 		return errs.About(k.GVK.Kind, client.ObjectKey{}, err)
 	case namespaced:
-		n.addEvents(n.core.client.Namespaces()...)
+		n.addEvents(n.client.Namespaces()...)
 	default:
 		n.addEvents(metav1.NamespaceDefault) // where the events about cluster-scoped objects go
 	}
@@ -97,7 +98,7 @@ func (n *needs) addOwner(owner client.Object) error {
 }
 
 func (n *needs) addEvents(namespaces ...string) {
-	if n.opts.recorder != nil {
+	if n.opts.reporter.recorder != nil {
 		n.addIn(namespaces, rbacv1.PolicyRule{APIGroups: []string{eventsv1.GroupName}, Resources: []string{"events"}, Verbs: []string{"create", "patch"}})
 	}
 }

@@ -138,7 +138,7 @@ func ServerSideApply(formerManagers ...string) Option {
 func Reader(live client.Reader) Option {
 	return func(s *settings) {
 		s.set(reaching)
-		s.reads.Live = live
+		s.options.Reads.Live = live
 		if live == nil {
 			s.refuse("ensure.Reader was given nil: pass the manager's GetAPIReader()")
 		}
@@ -150,10 +150,10 @@ func Reader(live client.Reader) Option {
 func Uncached(kinds ...client.Object) Option {
 	return func(s *settings) {
 		for _, kind := range s.kinds("ensure.Uncached", kinds) {
-			if gvk, err := object.Kind(kind, s.scheme); err != nil {
+			if gvk, err := object.Kind(kind, s.options.Scheme); err != nil {
 				s.refuse("ensure.Uncached: %v", err)
 			} else {
-				s.reads.Uncached = append(slices.Clip(s.reads.Uncached), gvk.GroupKind())
+				s.options.Reads.Uncached = append(slices.Clip(s.options.Reads.Uncached), gvk.GroupKind())
 			}
 		}
 	}
@@ -161,33 +161,33 @@ func Uncached(kinds ...client.Object) Option {
 
 // Retry sets when a write is tried again. Calls share a write only if their policies agree.
 func Retry(policy retry.Policy) Option {
-	return func(s *settings) { s.retry = &policy }
+	return func(s *settings) { s.options.Retry = &policy }
 }
 
 // Concurrency lets [Set.Sync], [Ensurer.Finalize] and the [Collector] make up to n calls of one stage at once. It is for
 // [New], [Ensurer.With] and [Ensurer.For]. The default is 1: with more, the client and the functions given to [MergeWith],
 // [Trust], [Allow] and [Retry] must be safe for concurrent use, and members of one stage are written in no particular order.
 //
-// Results keep their order, and observers still run on the caller's goroutine. A Sync that finds nothing to do in the
-// cache starts no goroutine. The client's rate limit applies as ever.
+// Results keep their order, and observers still run on the caller's goroutine. The client's rate limit applies as ever.
 func Concurrency(n int) Option {
 	return func(s *settings) {
 		s.set(concurrency)
-		s.concurrency = n
+		s.options.Concurrency = n
 		if n < 1 {
 			s.refuse("%s was given %d: pass 1 or more", concurrency, n)
 		}
 	}
 }
 
-// Observe calls observer with every Result, on the caller's goroutine, before the call returns. Observers add up.
+// Observe calls observer with every Result, on the caller's goroutine, before the call returns. In a Sync or a clean-up that is
+// once the calls of a stage have ended. Observers add up.
 func Observe(observer func(context.Context, Result)) Option {
 	return func(s *settings) {
 		if observer == nil {
 			s.refuse("ensure.Observe was given a nil function: pass one")
 			return
 		}
-		s.observers = append(slices.Clip(s.observers), observer)
+		s.reportTo(reporter{observers: append(slices.Clip(s.reporter.observers), observer), recorder: s.reporter.recorder})
 	}
 }
 
@@ -195,7 +195,7 @@ func Observe(observer func(context.Context, Result)) Option {
 // The reason is Created, Patched, Recreated, Deleted or Failed. A dry run records none.
 func Events(recorder events.EventRecorder) Option {
 	return func(s *settings) {
-		s.recorder = recorder
+		s.reportTo(reporter{observers: s.reporter.observers, recorder: recorder})
 		if recorder == nil {
 			s.refuse("ensure.Events was given nil: pass the manager's GetEventRecorder(name)")
 		}

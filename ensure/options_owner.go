@@ -4,11 +4,14 @@ import (
 	"reflect"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/internal/object"
+	"github.com/rbackit/rbackit/internal/plan"
+	"github.com/rbackit/rbackit/internal/syncer"
 	"github.com/rbackit/rbackit/ownership"
 )
 
@@ -24,9 +27,9 @@ import (
 func OwnedBy(owner client.Object) Option {
 	return func(s *settings) {
 		s.set(ownedBy)
-		s.owner = owner
+		s.options.Owner = owner
 		if object.IsNil(owner) {
-			s.owner = nil
+			s.options.Owner = nil
 			s.refuse("the owner is nil: pass the object that is being reconciled")
 		}
 	}
@@ -40,8 +43,9 @@ func Anchor(clusterScoped client.Object) Option {
 		s.set(anchor)
 		if object.IsNil(clusterScoped) || clusterScoped.GetNamespace() != "" {
 			s.refuse("%s needs a cluster-scoped object, since a reference across namespaces gets the dependent deleted: pass one", anchor)
+			return
 		}
-		s.anchor = clusterScoped
+		s.options.Anchor = clusterScoped
 	}
 }
 
@@ -95,10 +99,11 @@ const (
 func WhenForeign(policy ForeignPolicy) Option {
 	return func(s *settings) {
 		s.set(whenForeign)
-		s.foreign = policy
 		if policy < Refuse || policy > Adopt {
 			s.refuse("%s was given %d: use Refuse, Skip, Contribute or Adopt", whenForeign, policy)
+			return
 		}
+		s.options.Foreign = [...]plan.ForeignPolicy{Refuse: plan.Refuse, Skip: plan.Skip, Contribute: plan.Contribute, Adopt: plan.Adopt}[policy]
 	}
 }
 
@@ -109,7 +114,7 @@ func WhenForeign(policy ForeignPolicy) Option {
 func Manages(kinds ...client.Object) Option {
 	return func(s *settings) {
 		s.set(manages)
-		s.manages = slices.Concat(s.manages, s.kinds(manages.String(), kinds))
+		s.options.Manages = slices.Concat(s.options.Manages, s.kinds(manages.String(), kinds))
 	}
 }
 
@@ -158,10 +163,10 @@ func Allow(policies ...access.Policy) Option {
 		}
 		for _, policy := range policies {
 			if !isPolicy(policy, access.Anywhere()) { // which need not be asked
-				s.policies = append(slices.Clip(s.policies), policy)
+				s.options.Policies = append(slices.Clip(s.options.Policies), policy)
 			}
 			if !isPolicy(policy, access.AtMost()) {
-				s.reachPolicies = append(slices.Clip(s.reachPolicies), policy)
+				s.options.ReachPolicies = append(slices.Clip(s.options.ReachPolicies), policy)
 			}
 		}
 	}
@@ -179,9 +184,59 @@ func isPolicy(a, b access.Policy) bool {
 func Trust(policy ownership.Policy) Option {
 	return func(s *settings) {
 		s.set(reaching)
-		s.trust = policy
+		s.options.Trust = policy
 		if policy == nil {
 			s.refuse("ensure.Trust was given a nil policy: pass one")
+		}
+	}
+}
+
+// AdoptMatching is for upgrades, and for [Ensurer.For] only. Objects that match selector, carry no claim and have no
+// other controller count as the Set's, and are deleted if it does not want them. So selector must match that Set's
+// objects alone, wherever the owner may write (see [Allow]). Elsewhere nothing is deleted.
+func AdoptMatching(selector labels.Selector) Option {
+	return func(s *settings) {
+		s.set(adoptMatching)
+		s.options.Adopt = selector
+	}
+}
+
+// AdoptControlled is for the upgrade from SetControllerReference, and for [Ensurer.For] only. Objects of these kinds that
+// carry no claim, and whose controller is the owner, count as the Set's, and are deleted if it does not want them. So
+// the Set must be the owner's only one, and have all that the operator writes of these kinds for that owner.
+//
+// The kinds must be among those given to [Manages]. Sync looks for them in the cache, unless they are [Uncached].
+func AdoptControlled(kinds ...client.Object) Option {
+	return func(s *settings) {
+		s.set(adoptControlled)
+		if len(kinds) == 0 {
+			s.refuse("%s was given no kinds: pass empty objects, such as &rbacv1.Role{}", adoptControlled)
+		}
+		s.options.AdoptControlled = slices.Concat(s.options.AdoptControlled, s.kinds(adoptControlled.String(), kinds))
+	}
+}
+
+// Succeeds is for a renamed operator, API group or scope: what former has claimed counts as the Set's. Wanted objects are
+// taken over in place, with their UIDs and what others added, and the rest is pruned. An unclaimed object that the former
+// owner controls is taken over if it is wanted, and never pruned. A former manager's finalizer gives way to this one's
+// once that manager holds nothing for the owner. A [Trust] policy must trust the former owner too.
+//
+// An empty Manager or Scope is the Set's own, and Mode is ignored. An Owner with both Kind and Name is taken as it is; in
+// any other, each empty field is the owner's own, so that ownership.Ref{Group: "old.example.com"} serves every owner.
+//
+// It is for [New], [Ensurer.With] and [Ensurer.For], and adds up. As a default of the Ensurer it also holds for
+// [Ensurer.Finalize], in every scope, and unless it names a Scope for single calls and the [Collector].
+func Succeeds(former ownership.Claim) Option {
+	return func(s *settings) {
+		s.set(succeeds)
+		former := former
+		former.Mode, former.Owner.UID = 0, ""
+		if former == (ownership.Claim{}) {
+			s.refuse("%s was given a claim that names nobody: set the former Manager, Owner or Scope", succeeds)
+		}
+		s.options.Formers = append(slices.Clip(s.options.Formers), former)
+		if syncer.IsFormerManager(former) {
+			s.options.FormerRecordKeys = append(slices.Clip(s.options.FormerRecordKeys), syncer.OwnerlessRecordKey(former.Manager))
 		}
 	}
 }

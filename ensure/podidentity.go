@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/syncer"
 	"github.com/rbackit/rbackit/merge"
 )
 
@@ -18,27 +19,32 @@ import (
 //
 // If the supplied ServiceAccount does not exist, the Identity is still usable and the error is [ErrMissing].
 func (e *Ensurer) PodIdentity(ctx context.Context, managed *corev1.ServiceAccount, supplied string) (merge.Identity, error) {
-	c := &call{intent: releasing, opts: e.settings(nil)} // like a removal, it needs only the object's name
-	if err := e.identifyWithOwner(c, managed); err != nil {
-		return merge.Identity{}, c.failed(err).Err
+	s := e.settings(nil)
+	c := &syncer.Call{Intent: syncer.Remove, Options: &s.options} // like a removal, it needs only the object's name
+	explain := func(err error) error {
+		c.Fail(err)
+		return c.Outcome.Err
+	}
+	if err := e.identifySingle(c, s, managed); err != nil {
+		return merge.Identity{}, explain(err)
 	}
 	if supplied == "" {
 		inherited, _ := merge.PullSecrets(nil, managed.ImagePullSecrets)
 		return merge.Identity{ServiceAccountName: managed.Name, InheritedPullSecrets: inherited}, nil
 	}
-	c.key.Name = supplied
-	if err := c.kind.CheckKey(c.key); err != nil {
-		return merge.Identity{}, c.failed(err).Err
+	c.Key.Name = supplied
+	if err := c.Kind.CheckKey(c.Key); err != nil {
+		return merge.Identity{}, explain(err)
 	}
 
-	found, err := e.core.get(ctx, c)
+	found, err := e.syncer.Get(ctx, c)
 	if err != nil {
-		return merge.Identity{}, c.failed(err).Err
+		return merge.Identity{}, explain(err)
 	}
 	identity := merge.Identity{ServiceAccountName: supplied}
 	identity.ImagePullSecrets, _ = merge.PullSecrets(nil, managed.ImagePullSecrets)
 	if found == nil {
-		return identity, c.failed(errs.Errorf(ErrMissing, "it does not exist: create it, or leave the account's name unset")).Err
+		return identity, explain(errs.Errorf(ErrMissing, "it does not exist: create it, or leave the account's name unset"))
 	}
 	own := found.(*corev1.ServiceAccount).ImagePullSecrets
 	if len(identity.ImagePullSecrets) > 0 {

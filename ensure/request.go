@@ -1,10 +1,10 @@
 package ensure
 
 import (
+	"errors"
 	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
@@ -12,202 +12,191 @@ import (
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/internal/plan"
+	"github.com/rbackit/rbackit/internal/syncer"
 )
 
-// This file turns the options of an identified call into a plan.Request. Nothing below package ensure knows an option.
+// This file turns the arguments of a call into a syncer.Call with a plan.Request, and refuses options that do not apply to it.
 
-// ensureRequest returns a plan.Ensure, a plan.Apply or, with MetadataOnly, a plan.Metadata.
-func (co *core) ensureRequest(c *call, obj client.Object) (plan.Request, error) {
-	desired, err := c.kind.Normalise(obj)
-	if err != nil {
-		return nil, err
+// identifySingle is identify for a call outside a Set, whose options have not been checked yet, and may name an owner.
+func (e *Ensurer) identifySingle(c *syncer.Call, s *settings, obj client.Object) (err error) {
+	if s.err != nil {
+		nameAfter(c, obj)
+		return s.err
 	}
-	c.desired = desired
-	if c.opts.err != nil {
-		return nil, c.opts.err
+	if err := e.identify(c, obj); err != nil {
+		return err
 	}
-	merge := c.opts.mergeFuncFor(desired)
-	active, err := activeOptions(c, ensureOptions(c, merge != nil))
-	if err != nil {
-		return nil, err
+	if c.Options.Owner != nil {
+		c.Holder, err = e.syncer.HolderFor(c.Options)
 	}
-	owning, err := ownershipOf(c, active)
-	if err != nil {
-		return nil, err
-	}
-	c.retained = isRetained(owning)
-	inSet := c.holder != nil && c.holder.InSet()
-	prune := plan.Prune{
-		Stale: inSet || active.has(pruneStale|shared), Exact: active.has(exact),
-		Labels: c.opts.withoutLabels, Annotations: c.opts.withoutAnnotations,
-	}
-	switch {
-	case active.has(metadataOnly):
-		return &plan.Metadata{Target: co.target(c), Desired: desired, Ownership: owning, Prune: prune}, nil
-	case c.kind.Form == kinds.BuiltIn:
-		merge = nil
-	case merge == nil && active.has(serverSideApply):
-		return co.applyRequest(c, active, owning, prune)
-	case merge == nil:
-		return nil, errs.Errorf(ErrInvalid, "there are no rules to merge a %T of this kind: use %s, %s or EnsureMetadata", desired, serverSideApply, mergeWith)
-	}
-	// It is blank, and is filled in place: a literal would be built on the stack and copied, on every call at rest.
-	request := co.requests.Get().(*plan.Ensure)
-	request.Target, request.Desired, request.MergeWith = co.target(c), desired, merge
-	request.Ownership, request.Prune = owning, prune
-	request.AdditiveRules, request.Recreate, request.UpdateOnly = active.has(additiveRules), active.has(recreate), active.has(updateOnly)
-	if active.has(initialData) {
-		request.InitialData, request.RetainIfStored = c.opts.initialData, !owning.Retain && retainsByDefault(c, active)
-	}
-	return request, nil
+	return err
 }
 
-func (co *core) applyRequest(c *call, active flag, owning plan.Ownership, prune plan.Prune) (plan.Request, error) {
-	if owning.Shared || c.holder != nil && c.opts.foreign == Contribute {
-		return nil, errs.Errorf(ErrInvalid, "%s removes what another owner has applied, so it excludes %s and Contribute: use %s or EnsureMetadata for this object",
-			serverSideApply, shared, mergeWith)
+// identify finds out which object the call is about. Unless the error is ErrInvalid, only the scope of its kind is in doubt.
+func (e *Ensurer) identify(c *syncer.Call, obj client.Object) (err error) {
+	c.Kind, err = e.syncer.Client.KindOf(obj, !c.Intent.Removes() && c.Options.MetadataOnly)
+	if err != nil && errors.Is(err, ErrInvalid) {
+		nameAfter(c, obj)
+		return err
 	}
-	if active.has(recreate) && c.kind.HoldsOthers() {
-		return nil, errs.Errorf(ErrInvalid, "%s would delete all that a %s holds: drop the option, and replace the object by hand", recreate, c.kind.GVK.Kind)
+	c.Key.Name = obj.GetName()
+	if c.Kind.Namespaced {
+		c.Key.Namespace = obj.GetNamespace()
 	}
-	request := &plan.Apply{
-		Target: co.target(c), Desired: c.desired, Ownership: owning, Prune: prune,
-		Manager: co.manager, FormerManagers: c.opts.formerFieldManagers,
-		Recreate: active.has(recreate), UpdateOnly: active.has(updateOnly),
+	switch {
+	case obj.GetGenerateName() != "" && (c.Key.Name == "" || !object.IsLiveCopy(obj)):
+		return errs.Errorf(ErrInvalid, "it has generateName, so no later call could find it again: set metadata.name instead")
+	case c.Key.Name == "":
+		return errs.Errorf(ErrInvalid, "it has no name: set metadata.name")
+	case c.Kind.Namespaced && c.Key.Namespace == "":
+		return errs.Errorf(ErrInvalid, "it has no namespace: set metadata.namespace")
 	}
-	for _, former := range c.opts.formers {
-		if former.Manager != "" {
-			request.FormerManagers = append(slices.Clip(request.FormerManagers), former.Manager)
-		}
+	return err
+}
+
+// nameAfter notes as much of obj as can be said without a client, for the error of a call that gets no further.
+func nameAfter(c *syncer.Call, obj client.Object) {
+	k, isNil := kinds.BuiltInOf(obj)
+	c.Kind = k
+	if !isNil {
+		c.Key = client.ObjectKeyFromObject(obj)
 	}
-	return request, nil
 }
 
 // checkNamespace refuses to make a claim where no clean-up would look for it.
-func (co *core) checkNamespace(c *call) error {
-	if c.holder == nil || co.client.ListsIn(c.key.Namespace) {
+func (e *Ensurer) checkNamespace(c *syncer.Call) error {
+	if c.Holder == nil || e.syncer.Client.ListsIn(c.Key.Namespace) {
 		return nil
 	}
 	return errs.Errorf(ErrInvalid, "its namespace is not among those given to %s, so it could never be cleaned up: add it there, or drop the object", inNamespaces)
 }
 
-// recycle takes back the request of a call that has ended. The writer keeps only copies.
-func (co *core) recycle(request plan.Request) {
-	if spare, ok := request.(*plan.Ensure); ok {
-		*spare = plan.Ensure{}
-		co.requests.Put(spare)
+// setEnsureRequest gives c its desired object, and a plan.Ensure, a plan.Apply or, with MetadataOnly, a plan.Metadata.
+func (e *Ensurer) setEnsureRequest(c *syncer.Call, s *settings, obj client.Object) error {
+	desired, err := c.Kind.Normalise(obj)
+	if err != nil {
+		return err
 	}
-}
-
-func (co *core) releaseRequest(c *call) (plan.Request, error) {
-	if err := checkRemovalOptions(c); err != nil {
-		return nil, err
+	c.Desired = desired
+	if s.err != nil {
+		return s.err
 	}
-	return co.newRelease(c), nil
-}
-
-func (co *core) newRelease(c *call) *plan.Release {
-	request := &plan.Release{Target: co.target(c)}
-	// Only for a Set's own pruning: Finalize also releases what other Sets and Ensurers made without that default.
-	request.Retain = c.opts.flags.has(retain) && c.holder != nil && c.holder.InSet() && !c.kind.Grants()
-	request.Disposable = c.opts.flags.has(disposable)
-	if c.opts.flags.has(anchor) {
-		request.Anchor, _ = anchorReference(c.opts) // a bad anchor was never set, and must not hold up a clean-up
+	merge := s.mergeFuncFor(desired)
+	active, err := activeOptions(c, s, ensureOptions(c, s, merge != nil))
+	if err != nil {
+		return err
 	}
-	return request
-}
-
-// revokeRequest returns what is left of a call that cannot go through, or nil if it is all-or-nothing. Calls that are
-// bound to converge go on revoking: those of a Set or a clean-up, and those with Shared. So does one that is
-// refused only for where its object is.
-func (co *core) revokeRequest(c *call) *plan.Revoke {
-	if c.holder == nil || !c.kind.IsBinding() {
-		return nil
+	owning, err := ownershipOf(c, s, active)
+	if err != nil {
+		return err
 	}
-	flags := c.opts.flags
-	goesOn := c.holder.InSet() || flags.has(shared) || c.refusal != nil && flags.has(pruneStale|exact)
+	inSet := c.Holder != nil && c.Holder.InSet()
+	prune := plan.Prune{
+		Stale: inSet || active.has(pruneStale|shared), Exact: active.has(exact),
+		Labels: s.withoutLabels, Annotations: s.withoutAnnotations,
+	}
 	switch {
-	case c.intent == releasing && (c.guard != nil || c.live || flags.has(shared)):
-		return &plan.Revoke{Target: co.target(c), ForRelease: true}
-	case c.intent == ensuring && goesOn && c.desired != nil && !flags.has(metadataOnly):
-		return &plan.Revoke{Target: co.target(c), Wanted: c.kind.Read(c.desired).Subjects, Exact: flags.has(exact) && !flags.has(shared)}
+	case active.has(metadataOnly):
+		c.Request = &plan.Metadata{Target: e.syncer.Target(c), Desired: desired, Ownership: owning, Prune: prune}
+		return nil
+	case c.Kind.Form == kinds.BuiltIn:
+		merge = nil
+	case merge == nil && active.has(serverSideApply):
+		return e.setApplyRequest(c, s, active, owning, prune)
+	case merge == nil:
+		return errs.Errorf(ErrInvalid, "there are no rules to merge a %T of this kind: use %s, %s or EnsureMetadata", desired, serverSideApply, mergeWith)
+	}
+	request := &plan.Ensure{
+		Target: e.syncer.Target(c), Desired: desired, MergeWith: merge, Ownership: owning, Prune: prune,
+		AdditiveRules: active.has(additiveRules), Recreate: active.has(recreate), UpdateOnly: active.has(updateOnly),
+	}
+	if active.has(initialData) {
+		request.InitialData, request.RetainIfStored = s.initialData, !owning.Retain && retainsByDefault(c, active)
+	}
+	c.Request = request
+	return nil
+}
+
+func (e *Ensurer) setApplyRequest(c *syncer.Call, s *settings, active flag, owning plan.Ownership, prune plan.Prune) error {
+	if owning.Shared || c.Holder != nil && owning.Foreign == plan.Contribute {
+		return errs.Errorf(ErrInvalid, "%s removes what another owner has applied, so it excludes %s and Contribute: use %s or EnsureMetadata for this object",
+			serverSideApply, shared, mergeWith)
+	}
+	if active.has(recreate) && c.Kind.HoldsOthers() {
+		return errs.Errorf(ErrInvalid, "%s would delete all that a %s holds: drop the option, and replace the object by hand", recreate, c.Kind.GVK.Kind)
+	}
+	request := &plan.Apply{
+		Target: e.syncer.Target(c), Desired: c.Desired, Ownership: owning, Prune: prune,
+		Manager: e.syncer.Client.Manager(), FormerManagers: s.formerFieldManagers,
+		Recreate: active.has(recreate), UpdateOnly: active.has(updateOnly),
+	}
+	for _, former := range s.options.Formers {
+		if former.Manager != "" {
+			request.FormerManagers = append(slices.Clip(request.FormerManagers), former.Manager)
+		}
+	}
+	c.Request = request
+	return nil
+}
+
+// setRetainRequest is for a member that is kept, or could not be understood. It says how the owner holds it, if the options do.
+func (e *Ensurer) setRetainRequest(c *syncer.Call, s *settings) {
+	if owning, err := ownershipOf(c, s, s.flags&(ensureOptions(c, s, false)|anchor|shared)); err == nil {
+		c.Request = &plan.Retain{Target: e.syncer.Target(c), Ownership: owning}
+	}
+}
+
+// checkSubjectRemoval checks the subjects up front: a misspelt one matches nothing, so it would pass for revoked.
+func checkSubjectRemoval(c *syncer.Call, s *settings, subjects []rbacv1.Subject) error {
+	if err := checkRemovalOptions(c, s); err != nil {
+		return err
+	}
+	if !c.Kind.IsBinding() {
+		return errs.Errorf(ErrInvalid, "it has no subjects: pass a RoleBinding or a ClusterRoleBinding")
+	}
+	if err := fields.CheckSubjects(subjects, c.Key.Namespace); err != nil {
+		return errs.Errorf(ErrInvalid, "%w", err)
 	}
 	return nil
 }
 
-// retainRequest returns what protects the object of a call that is kept or has failed, or nil if it is not to be retained.
-func (co *core) retainRequest(c *call) *plan.Retain {
-	if c.holder == nil || c.intent != ensuring || !co.canReach(c) {
-		return nil
-	}
-	owning, err := standingOwnership(c)
-	if err != nil || !owning.Retain {
-		return nil
-	}
-	return &plan.Retain{Target: co.target(c), Ownership: owning}
-}
-
-// removeSubjectsRequest checks the subjects up front: a misspelt one matches nothing, so it would pass for revoked.
-func (co *core) removeSubjectsRequest(c *call, subjects []rbacv1.Subject) (*plan.RemoveSubjects, error) {
-	if err := checkRemovalOptions(c); err != nil {
-		return nil, err
-	}
-	if !c.kind.IsBinding() {
-		return nil, errs.Errorf(ErrInvalid, "it has no subjects: pass a RoleBinding or a ClusterRoleBinding")
-	}
-	if err := fields.CheckSubjects(subjects, c.key.Namespace); err != nil {
-		return nil, errs.Errorf(ErrInvalid, "%w", err)
-	}
-	return &plan.RemoveSubjects{Target: co.target(c), Subjects: subjects}, nil
-}
-
-func (co *core) target(c *call) plan.Target {
-	t := plan.Target{Kind: c.kind, Key: c.key, Holder: c.holder, RecordKey: co.ownerlessRecordKey, Trust: c.opts.trust}
-	if c.holder != nil {
-		t.RecordKey = c.holder.RecordKey
-	} else {
-		t.FormerRecordKeys = c.opts.formerRecordKeys
-	}
-	return t
-}
-
-func checkRemovalOptions(c *call) error {
-	active, err := activeOptions(c, 0)
+func checkRemovalOptions(c *syncer.Call, s *settings) error {
+	active, err := activeOptions(c, s, 0)
 	if err == nil {
-		_, err = ownershipOf(c, active)
+		_, err = ownershipOf(c, s, active)
 	}
 	return err
 }
 
 // ensureOptions returns the options that apply only to ensuring the call's object.
-func ensureOptions(c *call, hasMergeFunc bool) flag {
+func ensureOptions(c *syncer.Call, s *settings, hasMergeFunc bool) flag {
 	applicable := pruneStale | withoutLabels | withoutAnnotations | updateOnly | metadataOnly | allow
-	switch {
-	case c.opts.flags.has(metadataOnly):
+	switch body := c.Kind.Body; {
+	case s.flags.has(metadataOnly):
 		return applicable
-	case c.kind.Body == kinds.Subjects:
+	case body == kinds.Subjects:
 		return applicable | exact | recreate
-	case c.kind.Body == kinds.Data:
+	case body == kinds.Data:
 		applicable |= exact | recreate | initialData
-	case c.kind.Body == kinds.SecretRefs:
+	case body == kinds.SecretRefs:
 		applicable |= exact
-	case c.kind.Body == kinds.Rules:
+	case body == kinds.Rules:
 		applicable |= additiveRules
-	case c.kind.Body == kinds.UnknownBody && hasMergeFunc:
+	case hasMergeFunc:
 		applicable |= mergeWith | serverSideApply
-	case c.kind.Body == kinds.UnknownBody && c.opts.flags.has(serverSideApply):
+	case s.flags.has(serverSideApply):
 		// A default that was meant for bindings must not come to delete a StatefulSet.
-		applicable |= serverSideApply | c.opts.given&recreate
+		applicable |= serverSideApply | s.given&recreate
 	}
 	switch {
-	case c.holder == nil:
-	case c.kind.IsRole(): // a default that was meant for data must not keep a grant
-		applicable |= disposable | c.opts.given&retain
+	case c.Holder == nil:
+	case c.Kind.IsRole(): // a default that was meant for data must not keep a grant
+		applicable |= disposable | s.given&retain
 	default:
 		applicable |= disposable | retain
 	}
 	// A crash between the delete and the create would lose what these two are there to keep.
-	if (c.opts.flags & applicable).has(initialData | retain) {
+	if (s.flags & applicable).has(initialData | retain) {
 		applicable &^= recreate
 	}
 	return applicable
@@ -215,19 +204,18 @@ func ensureOptions(c *call, hasMergeFunc bool) flag {
 
 // activeOptions returns the options that are set and apply: those of any call, and the further ones. A default that does
 // not apply is ignored, but an option that was given to this very call is an error.
-func activeOptions(c *call, further flag) (flag, error) {
+func activeOptions(c *syncer.Call, s *settings, further flag) (flag, error) {
 	applicable := dryRun | ownedBy | reaching | further
-	if c.holder != nil {
+	if c.Holder != nil {
 		applicable |= anchor | shared | whenForeign | withoutFinalizer
 	}
-	given := c.opts.given
-	if misplaced := given &^ applicable; misplaced != 0 {
+	if misplaced := s.given &^ applicable; misplaced != 0 {
 		return 0, misplaced.misplaced()
 	}
-	active := c.opts.flags & applicable
+	active := s.flags & applicable
 	if active.has(shared) && active.has(exact) {
 		// Shared on this call wins over a default Exact. The reverse is refused: an owner must never silently stop sharing.
-		if !given.has(shared) || given.has(exact) {
+		if !s.given.has(shared) || s.given.has(exact) {
 			return 0, exact.misplaced()
 		}
 		active &^= exact
@@ -235,57 +223,35 @@ func activeOptions(c *call, further flag) (flag, error) {
 	return active, nil
 }
 
-// standingOwnership is ownershipOf for a call that has no desired object to go by.
-func standingOwnership(c *call) (plan.Ownership, error) {
-	return ownershipOf(c, c.opts.flags&(ensureOptions(c, false)|anchor|shared))
-}
-
-func ownershipOf(c *call, active flag) (o plan.Ownership, err error) {
-	s := c.opts
+func ownershipOf(c *syncer.Call, s *settings, active flag) (o plan.Ownership, err error) {
 	o.Shared, o.Retain, o.Disposable = active.has(shared), active.has(retain), active.has(disposable)
-	o.Foreign = foreignPolicyOf(s)
-	// Neither gives way to the other as a default: the object would be deleted by surprise, or silently be one owner's.
-	if o.Retain && (o.Shared || s.foreign == Contribute) {
-		return o, errs.Errorf(ErrInvalid, "%s needs an object that the owner holds alone, so it excludes %s and Contribute: give each to its own objects only", retain, shared)
+	o.Foreign = s.options.Foreign
+	if o.Retain {
+		if err := s.options.CheckRetain(); err != nil {
+			return o, err
+		}
 	}
-	irreplaceable := active.has(initialData) && mayBeGenerated(c) || c.kind.Form != kinds.BuiltIn && c.kind.HoldsOthers()
-	if irreplaceable && retainsByDefault(c, active) {
+	hasGeneratedData := active.has(initialData) && mayBeGenerated(c, s)
+	holdsOthers := c.Kind.Form != kinds.BuiltIn && c.Kind.HoldsOthers()
+	if (hasGeneratedData || holdsOthers) && retainsByDefault(c, active) {
 		o.Retain = true
 	}
 	if active.has(anchor) {
-		o.Anchor, err = anchorReference(s)
+		o.Anchor, err = s.options.AnchorReference()
 	}
 	return o, err
 }
 
-func retainsByDefault(c *call, active flag) bool {
-	return c.holder != nil && !active.has(disposable|shared|metadataOnly)
+func retainsByDefault(c *syncer.Call, active flag) bool {
+	return c.Holder != nil && !active.has(disposable|shared|metadataOnly)
 }
 
 // mayBeGenerated is false if InitialData is only a default, and desired has none of its keys. A default that was meant for a
 // password must not keep a copy of credentials in another namespace.
-func mayBeGenerated(c *call) bool {
-	if c.opts.given.has(initialData) || c.desired == nil {
+func mayBeGenerated(c *syncer.Call, s *settings) bool {
+	if s.given.has(initialData) || c.Desired == nil {
 		return true
 	}
-	desired := c.kind.Read(c.desired)
-	return desired.HasAnyData(c.opts.initialData)
-}
-
-// isRetained is false for an object that may turn out to be a contribution.
-func isRetained(o plan.Ownership) bool { return o.Retain && o.Foreign != plan.Contribute }
-
-func foreignPolicyOf(s *settings) plan.ForeignPolicy {
-	return [...]plan.ForeignPolicy{Refuse: plan.Refuse, Skip: plan.Skip, Contribute: plan.Contribute, Adopt: plan.Adopt}[s.foreign]
-}
-
-func anchorReference(s *settings) (*metav1.OwnerReference, error) {
-	gvk, err := object.Kind(s.anchor, s.scheme)
-	if err != nil {
-		return nil, errs.Errorf(ErrInvalid, "%s: %w", anchor, err)
-	}
-	if s.anchor.GetName() == "" {
-		return nil, errs.Errorf(ErrInvalid, "%s: the %s has no name: pass it as it was read from the cluster", anchor, gvk.Kind)
-	}
-	return &metav1.OwnerReference{APIVersion: gvk.GroupVersion().String(), Kind: gvk.Kind, Name: s.anchor.GetName(), UID: s.anchor.GetUID()}, nil
+	desired := c.Kind.Read(c.Desired)
+	return desired.HasAnyData(s.initialData)
 }

@@ -1,13 +1,18 @@
 package ensure
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/object"
+	"github.com/rbackit/rbackit/internal/syncer"
+	"github.com/rbackit/rbackit/internal/writer"
 )
 
 // Operation is what a call did.
@@ -144,4 +149,48 @@ func (r *Result) failure() error {
 		return r.Err
 	}
 	return nil
+}
+
+// resultOf returns that of a call that has ended.
+func resultOf(c *syncer.Call) Result {
+	o, reply := &c.Outcome, c.Outcome.Reply()
+	r := Result{
+		Operation: operationOf(o), Key: c.Key, Err: o.Err, DryRun: c.Options.DryRun, stored: o.Stored,
+		Stats: Stats{Duration: o.Took, Conflicts: reply.Conflicts, BatchSize: reply.BatchSize},
+	}
+	if c.Kind != nil {
+		r.Kind = c.Kind.GVK.Kind
+	}
+	for _, change := range reply.Changes {
+		r.Changes = append(r.Changes, Change{Field: change.Field, Key: change.Key, Action: Action(change.Action)})
+	}
+	return r
+}
+
+func operationOf(o *syncer.Outcome) Operation {
+	switch {
+	case o.Failed():
+		return Failed
+	case o.Err != nil:
+		return Skipped
+	}
+	return [...]Operation{
+		writer.Unchanged: Unchanged, writer.Created: Created, writer.Patched: Patched, writer.Recreated: Recreated, writer.Deleted: Deleted,
+	}[o.Effect]
+}
+
+// withSummary adds the results of summary to those of the added members, and joins all failures. Each is there once, although
+// members that name one object share theirs.
+func withSummary(results []Result, summary syncer.Summary) ([]Result, error) {
+	for _, c := range slices.Concat(summary.Kept, summary.Released) {
+		results = append(results, resultOf(c))
+	}
+	failures, seen := summary.Errs, sets.New[error]()
+	for i := range results {
+		if err := results[i].failure(); err != nil && !seen.Has(err) {
+			seen.Insert(err)
+			failures = append(failures, err)
+		}
+	}
+	return results, errors.Join(failures...)
 }

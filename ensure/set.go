@@ -1,19 +1,18 @@
 package ensure
 
 import (
-	"cmp"
 	"maps"
 	"unicode/utf8"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/object"
-	"github.com/rbackit/rbackit/ownership"
 )
 
 // Set is all that one owner wants in one scope. Build one in each reconcile with [Ensurer.For], and end with
@@ -25,24 +24,29 @@ type Set struct {
 	members []added
 }
 
-// added is what Add or Keep was given. Each Sync makes a member of it, which is ten times the size.
+// added is what Add or Keep was given. Each Sync makes a syncer.Call of it.
 type added struct {
 	obj  client.Object
 	opts *settings
 	keep bool
-	err  error
+	// uncopied marks an Unstructured whose own DeepCopy would panic. opts has the error.
+	uncopied bool
 }
 
 // For starts the Set of objects that owner wants. opts are defaults for its members. The Ensurer needs [Manages].
 func (e *Ensurer) For(owner client.Object, opts ...Option) *Set {
 	s := *e.settings(opts)
 	s.forbid(ownedBy | manages | inNamespaces)
-	if s.given.has(adoptMatching) && (s.adopt == nil || s.adopt.Empty() || s.adopt.String() == "") {
+	if s.given.has(adoptMatching) && selectsAll(s.options.Adopt) {
 		s.refuse("%s was given an empty selector, which could take every object: select this Set's objects alone", adoptMatching)
 	}
 	OwnedBy(owner)(&s)
 	s.given = 0
 	return &Set{ensurer: e, opts: &s}
+}
+
+func selectsAll(selector labels.Selector) bool {
+	return selector == nil || selector.Empty() || selector.String() == ""
 }
 
 // Scope names the Set, so that an owner can have several. Each prunes only its own objects. Without a name, or with an
@@ -62,7 +66,10 @@ func (s *Set) Scope(name string) *Set {
 func (s *Set) Add(desired client.Object, opts ...Option) *Set {
 	m := added{obj: desired, opts: s.settings().with(opts)}
 	if u, ok := desired.(*unstructured.Unstructured); ok && u != nil {
-		m.obj, m.err = copyUnstructured(u)
+		var err error
+		if m.obj, err = copyUnstructured(u); err != nil {
+			m.uncopied, m.opts = true, m.opts.with([]Option{func(s *settings) { s.err = err }})
+		}
 	} else if !object.IsNil(desired) {
 		m.obj = object.Copy(desired)
 	}
@@ -87,7 +94,7 @@ func (s *Set) Objects() []client.Object {
 	for _, m := range s.members {
 		switch {
 		case m.keep || object.IsNil(m.obj):
-		case m.err != nil: // an Unstructured whose own DeepCopy would panic
+		case m.uncopied:
 			objects = append(objects, &unstructured.Unstructured{Object: maps.Clone(m.obj.(*unstructured.Unstructured).Object)})
 		case m.opts.flags.has(metadataOnly):
 			objects = append(objects, withoutGrant(object.Copy(m.obj), m.opts))
@@ -100,7 +107,7 @@ func (s *Set) Objects() []client.Object {
 
 // withoutGrant returns the metadata of a role or binding, and any other object as it is.
 func withoutGrant(obj client.Object, s *settings) client.Object {
-	gvk, err := object.Kind(obj, s.scheme)
+	gvk, err := object.Kind(obj, s.options.Scheme)
 	if err != nil || gvk.Group != rbacv1.GroupName {
 		return obj
 	}
@@ -111,8 +118,7 @@ func withoutGrant(obj client.Object, s *settings) client.Object {
 
 func (s *Set) settings() *settings {
 	if s.opts == nil {
-		s.opts = &settings{}
-		s.opts.refuse("the Set was not made by Ensurer.For: use that")
+		s.opts = refusingSettings("the Set was not made by Ensurer.For: use that")
 	}
 	return s.opts
 }
@@ -128,5 +134,3 @@ func copyUnstructured(obj *unstructured.Unstructured) (client.Object, error) {
 	}
 	return copied, nil
 }
-
-func (s *Set) scopeName() string { return cmp.Or(s.scope, ownership.DefaultScope) }

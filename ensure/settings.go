@@ -1,24 +1,16 @@
 package ensure
 
 import (
-	"context"
 	"math/bits"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/internal/errs"
-	"github.com/rbackit/rbackit/internal/kube"
 	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/internal/plan"
-	"github.com/rbackit/rbackit/ownership"
-	"github.com/rbackit/rbackit/retry"
+	"github.com/rbackit/rbackit/internal/syncer"
 )
 
 // flag is a set of the options that do not apply everywhere.
@@ -108,31 +100,28 @@ type settings struct {
 	given flag // of the last layer
 	err   error
 
-	scheme    *runtime.Scheme
-	reads     kube.Reads
-	retry     *retry.Policy
-	observers []func(context.Context, Result)
-	recorder  events.EventRecorder
-	// concurrency is zero unless it was given.
-	concurrency int
+	// options has what matters beyond a call's Request. Its Reporter is a copy of reporter.
+	options  syncer.Options
+	reporter reporter
 
 	withoutLabels, withoutAnnotations []string
 	mergers                           []merger
 	initialData, formerFieldManagers  []string
+	namespaces                        []string
+}
 
-	owner, anchor client.Object
-	foreign       ForeignPolicy
-	adopt         labels.Selector
-	manages       []client.Object
-	trust         ownership.Policy
-	// policies may deny an object. reachPolicies may say where an owner writes: all that were given but AtMost.
-	policies, reachPolicies []access.Policy
+// blankSettings returns those that no option has changed.
+func blankSettings() *settings {
+	s := &settings{options: syncer.Options{Foreign: plan.Refuse}}
+	s.reportTo(reporter{})
+	return s
+}
 
-	namespaces      []string
-	adoptControlled []client.Object
-	formers         []ownership.Claim
-	// formerRecordKeys are those of former managers' calls without an owner.
-	formerRecordKeys []string
+// refusingSettings returns those of a value that was not made by its constructor.
+func refusingSettings(why string) *settings {
+	s := blankSettings()
+	s.refuse("%s", why)
+	return s
 }
 
 // with adds a layer to s, whose own given must be zero.
@@ -152,10 +141,10 @@ func (s *settings) with(opts []Option) *settings {
 // withPolicies returns s with the policies of all of sources in place of its own.
 func (s *settings) withPolicies(sources ...*settings) *settings {
 	changed := *s
-	changed.policies, changed.reachPolicies = nil, nil
+	changed.options.Policies, changed.options.ReachPolicies = nil, nil
 	for _, source := range sources {
-		changed.policies = append(changed.policies, source.policies...)
-		changed.reachPolicies = append(changed.reachPolicies, source.reachPolicies...)
+		changed.options.Policies = append(changed.options.Policies, source.options.Policies...)
+		changed.options.ReachPolicies = append(changed.options.ReachPolicies, source.options.ReachPolicies...)
 	}
 	return &changed
 }
@@ -172,6 +161,15 @@ func (s *settings) choose(option, opposite flag) {
 func (s *settings) set(option flag) {
 	s.flags |= option
 	s.given |= option
+
+	o, has := &s.options, s.flags.has
+	o.DryRun, o.WithoutFinalizer, o.MetadataOnly = has(dryRun), has(withoutFinalizer), has(metadataOnly)
+	o.PruneStale, o.Exact, o.Recreate = has(pruneStale), has(exact), has(recreate)
+	o.Shared, o.Retain, o.Disposable = has(shared), has(retain), has(disposable)
+}
+
+func (s *settings) reportTo(r reporter) {
+	s.reporter, s.options.Reporter, s.options.Timed = r, r, len(r.observers) > 0
 }
 
 // forbid refuses those of options that the last layer has.
@@ -197,14 +195,6 @@ func (s *settings) kinds(option string, kinds []client.Object) []client.Object {
 	return kinds
 }
 
-// now is the time if an observer will want it: reading the clock twice is a tenth of a call that changes nothing.
-func (s *settings) now() (now time.Time) {
-	if len(s.observers) > 0 {
-		now = time.Now()
-	}
-	return now
-}
-
 // merger is a function given to MergeWith.
 type merger struct {
 	accepts func(desired client.Object) bool
@@ -226,7 +216,7 @@ func (s *settings) wantTheSame(other *settings) bool {
 	const withoutEffect = pruneStale | whenForeign | reaching | allow // a member always prunes, WhenForeign is compared by value, and policies add up
 	sameKeys := slices.Equal(s.withoutLabels, other.withoutLabels) && slices.Equal(s.withoutAnnotations, other.withoutAnnotations) &&
 		slices.Equal(s.initialData, other.initialData) && slices.Equal(s.formerFieldManagers, other.formerFieldManagers)
-	sameOwnership := s.foreign == other.foreign && equality.Semantic.DeepEqual(s.anchor, other.anchor)
+	sameOwnership := s.options.Foreign == other.options.Foreign && equality.Semantic.DeepEqual(s.options.Anchor, other.options.Anchor)
 	sameRecreate := !s.flags.has(serverSideApply) || s.given.has(recreate) == other.given.has(recreate) // an apply ignores the default
 	return s.flags&^withoutEffect == other.flags&^withoutEffect && sameRecreate && sameKeys && sameOwnership
 }

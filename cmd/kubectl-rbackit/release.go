@@ -10,10 +10,8 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/object"
@@ -67,36 +65,6 @@ func (c *cluster) coveredKinds(typed []string) (covered []*kinds.Kind, _ error) 
 		covered = append(covered, k)
 	}
 	return covered, nil
-}
-
-// releaseObjects has Finalize carry out the steps, in its order. The finalizer is left to freeOwner.
-func releaseObjects(ctx context.Context, pl *planner, p *releasePlan, covered []*kinds.Kind) error {
-	var managed []client.Object
-	for _, k := range covered {
-		// Finalize would take the guard's list for the objects themselves if it managed metadata alone.
-		whole := &unstructured.Unstructured{}
-		whole.SetGroupVersionKind(k.GVK)
-		managed = append(managed, whole)
-	}
-	g, done := newGuard(pl, p), p.Outcome
-	observe := func(ctx context.Context, result ensure.Result) {
-		if result.Err == nil {
-			done.Released++
-		} else if ctx.Err() == nil {
-			done.Failures = append(done.Failures, describeFailure(result.Kind, result.Key, result.Err))
-		}
-		pl.cluster.progress.show(fmt.Sprintf("Released %d of %d objects", done.Released, len(g.steps)))
-	}
-	// Finalize makes no request for an owner without a UID and a finalizer, so any version will do. As in the plan, it
-	// then infers no orphan deletion.
-	named := metadataOf(pl.owner.groupKind().WithVersion("v1"))
-	named.Namespace, named.Name = pl.owner.Namespace, pl.owner.Name
-	_, err := ensure.New(g, p.Manager, ensure.Reader(g), ensure.Manages(managed...), ensure.WithoutFinalizer(), ensure.Observe(observe)).
-		Finalize(ctx, named)
-	if len(done.Failures) > 0 {
-		return fmt.Errorf("%s still holds objects whose release failed: mend the causes, and make a new plan", pl.owner)
-	}
-	return err
 }
 
 // freeOwner removes the finalizer, if the plan says so and a second look finds nothing left.

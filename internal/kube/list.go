@@ -64,30 +64,31 @@ func sourceOf(list client.ObjectList) Source {
 	return Source(list.GetContinue())
 }
 
-// ListCached returns the matching objects, which may share memory with the cache. If it fails in one namespace, it still
-// returns what the others have. A kind that is not served in this version has none: ListLive looks further.
+// ListCached visits the matching objects, which may share memory with the cache. If it fails in one namespace, it still
+// visits what the others have. A kind that is not served in this version has none: ListLive looks further.
 //
 // A cache does not say which namespaces it has. If it does not sync, its permissions are reviewed in the likely ones.
 func (c *Client) ListCached(
-	ctx context.Context, k *kinds.Kind, match client.ListOption, likely iter.Seq[string],
-) (objects []client.Object, source Source, err error) {
+	ctx context.Context, k *kinds.Kind, match client.ListOption, likely iter.Seq[string], visit func(client.Object, Source),
+) (source Source, err error) {
 	for _, namespace := range c.namespacesFor(k, match) {
 		list, wait := c.newList(k, k.Form), &cacheWait{Context: ctx, client: c, kind: k, namespace: namespace, likely: likely}
 		listErr := wait.end(c.client.List(wait, list, match, client.InNamespace(namespace), client.UnsafeDisableDeepCopy, skipReadYourWrites{}))
+		source = sourceOf(list)
 		switch {
 		case listErr == nil:
 			listErr = eachItem(list, func(obj client.Object) error {
-				objects = append(objects, obj)
+				visit(obj, source)
 				return nil
 			})
 		case isUnserved(k, listErr):
 			listErr = nil
 		case isCacheMiss(listErr):
-			return nil, "", ErrNotCached
+			return "", ErrNotCached
 		}
-		source, err = sourceOf(list), cmp.Or(err, listErr)
+		err = cmp.Or(err, listErr)
 	}
-	return objects, source, err
+	return source, err
 }
 
 // Detail is how much of each object a live list needs.

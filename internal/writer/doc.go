@@ -4,7 +4,6 @@
 // # The states of a job
 //
 //	checked    Do plans on the cache's copy, on the caller's goroutine. If there is nothing to write, that is the outcome.
-//	stopped    Only with a Look: the job needs the server, and Do has returned so that it can be called on another goroutine.
 //	queued     The job waits in its object's queue. The caller leaves if its context ends.
 //	batched    The object's worker has planned it on what earlier jobs want, and sends one write for them all. After a lost
 //	           race it reads and plans again; after a refusal it tries each job alone. The caller can still leave.

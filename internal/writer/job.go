@@ -23,8 +23,7 @@ type Job struct {
 	Listed client.Object
 	// Live keeps the job from the cache: Listed, if there is one, is from the API server.
 	Live bool
-	// Look and Veto may be nil.
-	Look *Look
+	// Veto may be nil.
 	Veto Veto
 
 	Reads *kube.Reads

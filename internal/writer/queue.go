@@ -68,9 +68,6 @@ type queuedJob struct {
 
 // submit has the object's worker do the job, and waits for it.
 func (w *Writer) submit(ctx context.Context, queued *queuedJob) Outcome {
-	if queued.job.Look.stop(queued) {
-		return Outcome{Err: errStopped}
-	}
 	outcome := w.await(ctx, queued)
 	outcome.Queued = true
 	return outcome

@@ -33,9 +33,6 @@ func New(c *kube.Client) *Writer { return &Writer{client: c, memory: &ownwrites.
 
 // Do answers job from the cache where it can, and otherwise waits for the object's worker to do it.
 func (w *Writer) Do(ctx context.Context, job *Job) Outcome {
-	if queued := job.Look.resume(ctx, job); queued != nil {
-		return w.submit(ctx, queued)
-	}
 	cached, trusted, readErr := w.getCached(ctx, job)
 	var d plan.Decision
 	if trusted {

@@ -1,0 +1,155 @@
+package syncer
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/plan"
+	"github.com/rbackit/rbackit/internal/policy"
+	"github.com/rbackit/rbackit/internal/writer"
+)
+
+// Record notes how steps went. It is the only change to a State once its phases have begun.
+func (s *State) Record(steps []Step, outcomes []Outcome) {
+	s.followUps = nil
+	if i := slices.IndexFunc(outcomes, func(o Outcome) bool { return o.StaleOwner }); i >= 0 {
+		s.ownerErr, s.ownerStale = outcomes[i].Err, true
+	}
+	releases, hasDenial := len(s.releases), false
+	for i := range steps {
+		step, o := &steps[i], &outcomes[i]
+		c := step.Call
+		if c != nil {
+			c.Outcome.Took += o.Took
+		}
+		s.record(step.Action, c, o)
+		hasDenial = hasDenial || c != nil && c.status == denied
+	}
+	if hasDenial {
+		s.leaveOutDeniedAccounts()
+	}
+	if len(s.releases) > releases {
+		s.sortReleases()
+	}
+}
+
+func (s *State) record(action Action, c *Call, o *Outcome) {
+	switch action {
+	case write, writeUpToNewRules:
+		s.recordTurn(c, o)
+		if o.Stop == plan.AtNewRules {
+			s.recordNewRules(c)
+		} else {
+			s.followUp(c, written)
+		}
+	case keep:
+		s.turns = append(s.turns, c)
+		s.followUp(c, retained) // it has no write that could have failed
+	case refuse:
+		s.recordTurn(c, o)
+		s.end(c)
+	case postpone:
+		o.Stored, o.Skip = c.seenWhole(), true
+		s.recordTurn(c, o)
+		s.end(c)
+	case awaitFinalizer:
+		s.recordAwaited(c, o)
+
+	case revokeAfterFailure:
+		recordFurtherWrite(c, o, "its stale subjects are still bound")
+		s.followUp(c, revoked)
+	case retainAfterFailure:
+		recordFurtherWrite(c, o, "it may not be retained yet")
+		s.followUp(c, retained)
+	case readStored:
+		s.recordStored(c, o)
+	case judgeStored:
+		recordVerdictOnStored(c, o)
+		s.followUp(c, judged)
+	case dropDeniedSubjects:
+		s.recordDroppedSubjects(c, o)
+		s.followUp(c, followedUp)
+
+	case readAhead:
+		s.journal[entry{c, action}] = *o
+		if c.Intent.releases() && o.Stored != nil {
+			c.seen = o.Stored
+		}
+	case judgeAhead:
+		s.journal[entry{c, action}] = *o
+		s.recordVerdictAhead(c, o)
+	case narrow, narrowToOperator:
+		s.journal[entry{c, action}] = *o
+		recordNarrowing(c, o)
+	case checkKept:
+		o.conclude(c)
+		s.journal[entry{c, action}] = *o
+
+	case checkOwnerUID:
+		s.journal[entry{nil, action}] = *o
+		s.ownerErr = o.Err
+	case addFinalizer, tryFinalizer, checkFinalizer, removeFinalizer:
+		s.finalizer.record(action, o.Err)
+	case identifyOperator:
+		s.journal[entry{nil, action}] = *o
+		s.operator = o.Reply().Operator
+	}
+}
+
+// recordTurn makes o the Call's own Outcome.
+func (s *State) recordTurn(c *Call, o *Outcome) {
+	c.Outcome = c.Outcome.followedBy(o)
+	s.turns = append(s.turns, c)
+}
+
+// end gives a Call its last status, and notes what follows from it for others.
+func (s *State) end(c *Call) {
+	o := &c.Outcome
+	if len(s.lostSubject) > 0 {
+		o.Err = cmp.Or(o.Err, s.lostSubject[c])
+	}
+	o.conclude(c)
+	c.status = done
+	switch c.Intent {
+	case prune, revoke, collect:
+		s.endRelease(c)
+	case protect:
+		s.endProtection(c)
+	case Ensure, Keep:
+		if c.inSet() {
+			s.endMember(c)
+		}
+	}
+}
+
+func (s *State) endMember(m *Call) {
+	o := &m.Outcome
+	switch {
+	case o.Err == nil && m.Intent == Keep:
+		m.status = ignored
+	case o.Err == nil && s.lacksFinalizerFor(m, o.Stored):
+		m.status = awaitsFinalizer
+	case o.Verdict == policy.Denied:
+		m.status = denied
+		s.revokeDenied(m)
+	}
+	if isUnusable(o) && errs.IsTransient(o.Err) {
+		s.postponed[m.Key.Namespace] = max(s.postponed[m.Key.Namespace], urgencyOf(m.Kind))
+	}
+}
+
+// isUnusable reports whether a member has failed, or is foreign.
+func isUnusable(o *Outcome) bool {
+	return o.Err != nil && (!o.Skip || errors.Is(o.Err, errs.ErrNotOwned))
+}
+
+// endProtection hands on to the kept member what its takeover or retention has stored.
+func (s *State) endProtection(c *Call) {
+	if c.Outcome.Err == nil && c.Outcome.Effect == writer.Unchanged {
+		c.status = ignored
+		return
+	}
+	s.byKey[c.objectKey()].Outcome.Stored = c.Outcome.Stored
+}

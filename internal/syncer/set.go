@@ -1,0 +1,108 @@
+package syncer
+
+import (
+	"errors"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/claim"
+	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/kinds"
+	"github.com/rbackit/rbackit/internal/plan"
+)
+
+// Set is what one owner wants in one scope. It serves for one Sync or Finalize.
+type Set struct {
+	// Options are the defaults of its members.
+	Options *Options
+	Holder  *plan.Holder
+	Managed Kinds
+
+	// Incomplete says that a member could not be identified, and Unscoped holds the kinds of members whose scope discovery has
+	// not told. Either may be the new name of an unwanted object.
+	Incomplete bool
+	Unscoped   sets.Set[kinds.ID]
+
+	// members has one Call for each object, in the order of adding.
+	members []*Call
+	byKey   map[kinds.Key]*Call
+	// mayWant holds the subjects of the members that name one binding, and differ.
+	mayWant map[*Call][]rbacv1.Subject
+}
+
+// NewSet checks the options of a Set, which has no scope and no members yet.
+func (sy *Syncer) NewSet(o *Options) (*Set, error) {
+	aboutOwner := func(err error) error { return errs.About("owner", client.ObjectKeyFromObject(o.Owner), err) }
+	managed, err := sy.Managed(o)
+	if err != nil {
+		return nil, aboutOwner(err)
+	}
+	h, err := sy.holderOf(o.Owner)
+	if err != nil {
+		return nil, err
+	}
+	h.Adopt, h.ChecksUID = o.Adopt, true
+	for _, obj := range o.AdoptControlled {
+		k, err := sy.Client.KindOf(obj, false)
+		if !errors.Is(err, errs.ErrInvalid) && managed.Find(k.ID) == nil {
+			err = errs.Errorf(errs.ErrInvalid, "%s is not among the kinds given to ensure.Manages: add it there", k.GVK.Kind)
+		}
+		if errors.Is(err, errs.ErrInvalid) {
+			return nil, aboutOwner(errs.Errorf(nil, "ensure.AdoptControlled: %w", err))
+		}
+		h.AdoptControlled = append(h.AdoptControlled, k.ID)
+	}
+	return &Set{Options: o, Holder: h, Managed: managed}, nil
+}
+
+// Open gives the Set its scope, and room for size members. It must come before their Requests are made.
+func (s *Set) Open(scope string, size int) {
+	s.Holder.Scope, s.Holder.ScopeHash = scope, claim.Hash(scope)
+	s.Holder.Formers = formersOf(s.Holder, s.Options.Formers)
+	s.members, s.byKey = make([]*Call, 0, size), make(map[kinds.Key]*Call, size)
+}
+
+// Add makes m a member, unless an earlier one names the same object. It returns the one that stands for that object.
+func (s *Set) Add(m *Call) *Call {
+	key := m.objectKey()
+	if first := s.byKey[key]; first != nil {
+		return first
+	}
+	s.members, s.byKey[key] = append(s.members, m), m
+	return m
+}
+
+// Contradict is for a member and a later one that names the same object, and differs. Nobody can tell which is meant, so the
+// object is left as it is.
+func (s *Set) Contradict(m, duplicate *Call) {
+	if s.mayWant == nil {
+		s.mayWant = map[*Call][]rbacv1.Subject{}
+	}
+	for _, c := range []*Call{m, duplicate} {
+		if c.Desired != nil {
+			s.mayWant[m] = append(s.mayWant[m], c.Kind.Read(c.Desired).Subjects...)
+		}
+	}
+	retention := m.retention()
+	if duplicate.Intent == Ensure && retention == nil { // in doubt, nothing is lost
+		retention = duplicate.retention()
+	}
+	m.Desired, m.Request = nil, nil
+	if retention != nil {
+		retention.Target = m.target()
+		m.Request = retention
+	}
+	m.Refusal = errs.Errorf(errs.ErrInvalid, "it is in the Set twice, and the two differ: merge them, or rename one")
+}
+
+// likelyNamespaces yields those that a cache of several namespaces is most likely to have.
+func (s *Set) likelyNamespaces(yield func(string) bool) {
+	for _, m := range s.members {
+		if !yield(m.Key.Namespace) {
+			return
+		}
+	}
+	yield(s.Holder.Owner.Namespace)
+}
