@@ -42,6 +42,9 @@ func newMembers(s *Set, set *syncer.Set) *members {
 		Set: s, set: set, calls: make([]syncer.Call, len(s.members)),
 		unidentified: sets.New[*syncer.Call](), sameAs: map[*syncer.Call]*syncer.Call{}, shared: map[requestKey]plan.Request{},
 	}
+	for _, given := range s.members {
+		set.Define(given.obj)
+	}
 	for i := range m.calls {
 		m.add(i)
 	}
@@ -57,7 +60,7 @@ func (m *members) add(i int) {
 	if given.keep {
 		c.Intent = syncer.Keep
 	}
-	err := m.ensurer.identify(c, given.obj)
+	err := m.ensurer.identify(c, given.obj, m.set)
 	if err != nil && errors.Is(err, ErrInvalid) {
 		c.Fail(err)
 		c.Outcome.Err = fmt.Errorf("member %d of the Set of %s: %w", i+1, c.Holder.Owner, c.Outcome.Err)

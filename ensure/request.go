@@ -23,7 +23,7 @@ func (e *Ensurer) identifySingle(c *syncer.Call, s *settings, obj client.Object)
 		nameAfter(c, obj)
 		return s.err
 	}
-	if err := e.identify(c, obj); err != nil {
+	if err := e.identify(c, obj, nil); err != nil {
 		return err
 	}
 	if c.Options.Owner != nil {
@@ -33,12 +33,14 @@ func (e *Ensurer) identifySingle(c *syncer.Call, s *settings, obj client.Object)
 }
 
 // identify finds out which object the call is about. Unless the error is ErrInvalid, only the scope of its kind is in doubt.
-func (e *Ensurer) identify(c *syncer.Call, obj client.Object) (err error) {
+// set is nil for a single call.
+func (e *Ensurer) identify(c *syncer.Call, obj client.Object, set *syncer.Set) (err error) {
 	c.Kind, err = e.syncer.Client.KindOf(obj, !c.Intent.Removes() && c.Options.MetadataOnly)
 	if err != nil && errors.Is(err, ErrInvalid) {
 		nameAfter(c, obj)
 		return err
 	}
+	c.Kind = set.Scoped(c.Kind)
 	c.Key.Name = obj.GetName()
 	if c.Kind.Namespaced {
 		c.Key.Namespace = obj.GetNamespace()

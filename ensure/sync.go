@@ -7,7 +7,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
-	"github.com/rbackit/rbackit/internal/syncer"
 	"github.com/rbackit/rbackit/ownership"
 )
 
@@ -31,18 +30,21 @@ import (
 // cannot be added, or could never be removed, unless it is retained. If the owner that was given to For was current, it gets
 // the new finalizers and resourceVersion, so that a status update can follow.
 func (s *Set) Sync(ctx context.Context) ([]Result, error) {
-	set, err := s.start()
+	if err := s.check(); err != nil {
+		return nil, err
+	}
+	e, o, scope := s.ensurer, &s.opts.options, cmp.Or(s.scope, ownership.DefaultScope)
+	if o.Owner.GetDeletionTimestamp() != nil {
+		return withSummary(nil, e.syncer.Finalize(ctx, o, scope, e.coverage))
+	}
+	set, err := e.syncer.NewSet(o, scope, len(s.members))
 	if err != nil {
 		return nil, err
 	}
-	e := s.ensurer
-	if set.Holder.Deleting {
-		return withSummary(nil, e.syncer.Finalize(ctx, set))
-	}
-	set.Open(cmp.Or(s.scope, ownership.DefaultScope), len(s.members))
 	members := newMembers(s, set)
 	summary := e.syncer.Sync(ctx, set, e.coverage)
-	return withSummary(members.results(ctx, &summary), summary)
+	results := members.results(ctx, &summary)
+	return withSummary(results, summary)
 }
 
 // Finalize releases all that owner holds under this manager, in every scope, and then removes the finalizer. It lists
@@ -58,21 +60,18 @@ func (s *Set) Sync(ctx context.Context) ([]Result, error) {
 //
 // Call it first in Reconcile, when the owner is being deleted, so that no early return can block the deletion.
 func (e *Ensurer) Finalize(ctx context.Context, owner client.Object) ([]Result, error) {
-	set, err := e.For(owner).start()
-	if err != nil {
+	s := e.For(owner)
+	if err := s.check(); err != nil {
 		return nil, err
 	}
-	return withSummary(nil, e.syncer.Finalize(ctx, set))
+	return withSummary(nil, e.syncer.Finalize(ctx, &s.opts.options, ownership.DefaultScope, e.coverage))
 }
 
-// start checks the settings of the Set.
-func (s *Set) start() (*syncer.Set, error) {
+// check returns the error in the Set's options, if there is one.
+func (s *Set) check() error {
 	opts := s.settings()
-	switch {
-	case opts.err == nil:
-		return s.ensurer.syncer.NewSet(&opts.options)
-	case opts.options.Owner == nil:
-		return nil, opts.err
+	if opts.err == nil || opts.options.Owner == nil {
+		return opts.err
 	}
-	return nil, errs.About("owner", client.ObjectKeyFromObject(opts.options.Owner), opts.err)
+	return errs.About("owner", client.ObjectKeyFromObject(opts.options.Owner), opts.err)
 }

@@ -133,7 +133,7 @@ func (s *search) adoptable(k Kind) (selections []selection) {
 	if h.AdoptsControlled(k.Kind) && mayBeControlled {
 		selections = append(selections, selection{
 			live:   client.InNamespace(h.Owner.Namespace),
-			cached: client.InNamespace(h.Owner.Namespace),
+			cached: s.client.MatchingController(k.Kind, h.Owner.Namespace, h.Owner.UID),
 			counts: func(obj client.Object) bool { return h.Controls(obj) && !claim.Any(obj.GetAnnotations()) },
 		})
 	}
@@ -215,9 +215,15 @@ func (s *search) recall() {
 }
 
 func (s *search) visitKey(key kinds.Key) {
-	if i := slices.IndexFunc(s.Kinds, func(k Kind) bool { return k.ID == key.Kind }); i >= 0 {
-		s.visit(Item{KindIndex: i, Key: key.Object, Source: Memory})
+	i := slices.IndexFunc(s.Kinds, func(k Kind) bool { return k.ID == key.Kind })
+	if i < 0 {
+		return
 	}
+	// The object may have been written while its CRD was new, and its scope a guess. It must not pass for another than the member.
+	if k := s.Kinds[i]; !k.Namespaced && !k.Unmapped {
+		key.Object.Namespace = ""
+	}
+	s.visit(Item{KindIndex: i, Key: key.Object, Source: Memory})
 }
 
 // Claimed calls visit with the metadata of each object of kind k that anybody has a claim on, from the API server. It adds a

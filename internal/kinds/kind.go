@@ -23,6 +23,8 @@ type Kind struct {
 	Namespaced bool
 	Form       Form
 	Body       Body
+	// Unmapped says that discovery lacks the kind in this version, so that Namespaced is a guess.
+	Unmapped bool
 
 	// New returns an empty object.
 	New func() client.Object

@@ -64,12 +64,22 @@ func otherOf(obj client.Object, gvk schema.GroupVersionKind, registry Registry) 
 	}
 	k := Other(gvk, obj.GetNamespace() != "", form, scheme)
 	// The fake client maps no kind. On a real one the first request reports a kind that is not served.
-	if namespaced, err := apiutil.IsGVKNamespaced(gvk, registry.RESTMapper()); err == nil {
+	namespaced, err := apiutil.IsGVKNamespaced(gvk, registry.RESTMapper())
+	if k.Unmapped = err != nil; !k.Unmapped {
 		k.Namespaced = namespaced
-	} else if !meta.IsNoMatchError(err) {
-		return k, err
 	}
-	return k, nil
+	if meta.IsNoMatchError(err) {
+		return k, nil
+	}
+	return k, err
+}
+
+// WithBody returns k in a form that has more than metadata.
+func (k *Kind) WithBody() *Kind {
+	if whole := k.Whole(); whole.Form != MetadataOnly {
+		return whole
+	}
+	return Other(k.GVK, k.Namespaced, Unstructured, nil)
 }
 
 // Other describes a kind of which only the metadata is known. Its objects are typed if scheme is given and knows it.

@@ -1,9 +1,19 @@
 package kinds
 
 import (
+	"unique"
+
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/rbackit/rbackit/internal/object"
+)
+
+// The kinds without built-in rules that have a place in the order.
+var (
+	Namespace   = unique.Make(schema.GroupKind{Kind: "Namespace"})
+	VolumeClaim = unique.Make(schema.GroupKind{Kind: "PersistentVolumeClaim"})
+	CRD         = unique.Make(schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"})
 )
 
 // Stage orders kinds by what they need: an object can rely on those of earlier stages.
@@ -16,7 +26,9 @@ const (
 	Identities
 	// Bindings is RoleBindings and ClusterRoleBindings.
 	Bindings
-	// Rest is every other kind. It may need a binding to be written, as a token Secret needs its ServiceAccount.
+	// Inputs is ConfigMaps, Secrets and volume claims, which pods read. Admission may ask for a binding before it allows one.
+	Inputs
+	// Rest is every other kind.
 	Rest
 )
 
@@ -27,8 +39,9 @@ func (k *Kind) Stage() Stage {
 		return Identities
 	case RoleBinding.ID, ClusterRoleBinding.ID:
 		return Bindings
-	}
-	if k.IsNamespace() || k.GVK.Group == "apiextensions.k8s.io" && k.GVK.Kind == "CustomResourceDefinition" {
+	case ConfigMap.ID, Secret.ID, VolumeClaim:
+		return Inputs
+	case Namespace, CRD:
 		return Containers
 	}
 	return Rest
@@ -41,4 +54,4 @@ func (k *Kind) HoldsOthers() bool { return object.HoldsOthers(k.GVK.GroupKind())
 func (k *Kind) Grants() bool { return k.GVK.Group == rbacv1.GroupName }
 
 // IsNamespace reports whether k is Namespace.
-func (k *Kind) IsNamespace() bool { return k.GVK.Group == "" && k.GVK.Kind == "Namespace" }
+func (k *Kind) IsNamespace() bool { return k.ID == Namespace }

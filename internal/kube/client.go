@@ -32,6 +32,8 @@ type Client struct {
 	cacheFailed atomic.Bool
 	// cachesUnstructured holds, by kind, whether the client answers Unstructured reads from its cache.
 	cachesUnstructured expiring.Map[kinds.ID, bool]
+	// absent holds the kinds that the server has lately lacked.
+	absent expiring.Map[schema.GroupVersionKind, struct{}]
 }
 
 // New returns a Client that writes through c, with manager as the field manager. If namespaces are given, it lists
@@ -69,7 +71,11 @@ func (c *Client) Scheme() *runtime.Scheme { return c.client.Scheme() }
 
 // KindOf is kinds.Of with the wrapped client's scheme and mapper.
 func (c *Client) KindOf(obj client.Object, metadataSuffices bool) (*kinds.Kind, error) {
-	return kinds.Of(obj, c.client, metadataSuffices)
+	k, err := kinds.Of(obj, c.client, metadataSuffices)
+	if err == nil && k.Form != kinds.BuiltIn && !k.Unmapped {
+		c.NoteServed(k.GVK)
+	}
+	return k, err
 }
 
 // Reads says where a caller wants objects read from.

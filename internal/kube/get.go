@@ -10,6 +10,7 @@ import (
 
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/kinds"
+	"github.com/rbackit/rbackit/internal/object"
 )
 
 // ErrNotCached says that the cache cannot answer, as for a namespace that it does not watch, so that the API server must.
@@ -40,6 +41,31 @@ func (c *Client) GetCached(ctx context.Context, k *kinds.Kind, key client.Object
 		return nil, err // the server's answer says it all
 	}
 	return nil, errs.Errorf(nil, "reading it failed (%w): if the cache of every %s takes too long to sync, use ensure.Uncached", err, k.GVK.Kind)
+}
+
+// Presence is what a cache says of an object.
+type Presence uint8
+
+const (
+	// NoCache says that the client would have had to wait, or to ask the server.
+	NoCache Presence = iota
+	// InCache and NotInCache are the answers of a cache that has synced.
+	InCache
+	NotInCache
+)
+
+// PeekCache looks for an object of the type of empty, without a request or a wait: only a cache that has synced answers a read
+// whose context has ended.
+func (c *Client) PeekCache(ctx context.Context, empty client.Object, key client.ObjectKey) Presence {
+	ctx, cancel := context.WithCancel(ctx)
+	cancel()
+	switch err := c.client.Get(ctx, key, object.Copy(empty), c.cachedGet...); {
+	case err == nil:
+		return InCache
+	case apierrors.IsNotFound(err):
+		return NotInCache
+	}
+	return NoCache
 }
 
 // GetLive reads from the API server. It returns nil if there is no such object, in any version.

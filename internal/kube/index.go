@@ -6,6 +6,8 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -14,7 +16,7 @@ import (
 	"github.com/rbackit/rbackit/internal/kinds"
 )
 
-// Index adds an index of the claim labels on objects of kind k to a cache, unless this Client has done so before.
+// Index adds an index of the claim labels and the controllers of objects of kind k to a cache, unless this Client has done so before.
 // It skips a kind that the client does not read from a cache, and one whose CRD is absent: those are matched by label.
 func (c *Client) Index(ctx context.Context, indexer client.FieldIndexer, k *kinds.Kind) error {
 	if c.indexes.has(k) {
@@ -60,6 +62,18 @@ func (c *Client) MatchingClaim(k *kinds.Kind, key, value string) client.ListOpti
 	return client.MatchingLabels{key: value}
 }
 
+// MatchingController is MatchingClaim for the objects in namespace that have no claim, and whose controller has this UID. Without
+// the index it selects all in namespace.
+func (c *Client) MatchingController(k *kinds.Kind, namespace string, uid types.UID) client.ListOption {
+	if c.indexes.has(k) {
+		return InNamespace(client.MatchingFields{c.indexName(): indexValue(controllerKey, string(uid))}, namespace)
+	}
+	return client.InNamespace(namespace)
+}
+
+// controllerKey stands in the index where the key of a claim's label would.
+const controllerKey = "controller"
+
 // indexName differs by manager, so that two Ensurers can index one cache.
 func (c *Client) indexName() string { return "rbackit.sets." + c.manager }
 
@@ -70,6 +84,9 @@ func indexValues(obj client.Object) (values []string) {
 		if strings.HasPrefix(key, claim.Prefix) {
 			values = append(values, indexValue(key, value))
 		}
+	}
+	if controller := metav1.GetControllerOfNoCopy(obj); controller != nil && !claim.Any(obj.GetAnnotations()) {
+		values = append(values, indexValue(controllerKey, string(controller.UID)))
 	}
 	return values
 }

@@ -71,6 +71,9 @@ func sourceOf(list client.ObjectList) Source {
 func (c *Client) ListCached(
 	ctx context.Context, k *kinds.Kind, match client.ListOption, likely iter.Seq[string], visit func(client.Object, Source),
 ) (source Source, err error) {
+	if k.Unmapped && c.absent.Has(k.GVK) {
+		return ManagersCache, nil
+	}
 	for _, namespace := range c.namespacesFor(k, match) {
 		list, wait := c.newList(k, k.Form), &cacheWait{Context: ctx, client: c, kind: k, namespace: namespace, likely: likely}
 		listErr := wait.end(c.client.List(wait, list, match, client.InNamespace(namespace), client.UnsafeDisableDeepCopy, skipReadYourWrites{}))
@@ -82,6 +85,9 @@ func (c *Client) ListCached(
 				return nil
 			})
 		case isUnserved(k, listErr):
+			if k.Unmapped && meta.IsNoMatchError(listErr) {
+				c.absent.Set(k.GVK, struct{}{}, absentLifetime)
+			}
 			listErr = nil
 		case isCacheMiss(listErr):
 			return "", ErrNotCached

@@ -27,7 +27,7 @@ type Ensure struct {
 	RetainIfStored bool
 	// MergeWith merges the body of a kind that is not one of the seven.
 	MergeWith MergeFunc
-	// Withheld is what must not be added, since something that it relies on has failed. It may be nil.
+	// Withheld is what a binding must not gain, since something that it relies on has failed. It may be nil.
 	Withheld *Withheld
 	// StopAtNewRules makes the Request stop AtNewRules where an existing role would grant more.
 	StopAtNewRules bool
@@ -77,7 +77,7 @@ func (r *Ensure) Plan(live client.Object) Decision {
 }
 
 // planInitialData wants what is stored under those keys, so that no merge changes it and no pruning removes it.
-func (r *Ensure) planInitialData(live client.Object, desired *fields.Fields) (d Decision) {
+func (r *Ensure) planInitialData(live client.Object, desired *fields.Fields) Decision {
 	stored := r.Target.Kind.Read(live)
 	lacks := desired.KeepStored(&stored, r.InitialData)
 	if r.RetainIfStored && stored.HasAnyData(r.InitialData) {
@@ -85,11 +85,7 @@ func (r *Ensure) planInitialData(live client.Object, desired *fields.Fields) (d 
 		retaining.Ownership.Retain = true
 		r = &retaining
 	}
-	if r.Withheld != nil {
-		d = r.planWithheld(live, desired)
-	} else {
-		d = r.plan(live, desired)
-	}
+	d := r.plan(live, desired)
 	endsRetention := r.RetainIfStored && !r.Ownership.Retain && r.Target.Holder.HasRetainOn(live)
 	d.NeedsLive = lacks || endsRetention
 	return d

@@ -9,7 +9,8 @@ import (
 	"github.com/rbackit/rbackit/internal/subject"
 )
 
-// Withheld keeps an Ensure from granting the rules of a foreign role, or granting to a foreign ServiceAccount.
+// Withheld is what must wait for another object. It keeps the Ensure of a binding from granting the rules of a foreign role, or
+// granting to a foreign ServiceAccount.
 type Withheld struct {
 	// Subjects are not added, and stay if they are bound. If there are none, the whole object is withheld: it is not
 	// created, and gains no subject.
@@ -39,9 +40,7 @@ func (r *Ensure) planWithheld(live client.Object, desired *fields.Fields) Decisi
 		}
 	}
 	whole := r.Withheld.Subjects == nil
-	// For a token Secret, any write might point it at the foreign ServiceAccount.
-	anyWriteGrants := makesAnew || !t.Kind.IsBinding()
-	holdsBack := len(held) > 0 || whole && anyWriteGrants
+	holdsBack := len(held) > 0 || whole && makesAnew
 	if d.Op == None || d.Err != nil || !holdsBack {
 		return d
 	}
@@ -50,7 +49,7 @@ func (r *Ensure) planWithheld(live client.Object, desired *fields.Fields) Decisi
 	rest := *desired
 	rest.Subjects, _ = fields.WithoutItems(desired.Subjects, func(s rbacv1.Subject) bool { return held.Has(in.ID(s)) })
 	switch {
-	case makesAnew && len(rest.Subjects) == 0, !t.Kind.IsBinding():
+	case makesAnew && len(rest.Subjects) == 0:
 		return refusal
 	case whole:
 		c, _ := t.checkOwnership(live, r.Ownership, byMerge) // the plan above has passed it

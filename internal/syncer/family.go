@@ -147,6 +147,12 @@ func (f *Family) coverageOf(h *plan.Holder) (groups []*group, byGroup map[*group
 	return groups, byGroup
 }
 
+func (f *Family) countKindLists() int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return len(f.groups)
+}
+
 func (f *Family) manages(k *kinds.Kind) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()

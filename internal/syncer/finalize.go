@@ -11,17 +11,29 @@ import (
 	"github.com/rbackit/rbackit/internal/plan"
 )
 
-// Finalize releases all that the owner of set holds, in every scope, and then removes the finalizer. set has not been opened.
-func (sy *Syncer) Finalize(ctx context.Context, set *Set) Summary {
-	h, o := set.Holder, set.Options
+// Finalize releases all that the owner holds, in every scope, and then removes the finalizer. covered is that of the Ensurer, and
+// scope that of the Set whose options these are.
+func (sy *Syncer) Finalize(ctx context.Context, o *Options, scope string, covered *Coverage) Summary {
+	h, err := sy.holderOf(o.Owner)
+	if err != nil {
+		return Summary{Errs: []error{err}}
+	}
+	h.Formers = formersOf(h, sy.Family.withFormers(o.Formers))
 	// Another worker may still be syncing a copy from before the deletion, and nothing would clean up after it.
 	if h.Deleting && h.Owner.UID != "" && !o.DryRun {
 		sy.finalized.Set(h.Owner.UID, struct{}{}, 5*time.Minute)
 	}
-	h.Formers = formersOf(h, sy.Family.withFormers(o.Formers))
+	earlier, this := sy.cleanUpsOf(h), sy.cleanUpOf(h, o, scope, covered)
+	if earlier.include(this) && !sy.mayHoldAgain(h, o.Owner) {
+		return Summary{}
+	}
+
+	set := &Set{Options: o, Holder: h}
+	if err := set.findKinds(sy.kindOf); err != nil {
+		return Summary{Errs: []error{err}}
+	}
 	state := newState(set, sy.Client.ListsIn)
 	r := sy.newRunner(state)
-
 	r.findHeld(ctx, sy.familyKinds(set), true)
 	r.runPhases(ctx, slices.Concat([]Phase{checkOwner}, releasePhases()))
 
@@ -33,11 +45,17 @@ func (sy *Syncer) Finalize(ctx context.Context, set *Set) Summary {
 	if !state.hasSucceeded() || o.DryRun {
 		return summary
 	}
+	sy.Waits.forget(nameOf(h))
 	if h.Deleting {
 		sy.Family.forget(h)
 	}
 	if err := sy.removeFinalizers(ctx, set); err != nil {
 		summary.Errs = append(summary.Errs, err)
+		return summary
+	}
+	// A release that was skipped is tried again.
+	if !slices.ContainsFunc(summary.Released, func(c *Call) bool { return c.Outcome.Err != nil }) {
+		earlier.add(this)
 	}
 	return summary
 }

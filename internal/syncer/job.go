@@ -25,36 +25,59 @@ func (r *runner) write(ctx context.Context, c *Call, step *Step, request plan.Re
 		}
 	}
 	if ensuring, ok := request.(*plan.Ensure); ok {
-		ensuring.Withheld, ensuring.StopAtNewRules = step.Withheld, step.Action == writeUpToNewRules
+		ensuring.StopAtNewRules = step.Action == writeUpToNewRules
 	}
-	gate := r.addVetoes(c, &job)
+	gate := r.addPolicies(c, &job)
+	if step.Withheld != nil {
+		withhold(&job, step.Withheld)
+	}
+	job.Veto = both(job.Veto, o.Confirm)
 	if c.Holder != nil {
 		r.tag(c, &job)
 	}
 
-	outcome := r.submit(ctx, c, &job)
+	try := func() writer.Outcome {
+		outcome := r.submit(ctx, c, &job)
+		hasVerdict := gate != nil && gate.Verdict != policy.Allowed
+		if outcome.Vetoed && !hasVerdict && step.Withheld != nil {
+			outcome.Stop, outcome.Skip = plan.AtWithheld, step.Withheld.Skip
+		}
+		return outcome
+	}
+	outcome := try()
 	if outcome.Err != nil && c.Intent.releases() && r.findOtherWayToRead(ctx, c, &job, &outcome) {
-		outcome = r.submit(ctx, c, &job)
+		outcome = try()
 	}
 	// The object may have gone just after it was read, and the Handler then found nobody to enqueue. A cache has an event
 	// before its handlers do, so a second look closes that gap.
-	if r.Waits.note(c, request, &outcome) && outcome.Effect == writer.Unchanged {
+	if r.Waits.note(ctx, c, request, &outcome) && outcome.Effect == writer.Unchanged {
 		job.Listed = nil
-		outcome = r.submit(ctx, c, &job)
-		r.Waits.note(c, request, &outcome)
+		outcome = try()
+		r.Waits.note(ctx, c, request, &outcome)
 	}
 
 	result := outcomeOf(&outcome)
-	if outcome.Vetoed && gate != nil {
+	if outcome.Vetoed && gate != nil && gate.Verdict != policy.Allowed {
 		result.Verdict = gate.Verdict
-		result.Skip = c.Intent.releases() && gate.Verdict == policy.Denied
+		result.Skip = c.Intent.releases() && gate.Verdict == policy.Denied // the owner may not write there
 	}
 	result.StaleOwner = outcome.Err != nil && errors.Is(outcome.Err, r.staleErr())
 	return result
 }
 
-// addVetoes has the policies asked about each plan of job, and returns their Gate if there is one.
-func (r *runner) addVetoes(c *Call, job *writer.Job) (gate *policy.Gate) {
+// withhold has job leave undone what must wait for other members.
+func withhold(job *writer.Job, withheld *plan.Withheld) {
+	if _, releases := job.Request.(*plan.Release); releases {
+		job.Veto = both(job.Veto, keepInUse(job.Kind, withheld))
+	} else if ensuring, ok := job.Request.(*plan.Ensure); ok && job.Kind.IsBinding() {
+		ensuring.Withheld = withheld
+	} else {
+		job.Veto = both(job.Veto, holdBack(job.Kind, withheld))
+	}
+}
+
+// addPolicies has the policies asked about each plan of job, and returns their Gate if there is one.
+func (r *runner) addPolicies(c *Call, job *writer.Job) (gate *policy.Gate) {
 	switch job.Request.(type) {
 	case *plan.Ensure, *plan.Apply, *plan.Metadata:
 		if len(c.Options.Policies) > 0 || r.state != nil && r.state.hasPolicies {
@@ -68,7 +91,6 @@ func (r *runner) addVetoes(c *Call, job *writer.Job) (gate *policy.Gate) {
 			job.Veto = gate.CheckRelease
 		}
 	}
-	job.Veto = both(job.Veto, c.Options.Confirm)
 	return gate
 }
 

@@ -21,13 +21,19 @@ type Kinds []*kinds.Kind
 
 // Managed returns those of o, each once.
 func (sy *Syncer) Managed(o *Options) (Kinds, error) {
+	return managedKinds(o, sy.kindOf)
+}
+
+func (sy *Syncer) kindOf(obj client.Object) (*kinds.Kind, error) { return sy.Client.KindOf(obj, false) }
+
+func managedKinds(o *Options, kindOf func(client.Object) (*kinds.Kind, error)) (Kinds, error) {
 	if len(o.Manages) == 0 {
 		return nil, errs.Errorf(errs.ErrInvalid, "the Ensurer does not know which kinds to look through: give ensure.Manages to ensure.New")
 	}
 	managed := make(Kinds, 0, len(o.Manages))
 	for _, obj := range o.Manages {
 		// If the kind's API is down, its requests fail, and those of the other kinds go on.
-		k, err := sy.Client.KindOf(obj, false)
+		k, err := kindOf(obj)
 		if errors.Is(err, errs.ErrInvalid) {
 			return nil, fmt.Errorf("ensure.Manages: %w", err)
 		}

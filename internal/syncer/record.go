@@ -83,6 +83,8 @@ func (s *State) record(action Action, c *Call, o *Outcome) {
 	case narrow, narrowToOperator:
 		s.journal[entry{c, action}] = *o
 		recordNarrowing(c, o)
+	case awaitCRD, readUser:
+		s.journal[entry{c, action}] = *o
 	case checkKept:
 		o.conclude(c)
 		s.journal[entry{c, action}] = *o
@@ -134,6 +136,9 @@ func (s *State) endMember(m *Call) {
 	case o.Verdict == policy.Denied:
 		m.status = denied
 		s.revokeDenied(m)
+	}
+	if o.Stop == plan.AtWithheld && o.Stored == nil && !m.Kind.Grants() {
+		s.withheldNames[kindIn{m.Kind.ID, m.Key.Namespace}] = m
 	}
 	if isUnusable(o) && errs.IsTransient(o.Err) {
 		s.postponed[m.Key.Namespace] = max(s.postponed[m.Key.Namespace], urgencyOf(m.Kind))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/kinds"
+	"github.com/rbackit/rbackit/internal/plan"
 	"github.com/rbackit/rbackit/internal/policy"
 	"github.com/rbackit/rbackit/internal/writer"
 )
@@ -47,11 +48,15 @@ func releaseRank(r rank) Phase {
 // releasesOf returns the steps of the selected releases that are pending, one for each object. The Collector releases an object
 // once for each owner, and each time the version that it has read: together, all but one would conflict.
 func (s *State) releasesOf(selected func(*Call) bool) (steps []Step) {
-	objects := sets.New[kinds.Key]()
+	objects, inUse := sets.New[kinds.Key](), s.findUsers().of
 	for _, c := range s.releases {
 		if c.status == pending && !objects.Has(c.objectKey()) && selected(c) {
 			objects.Insert(c.objectKey())
-			steps = append(steps, s.releaseOf(c))
+			step := s.releaseOf(c)
+			if inUse[c] != nil {
+				step.Withheld = &plan.Withheld{Err: inUse[c], Skip: true}
+			}
+			steps = append(steps, step)
 		}
 	}
 	return steps
@@ -95,9 +100,12 @@ func (s *State) whyWait(c *Call) string {
 	mayBeUnidentified := !c.Kind.Grants() && (s.Incomplete || s.Unscoped.Has(c.Kind.ID))
 	// Without the verb "bind", the operator could never change a binding again once its role is gone.
 	mayBeBound := c.Kind.IsRole() && (s.gaps.Bindings != nil || s.neededRoles.Has(c.objectKey()))
+	successor := s.withheldNames[kindIn{c.Kind.ID, c.Key.Namespace}]
 	switch {
 	case mayBeRenamed:
 		return "a member of the Set failed there with a transient error"
+	case successor != nil:
+		return successor.name() + " is withheld, and may be its new name"
 	case mayBeUnidentified:
 		return "it may be a member of the Set that could not be identified"
 	case mayBeBound:

@@ -72,8 +72,10 @@ func (r *runner) take(ctx context.Context, step *Step, scratch *plan.Ensure) Out
 		return r.write(ctx, c, step, c.request(scratch))
 	case revokeAfterFailure, retainAfterFailure, dropDeniedSubjects, narrow, narrowToOperator, checkKept:
 		return r.write(ctx, c, step, step.Request)
-	case readAhead, readStored:
+	case readAhead, readStored, readUser:
 		return r.read(ctx, c)
+	case awaitCRD:
+		return r.awaitCRD(ctx, c)
 	case judgeAhead, judgeStored:
 		return r.judge(ctx, step)
 	case checkOwnerUID:
@@ -99,7 +101,7 @@ func (r *runner) listed(c *Call) client.Object {
 
 // read reads the whole of the Call's object, also if the call has only its metadata.
 func (r *runner) read(ctx context.Context, c *Call) Outcome {
-	job := writer.Job{Kind: c.Kind.Whole(), Key: c.Key, Live: true, Reads: &c.Options.Reads}
+	job := writer.Job{Kind: c.Kind.WithBody(), Key: c.Key, Live: true, Reads: &c.Options.Reads}
 	if job.Kind == c.Kind {
 		job.Listed, job.Live = r.listed(c), c.Live
 	}

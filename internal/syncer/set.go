@@ -28,40 +28,44 @@ type Set struct {
 	// members has one Call for each object, in the order of adding.
 	members []*Call
 	byKey   map[kinds.Key]*Call
+	// crds holds the kinds that members define.
+	crds map[kinds.ID]definition
 	// mayWant holds the subjects of the members that name one binding, and differ.
 	mayWant map[*Call][]rbacv1.Subject
 }
 
-// NewSet checks the options of a Set, which has no scope and no members yet.
-func (sy *Syncer) NewSet(o *Options) (*Set, error) {
-	aboutOwner := func(err error) error { return errs.About("owner", client.ObjectKeyFromObject(o.Owner), err) }
-	managed, err := sy.Managed(o)
-	if err != nil {
-		return nil, aboutOwner(err)
-	}
+// NewSet returns the Set of a Sync, with room for size members.
+func (sy *Syncer) NewSet(o *Options, scope string, size int) (*Set, error) {
+	set := &Set{Options: o, members: make([]*Call, 0, size), byKey: make(map[kinds.Key]*Call, size)}
 	h, err := sy.holderOf(o.Owner)
 	if err != nil {
 		return nil, err
 	}
+	h.Scope, h.ScopeHash = scope, claim.Hash(scope)
+	h.Formers = formersOf(h, o.Formers)
+	set.Holder = h
+	return set, set.findKinds(sy.Client.KindToList)
+}
+
+// findKinds completes a Set that has its Options and its Holder.
+func (s *Set) findKinds(kindOf func(client.Object) (*kinds.Kind, error)) (err error) {
+	o, h := s.Options, s.Holder
+	aboutOwner := func(err error) error { return errs.About("owner", client.ObjectKeyFromObject(o.Owner), err) }
+	if s.Managed, err = managedKinds(o, kindOf); err != nil {
+		return aboutOwner(err)
+	}
 	h.Adopt, h.ChecksUID = o.Adopt, true
 	for _, obj := range o.AdoptControlled {
-		k, err := sy.Client.KindOf(obj, false)
-		if !errors.Is(err, errs.ErrInvalid) && managed.Find(k.ID) == nil {
+		k, err := kindOf(obj)
+		if !errors.Is(err, errs.ErrInvalid) && s.Managed.Find(k.ID) == nil {
 			err = errs.Errorf(errs.ErrInvalid, "%s is not among the kinds given to ensure.Manages: add it there", k.GVK.Kind)
 		}
 		if errors.Is(err, errs.ErrInvalid) {
-			return nil, aboutOwner(errs.Errorf(nil, "ensure.AdoptControlled: %w", err))
+			return aboutOwner(errs.Errorf(nil, "ensure.AdoptControlled: %w", err))
 		}
 		h.AdoptControlled = append(h.AdoptControlled, k.ID)
 	}
-	return &Set{Options: o, Holder: h, Managed: managed}, nil
-}
-
-// Open gives the Set its scope, and room for size members. It must come before their Requests are made.
-func (s *Set) Open(scope string, size int) {
-	s.Holder.Scope, s.Holder.ScopeHash = scope, claim.Hash(scope)
-	s.Holder.Formers = formersOf(s.Holder, s.Options.Formers)
-	s.members, s.byKey = make([]*Call, 0, size), make(map[kinds.Key]*Call, size)
+	return nil
 }
 
 // Add makes m a member, unless an earlier one names the same object. It returns the one that stands for that object.

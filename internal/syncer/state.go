@@ -22,10 +22,10 @@ type State struct {
 	// mayHoldBindings is false if no role of the Set can have a binding of the Set's.
 	mayHoldBindings bool
 
-	// takeovers and retentions protect kept members. releases are sorted, and unwanted holds the objects of those that prune.
+	// takeovers and retentions protect kept members. releases are sorted, and unwanted holds those that prune.
 	takeovers, retentions []*Call
 	releases              []*Call
-	unwanted              sets.Set[kinds.Key]
+	unwanted              map[kinds.Key]*Call
 	// gaps is what could not be listed. Its Bindings is also set if a binding stays whose role is not known.
 	gaps inventory.Gaps
 
@@ -49,8 +49,16 @@ type State struct {
 	lostSubject      map[*Call]error
 	// postponed says, by namespace, how urgent a release must be to go ahead after a member's transient failure.
 	postponed map[string]urgency
+	// withheldNames holds a member that is withheld and does not exist. It may be the new name of any of its kind there.
+	withheldNames map[kindIn]*Call
 	// neededRoles are those of the bindings that could not be released.
 	neededRoles sets.Set[kinds.Key]
+}
+
+// kindIn is a kind in one namespace.
+type kindIn struct {
+	kind      kinds.ID
+	namespace string
 }
 
 // entry names a Step in the journal.
@@ -64,7 +72,7 @@ func newState(set *Set, listsIn func(string) bool) *State {
 		Set: set, listsIn: listsIn,
 		hasPolicies:     slices.ContainsFunc(set.members, func(m *Call) bool { return len(m.Options.Policies) > 0 }),
 		mayHoldBindings: slices.ContainsFunc(set.Managed, (*kinds.Kind).IsBinding),
-		unwanted:        sets.New[kinds.Key](), neededRoles: sets.New[kinds.Key](),
+		unwanted:        map[kinds.Key]*Call{}, withheldNames: map[kindIn]*Call{}, neededRoles: sets.New[kinds.Key](),
 		journal: map[entry]Outcome{}, lostSubject: map[*Call]error{}, postponed: map[string]urgency{},
 	}
 }
@@ -82,12 +90,16 @@ func (s *State) addHeld(k managedKind, item inventory.Item) {
 		}
 		return
 	}
-	if !s.unwanted.Has(key) {
-		s.unwanted.Insert(key)
-		live := item.Source == inventory.Server || k.Unmanaged
-		s.addRelease(&Call{Intent: prune, Kind: k.Kind.Kind, Key: item.Key, Options: k.options, Holder: s.Holder, Live: live, found: foundHeld, seen: item.Listed})
+	if s.unwanted[key] == nil {
+		c := &Call{Intent: prune, Kind: k.Kind.Kind, Key: item.Key, Options: k.options, Holder: s.Holder, found: foundHeld, seen: item.Listed}
+		c.Live = item.Source == inventory.Server || k.Unmanaged
+		s.unwanted[key] = c
+		s.addRelease(c)
 	}
 }
+
+// isSync is false for a Finalize and a sweep.
+func (s *State) isSync() bool { return s.Holder != nil && s.Holder.InSet() }
 
 // addRelease gives c its Request. sortReleases must follow.
 func (s *State) addRelease(c *Call) {

@@ -19,7 +19,7 @@ type Step struct {
 	Request plan.Request
 	// Object is what to judge, or the version to plan on in place of a first read.
 	Object client.Object
-	// Withheld is what the write must leave undone for the sake of other members. It may be nil.
+	// Withheld is what a write or a release must leave undone for the sake of other members. It may be nil.
 	Withheld *plan.Withheld
 	// Err is an outcome that needs no request.
 	Err error
@@ -48,12 +48,14 @@ const (
 	judgeStored
 	dropDeniedSubjects
 
-	// What may come before it, each at most once.
+	// What is found out or done for the sake of other calls, each at most once.
 	readAhead
 	judgeAhead
 	narrow
 	narrowToOperator
 	checkKept
+	awaitCRD
+	readUser
 
 	// About the owner, and the operator.
 	checkOwnerUID

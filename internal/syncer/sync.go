@@ -20,8 +20,9 @@ func syncPhases() []Phase {
 		takeOverKept,
 		retainKept,
 
-		// Members are written after what they use. The owner gets its finalizer before the first that needs it.
+		// Members are written after what they use, and not if that has failed. The owner gets its finalizer before the first that needs it.
 		writeStage(kinds.Containers),
+		awaitCRDs,
 		writeStage(kinds.Identities),
 
 		// A role that would gain rules has stopped there. Those who are no longer wanted lose it first.
@@ -33,10 +34,14 @@ func syncPhases() []Phase {
 		widenRoles,
 
 		writeStage(kinds.Bindings),
+		writeStage(kinds.Inputs),
 		writeStage(kinds.Rest),
 
 		// The stored members may show a need for the finalizer that the desired ones did not.
 		settleFinalizer,
+
+		// What is unwanted goes next, unless a member still uses it.
+		readUsers,
 	}, releasePhases())
 }
 
@@ -69,6 +74,7 @@ type Summary struct {
 // Ensurer that has made the Set.
 func (sy *Syncer) Sync(ctx context.Context, set *Set, covered *Coverage) Summary {
 	sy.Family.noteSync(covered, set)
+	defer sy.cleanUps.Delete(set.Holder.ClaimKey)
 	state := newState(set, sy.Client.ListsIn)
 	r := sy.newRunner(state)
 

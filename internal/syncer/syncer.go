@@ -37,15 +37,17 @@ type Syncer struct {
 	finalized expiring.Map[types.UID, struct{}]
 	// unfinalizable holds the owners that could not be given the finalizer.
 	unfinalizable expiring.Map[ownership.Ref, struct{}]
-	successions   expiring.Map[succession, struct{}]
-	formerHolds   expiring.Map[formerHold, struct{}]
+	// cleanUps is by the key of the owner's claim.
+	cleanUps    expiring.Map[string, *cleanUps]
+	successions expiring.Map[succession, struct{}]
+	formerHolds expiring.Map[formerHold, struct{}]
 }
 
 // New returns a Syncer that makes its requests through c. dropsFinalizer says that WithoutFinalizer holds for all its calls.
 func New(c *kube.Client, dropsFinalizer bool) *Syncer {
 	w := writer.New(c)
 	return &Syncer{
-		Client: c, writer: w, inventory: inventory.New(c, w),
+		Client: c, Waits: Waits{client: c}, writer: w, inventory: inventory.New(c, w),
 		ownerlessRecordKey: OwnerlessRecordKey(c.Manager()), emptyScopeHash: claim.Hash(""), finalizer: finalizerOf(c.Manager()),
 		dropsFinalizer: dropsFinalizer,
 	}

@@ -1,16 +1,21 @@
 package syncer
 
 import (
+	"context"
 	"errors"
 	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/expiring"
 	"github.com/rbackit/rbackit/internal/kinds"
+	"github.com/rbackit/rbackit/internal/kube"
 	"github.com/rbackit/rbackit/internal/plan"
 	"github.com/rbackit/rbackit/internal/uses"
 	"github.com/rbackit/rbackit/internal/writer"
@@ -21,51 +26,85 @@ import (
 const waitLifetime = 24 * time.Hour
 
 // Waits remembers which owners wait for which objects. Such an object has no claim that would lead a handler to the owner.
+//
+// An owner is known by its name alone. It is forgotten when it is finalized or, since one without a finalizer goes without a word,
+// when the cache no longer has it.
 type Waits struct {
+	client  *kube.Client
 	watched atomic.Bool
 
-	mu sync.Mutex // for the inner maps
-	// expiries says until when each owner waits.
-	expiries expiring.Map[kinds.Key, map[ownership.Ref]time.Time]
+	mu sync.Mutex // for cachedOwners, and the inner maps and sets
+	// cachedOwners holds an empty object of each kind of owner that may be looked for in the cache.
+	cachedOwners map[schema.GroupKind]client.Object
+	byObject     expiring.Map[kinds.Key, map[ownership.Ref]waiter]
+	byOwner      expiring.Map[ownership.Ref, sets.Set[kinds.Key]]
 }
 
-// Watch is for a new handler. Without one, nothing is remembered.
-func (w *Waits) Watch() { w.watched.Store(true) }
+// waiter is one owner's wait for one object.
+type waiter struct {
+	until time.Time
+	// wasCached says that the cache has had the owner, so that it is not one which that cache leaves out.
+	wasCached bool
+}
 
-// For returns the owners that wait for an object.
-func (w *Waits) For(key kinds.Key) []ownership.Ref {
-	owners, ok := w.expiries.Get(key)
+// Watch is for a new handler. Without one, nothing is remembered. empty is an owner of that kind, or nil if they are Uncached.
+func (w *Waits) Watch(kind schema.GroupKind, empty client.Object) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.cachedOwners == nil {
+		w.cachedOwners = map[schema.GroupKind]client.Object{}
+	}
+	w.cachedOwners[kind] = empty
+	w.watched.Store(true)
+}
+
+// For returns the owners that wait for an object, and have not gone.
+func (w *Waits) For(ctx context.Context, key kinds.Key) (owners []ownership.Ref) {
+	waiters, ok := w.byObject.Get(key)
 	if !ok {
 		return nil
 	}
 	w.mu.Lock()
-	defer w.mu.Unlock()
-	return slices.Collect(maps.Keys(owners))
+	waiters = maps.Clone(waiters)
+	w.mu.Unlock()
+	for owner, wait := range waiters {
+		switch {
+		case time.Now().After(wait.until):
+			w.end(key, owner)
+		case wait.wasCached && w.lookUp(ctx, owner) == kube.NotInCache:
+			w.forget(owner)
+		default:
+			owners = append(owners, owner)
+		}
+	}
+	return owners
 }
 
-// End has an owner no longer wait for an object.
-func (w *Waits) End(key kinds.Key, owner ownership.Ref) {
-	if owners, ok := w.expiries.Get(key); ok {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		delete(owners, owner)
+func (w *Waits) lookUp(ctx context.Context, owner ownership.Ref) kube.Presence {
+	w.mu.Lock()
+	empty := w.cachedOwners[schema.GroupKind{Group: owner.Group, Kind: owner.Kind}]
+	w.mu.Unlock()
+	if empty == nil {
+		return kube.NoCache
 	}
+	return w.client.PeekCache(ctx, empty, client.ObjectKey{Namespace: owner.Namespace, Name: owner.Name})
 }
 
 // note takes the outcome of a write for c, and reports whether its owner has begun to wait.
-func (w *Waits) note(c *Call, request plan.Request, outcome *writer.Outcome) (began bool) {
-	if !w.watched.Load() || c.Holder == nil || c.Intent.Removes() || c.Options.DryRun {
+func (w *Waits) note(ctx context.Context, c *Call, request plan.Request, outcome *writer.Outcome) (began bool) {
+	if !w.watched.Load() || c.Holder == nil {
 		return false
 	}
 	switch request.(type) {
 	case *plan.Revoke, *plan.Retain: // they follow a failure, and do not end it
 		return false
 	}
-	if outcome.Err == nil {
-		w.End(c.objectKey(), c.Holder.Owner)
+	if c.Intent.Removes() || c.Options.DryRun || outcome.Stop == plan.AtWithheld { // what withholds it has been noted
 		return false
 	}
-	if outcome.Stop == plan.AtWithheld { // it waits for another member, which has been noted
+	owner := nameOf(c.Holder)
+	if outcome.Err == nil {
+		w.end(c.objectKey(), owner)
 		return false
 	}
 
@@ -75,26 +114,63 @@ func (w *Waits) note(c *Call, request plan.Request, outcome *writer.Outcome) (be
 	if !mayBeNamespace && !isInTheWay {
 		return false
 	}
+	wait := waiter{until: time.Now().Add(waitLifetime), wasCached: w.lookUp(ctx, owner) == kube.InCache}
 	if mayBeNamespace && c.Key.Namespace != "" {
-		began = w.begin(uses.Namespace(c.Key.Namespace), c.Holder.Owner)
+		began = w.begin(uses.Namespace(c.Key.Namespace), owner, wait)
 	}
-	return w.begin(c.objectKey(), c.Holder.Owner) || began
+	return w.begin(c.objectKey(), owner, wait) || began
+}
+
+func nameOf(h *plan.Holder) ownership.Ref {
+	owner := h.Owner
+	owner.UID = ""
+	return owner
 }
 
 // begin reports whether the owner was not waiting for that object yet.
-func (w *Waits) begin(key kinds.Key, owner ownership.Ref) (isNew bool) {
+func (w *Waits) begin(key kinds.Key, owner ownership.Ref, wait waiter) (isNew bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	now := time.Now()
-	owners, ok := w.expiries.Get(key)
+	waiters, ok := w.byObject.Get(key)
 	if !ok {
-		owners = map[ownership.Ref]time.Time{}
+		waiters = map[ownership.Ref]waiter{}
 	}
-	isNew = !owners[owner].After(now)
-	if isNew {
-		maps.DeleteFunc(owners, func(_ ownership.Ref, expiry time.Time) bool { return !expiry.After(now) })
+	now := time.Now()
+	if isNew = now.After(waiters[owner].until); isNew { // an object without events must not collect owners for ever
+		maps.DeleteFunc(waiters, func(_ ownership.Ref, other waiter) bool { return now.After(other.until) })
 	}
-	owners[owner] = now.Add(waitLifetime)
-	w.expiries.Set(key, owners, waitLifetime)
+	waiters[owner] = wait
+	w.byObject.Set(key, waiters, waitLifetime)
+
+	keys, ok := w.byOwner.Get(owner)
+	if !ok {
+		keys = sets.New[kinds.Key]()
+	}
+	w.byOwner.Set(owner, keys.Insert(key), waitLifetime)
 	return isNew
+}
+
+// end has an owner no longer wait for an object.
+func (w *Waits) end(key kinds.Key, owner ownership.Ref) {
+	waiters, ok := w.byObject.Get(key)
+	if !ok {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(waiters, owner)
+	keys, _ := w.byOwner.Get(owner)
+	keys.Delete(key)
+}
+
+// forget has an owner wait for nothing.
+func (w *Waits) forget(owner ownership.Ref) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	keys, _ := w.byOwner.Get(owner)
+	for key := range keys {
+		waiters, _ := w.byObject.Get(key)
+		delete(waiters, owner)
+	}
+	w.byOwner.Delete(owner)
 }

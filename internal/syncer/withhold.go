@@ -1,40 +1,49 @@
 package syncer
 
 import (
+	"context"
+	"errors"
 	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/plan"
 	"github.com/rbackit/rbackit/internal/subject"
 	"github.com/rbackit/rbackit/internal/uses"
+	"github.com/rbackit/rbackit/internal/writer"
 )
 
-// A member waits for the members that it uses. Otherwise it would grant foreign rules, or grant to a foreign account.
+// A member is withheld if a member that it uses has failed. Otherwise a binding would grant foreign rules, a pod would run as a
+// foreign account, or a Deployment would roll for a ConfigMap that was never stored.
 
 // anyMayWithhold is false if every member is added, and none has had an error.
 func (s *State) anyMayWithhold() bool {
-	return slices.ContainsFunc(s.members, func(m *Call) bool { return m.Intent == Keep || m.Outcome.Err != nil })
+	return len(s.crds) > 0 || slices.ContainsFunc(s.members, func(m *Call) bool { return m.Intent == Keep || m.Outcome.Err != nil })
 }
 
-// usedBy returns the members that m, as desired, cannot do without.
+// usedBy returns the members that m, as desired, cannot do without: its Namespace, its CRD, and what its content refers to.
 func (s *State) usedBy(m *Call) (used []*Call) {
-	if _, isWhole := m.Request.(*plan.Ensure); !isWhole || m.Intent != Ensure || m.Refusal != nil || m.Kind.Form != kinds.BuiltIn {
+	if m.Intent != Ensure || m.Refusal != nil {
 		return nil
 	}
-	for _, reference := range uses.Of(m.Kind, m.Key.Namespace, m.Desired) {
-		if other := s.byKey[reference.Key]; other != nil && !reference.Optional {
-			used = append(used, other)
+	used = append(used, s.byKey[uses.Namespace(m.Key.Namespace)], s.crdOf(m))
+	if !m.Options.MetadataOnly {
+		for _, reference := range uses.Of(m.Kind, m.Key.Namespace, m.Desired) {
+			if !reference.Optional {
+				used = append(used, s.byKey[reference.Key])
+			}
 		}
 	}
-	return used
+	return slices.DeleteFunc(used, func(other *Call) bool { return other == nil })
 }
 
-// checkUsed returns the steps that find out whether the selected calls can rely on the kept members that they use. Keeping an
-// object does not make it the Set's.
+// checkUsed returns the steps that find out whether the selected calls can rely on the kept members that they use. Keeping a
+// role or a ServiceAccount does not make it the Set's.
 func (s *State) checkUsed(calls []*Call, selected func(*Call) bool) (steps []Step) {
 	seen := sets.New[*Call]()
 	for _, c := range calls {
@@ -42,8 +51,9 @@ func (s *State) checkUsed(calls []*Call, selected func(*Call) bool) (steps []Ste
 			continue
 		}
 		for _, used := range s.usedBy(c) {
+			isInDoubt := used.Intent == Keep && (used.Kind.Stage() == kinds.Identities || used.Refusal != nil)
 			isKnown := isUnusable(&used.Outcome) || s.hasTaken(used, checkKept)
-			if used.Intent == Keep && !isKnown && !seen.Has(used) {
+			if isInDoubt && !isKnown && !seen.Has(used) {
 				seen.Insert(used)
 				request := &plan.Kept{Target: used.target(), Foreign: used.Options.Foreign}
 				steps = append(steps, Step{Call: used, Action: checkKept, Request: request, Err: used.Refusal})
@@ -55,13 +65,42 @@ func (s *State) checkUsed(calls []*Call, selected func(*Call) bool) (steps []Ste
 
 // whyUnusable returns the Outcome for which nothing may rely on the member used, or nil.
 func (s *State) whyUnusable(used *Call) *Outcome {
-	if used.hasEnded() && isUnusable(&used.Outcome) {
-		return &used.Outcome
+	if awaited, _ := s.outcome(used, awaitCRD); awaited.Err != nil {
+		return &awaited
 	}
-	if checked, _ := s.outcome(used, checkKept); checked.Err != nil {
-		return &checked
+	cause := &used.Outcome
+	if !used.hasEnded() || !isUnusable(cause) {
+		checked, _ := s.outcome(used, checkKept)
+		cause = &checked
 	}
-	return nil
+	switch {
+	case cause.Err == nil:
+		return nil
+	case used.Kind.Stage() == kinds.Identities: // a foreign one withholds also if it is skipped
+		return cause
+	case cause.Skip: // the user has said that a foreign one will do
+		return nil
+	case used.Kind.HoldsOthers() && used.isUsableAsItIs():
+		return nil
+	}
+	return cause
+}
+
+// isUsableAsItIs reports whether a Namespace, CRD or volume claim whose write has failed exists, and is not foreign. A label or a
+// size that was refused takes nothing from those who use it.
+func (c *Call) isUsableAsItIs() bool {
+	o := &c.Outcome
+	acceptsForeign := c.Options.MetadataOnly || c.Options.Foreign == plan.Contribute || c.Options.Foreign == plan.Skip
+	switch {
+	case o.Absent:
+		return false
+	case acceptsForeign:
+		return true
+	case o.Stored == nil:
+		return c.found != notFound
+	}
+	isOwn := c.Holder.MayHold(o.Stored) || c.Holder.Controls(o.Stored)
+	return isOwn && !errors.Is(o.Err, errs.ErrNotOwned)
 }
 
 // withheld says what of m must wait, or returns nil. A binding goes on without an unusable ServiceAccount, unless it has no
@@ -93,4 +132,20 @@ func (s *State) withheld(m *Call) *plan.Withheld {
 
 func withheldFor(used *Call, cause *Outcome, consequence string) *plan.Withheld {
 	return &plan.Withheld{Err: errs.Errorf(nil, "%s until %s can be ensured: %w", consequence, used.name(), cause.Err), Skip: cause.Skip}
+}
+
+// holdBack is the veto of a withheld member other than a binding, whose finer rules are the plan's. One that would not have been
+// written anyway has not failed. And a role still loses rules, since revocation waits for nothing.
+func holdBack(k *kinds.Kind, withheld *plan.Withheld) writer.Veto {
+	return func(_ context.Context, live client.Object, d plan.Decision) error {
+		if d.Op == plan.None || d.Err != nil {
+			return nil
+		}
+		if k.IsRole() && live != nil {
+			if before, after := k.Read(live), k.Read(d.Next); !fields.GainsRules(&before, &after) {
+				return nil
+			}
+		}
+		return withheld.Err
+	}
 }

@@ -90,7 +90,7 @@ func (r *references) addVolume(volume *corev1.VolumeSource) {
 		r.addSecret(source.SecretName, source.Optional)
 	}
 	if source := volume.PersistentVolumeClaim; source != nil {
-		r.add(volumeClaimID, source.ClaimName, false)
+		r.add(kinds.VolumeClaim, source.ClaimName, false)
 	}
 	if volume.Projected != nil {
 		for _, projection := range volume.Projected.Sources {

@@ -3,22 +3,14 @@
 package uses
 
 import (
-	"unique"
-
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/internal/subject"
-)
-
-var (
-	namespaceID   = unique.Make(schema.GroupKind{Kind: "Namespace"})
-	volumeClaimID = unique.Make(schema.GroupKind{Kind: "PersistentVolumeClaim"})
 )
 
 // Reference names an object that another one uses.
@@ -65,7 +57,7 @@ func RefersByContent(k *kinds.Kind) bool {
 
 // Namespace returns the key of the Namespace of that name.
 func Namespace(name string) kinds.Key {
-	return kinds.Key{Kind: namespaceID, Object: client.ObjectKey{Name: name}}
+	return kinds.Key{Kind: kinds.Namespace, Object: client.ObjectKey{Name: name}}
 }
 
 // references collects what one object refers to.

@@ -1,0 +1,57 @@
+package kube
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/kinds"
+	"github.com/rbackit/rbackit/internal/object"
+)
+
+// A mapper asks the server each time for a kind that it lacks. An operator that manages a kind whose CRD is optional would pay
+// for that in every Sync, so a kind that a cached list has found absent is left alone for a while.
+
+// absentLifetime is cut short by any call about an object of that kind, and by an event for one.
+const absentLifetime = 5 * time.Minute
+
+// KindToList is KindOf for an empty object of a kind whose cache is to be listed. It makes no request for one that is absent.
+func (c *Client) KindToList(obj client.Object) (*kinds.Kind, error) {
+	if k, _ := kinds.BuiltInOf(obj); k != nil {
+		return k, nil
+	}
+	if gvk, err := object.Kind(obj, c.Scheme()); err != nil || !c.absent.Has(gvk) {
+		return c.KindOf(obj, false)
+	}
+	return kinds.Of(obj, unmapped{c.Scheme()}, false)
+}
+
+// unmapped is a kinds.Registry whose mapper knows no kind.
+type unmapped struct{ scheme *runtime.Scheme }
+
+func (u unmapped) Scheme() *runtime.Scheme     { return u.scheme }
+func (u unmapped) RESTMapper() meta.RESTMapper { return meta.NewDefaultRESTMapper(nil) }
+
+// NoteServed is for a kind that is known to be served.
+func (c *Client) NoteServed(gvk schema.GroupVersionKind) {
+	if c.absent.Has(gvk) {
+		c.absent.Delete(gvk)
+	}
+}
+
+// Discover reports whether the client can make requests for a kind that has just been installed.
+func (c *Client) Discover(gvk schema.GroupVersionKind) bool {
+	_, err := c.Mapping(gvk)
+	// client-go's mapper keeps its answer, where controller-runtime's asks again.
+	if resettable, isClientGos := c.client.RESTMapper().(meta.ResettableRESTMapper); err != nil && isClientGos {
+		resettable.Reset()
+		_, err = c.Mapping(gvk)
+	}
+	if err == nil {
+		c.NoteServed(gvk)
+	}
+	return err == nil
+}
