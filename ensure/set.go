@@ -71,10 +71,22 @@ func (s *Set) Add(desired client.Object, opts ...Option) *Set {
 			m.uncopied, m.opts = true, m.opts.with([]Option{func(s *settings) { s.err = err }})
 		}
 	} else if !object.IsNil(desired) {
-		m.obj = object.Copy(desired)
+		m.obj = kinds.Copy(desired, s.lastLabels())
 	}
 	s.members = append(s.members, m)
 	return s
+}
+
+// lastLabels returns those of the Set's own copy of its last member, if that has a kind with built-in rules.
+func (s *Set) lastLabels() map[string]string {
+	if len(s.members) == 0 {
+		return nil
+	}
+	last := s.members[len(s.members)-1].obj
+	if k, isNil := kinds.BuiltInOf(last); k == nil || isNil {
+		return nil
+	}
+	return last.GetLabels()
 }
 
 // Keep puts the object that obj names in the Set, for when it could not be computed this time. Sync leaves it as it is,
