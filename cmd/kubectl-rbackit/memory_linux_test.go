@@ -1,7 +1,6 @@
 package main
 
 import (
-	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -16,14 +15,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rbackit/rbackit/ensure"
+	"github.com/rbackit/rbackit/internal/testing/controlplane"
 )
 
-var measureMemory = flag.Bool("memory", false, "measure the plugin's peak memory on 10,000 objects, which takes minutes and needs GNU time")
-
-func TestTenThousandObjectsTakeUnder100MB(t *testing.T) {
-	if !*measureMemory {
-		t.Skip("it takes minutes: run it with -memory")
-	}
+// It needs GNU time.
+func TestSlowTenThousandObjectsTakeUnder100MB(t *testing.T) {
+	controlplane.SkipUnlessSlow(t)
 	const objects = 10_000
 	w := newSoleWorld(t)
 	plugin := filepath.Join(t.TempDir(), "kubectl-rbackit")

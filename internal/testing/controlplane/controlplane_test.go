@@ -26,8 +26,8 @@ const (
 )
 
 // The subtests share one control plane, and run in the order of its life.
-func TestAControlPlaneFromStartToStop(t *testing.T) {
-	controlplane.SkipIfShort(t)
+func TestSlowAControlPlaneFromStartToStop(t *testing.T) {
+	controlplane.SkipUnlessSlow(t)
 	ctx, scratch := t.Context(), t.TempDir()
 	t.Setenv("TMPDIR", scratch)
 	t.Setenv("USE_EXISTING_CLUSTER", "true")

@@ -81,8 +81,8 @@ func requireNothingLeft(t *testing.T, scratch string) {
 	}, limit, tick)
 }
 
-func TestServersListenOnLoopbackAndDieWithTheirKilledParent(t *testing.T) {
-	controlplane.SkipIfShort(t)
+func TestSlowServersListenOnLoopbackAndDieWithTheirKilledParent(t *testing.T) {
+	controlplane.SkipUnlessSlow(t)
 	scratch := t.TempDir()
 	host, output := startHost(t, scratch)
 	line, err := output.ReadString('\n')
@@ -109,8 +109,8 @@ func TestServersListenOnLoopbackAndDieWithTheirKilledParent(t *testing.T) {
 	assert.Empty(t, certificates)
 }
 
-func TestASignalDuringStartUpEndsTheProgramAndItsServers(t *testing.T) {
-	controlplane.SkipIfShort(t)
+func TestSlowASignalDuringStartUpEndsTheProgramAndItsServers(t *testing.T) {
+	controlplane.SkipUnlessSlow(t)
 	scratch := t.TempDir()
 	host, _ := startHost(t, scratch)
 	require.Eventually(t, func() bool { return len(processesUsing("--cert-dir="+scratch)) > 0 }, limit, tick)
@@ -121,8 +121,8 @@ func TestASignalDuringStartUpEndsTheProgramAndItsServers(t *testing.T) {
 	requireNothingLeft(t, scratch)
 }
 
-func TestCancellingStartStopsWhatItHadStarted(t *testing.T) {
-	controlplane.SkipIfShort(t)
+func TestSlowCancellingStartStopsWhatItHadStarted(t *testing.T) {
+	controlplane.SkipUnlessSlow(t)
 	scratch := t.TempDir()
 	t.Setenv("TMPDIR", scratch)
 	ctx, cancel := context.WithCancel(t.Context())
