@@ -31,6 +31,7 @@ func TestMain(m *testing.M) {
 		m.Run()
 		return
 	}
+	controlplane.TuneTests()
 	if err := runWithServer(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -43,6 +43,7 @@ func TestMain(m *testing.M) {
 		m.Run()
 		return
 	}
+	controlplane.TuneTests()
 	if err := runWithServer(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
@@ -50,7 +51,8 @@ func TestMain(m *testing.M) {
 }
 
 func runWithServer(m *testing.M) (err error) {
-	if server, err = controlplane.Start(context.Background(), controlplane.Options{CRDPaths: []string{"testdata"}}); err != nil {
+	options := controlplane.Options{CRDPaths: []string{"testdata"}, NoControllers: true}
+	if server, err = controlplane.Start(context.Background(), options); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, server.Stop()) }()

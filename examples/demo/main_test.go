@@ -32,6 +32,7 @@ func TestMain(m *testing.M) {
 	if controlplane.Short() {
 		return // these tests need a server
 	}
+	controlplane.TuneTests()
 	silenceLogs()
 	var err error
 	if usersCluster, err = controlplane.Start(context.Background(), controlplane.Options{}); err == nil {

@@ -37,6 +37,7 @@ func TestMain(m *testing.M) {
 	if controlplane.Short() {
 		return // these tests need a server
 	}
+	controlplane.TuneTests()
 	ctrl.SetLogger(logr.Discard())
 	var err error
 	options := controlplane.Options{CRDPaths: []string{"config/minimal.rbackit.example_backups.yaml"}}

@@ -33,7 +33,7 @@ func TestTheProgramRunsAsItsDeploymentStartsIt(t *testing.T) {
 	controlplane.SkipIfShort(t)
 	ctx, dir := t.Context(), t.TempDir()
 	program := filepath.Join(dir, "namespacesync")
-	built, err := exec.CommandContext(ctx, "go", "build", "-o", program, ".").CombinedOutput()
+	built, err := exec.CommandContext(ctx, "go", "build", "-ldflags=-s -w", "-o", program, ".").CombinedOutput()
 	require.NoError(t, err, "%s", built)
 
 	refusal, err := exec.CommandContext(ctx, program, "--workers=0", "--kubeconfig", filepath.Join(dir, "none")).CombinedOutput()

@@ -28,6 +28,7 @@ func TestMain(m *testing.M) {
 	if controlplane.Short() {
 		return // these tests need a server
 	}
+	controlplane.TuneTests()
 	code, err := runTests(m)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

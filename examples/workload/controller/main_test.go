@@ -31,6 +31,7 @@ func TestMain(m *testing.M) {
 	if controlplane.Short() {
 		return // these tests need a server
 	}
+	controlplane.TuneTests()
 	if err := runTests(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -53,7 +53,7 @@ func TestTheCheckAsksForAllThatIsShippedButLeaderElection(t *testing.T) {
 func TestTheProgramDoesNotStartWithoutARuleAndNamesIt(t *testing.T) {
 	t.Parallel()
 	program := filepath.Join(t.TempDir(), "workload")
-	built, err := exec.CommandContext(t.Context(), "go", "build", "-o", program, "..").CombinedOutput()
+	built, err := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-s -w", "-o", program, "..").CombinedOutput()
 	require.NoError(t, err, "%s", built)
 	missing := access.In("", exampletest.Rule("apps", "deployments", "watch"))
 	kubeconfig := exampletest.KubeconfigAs(t, plane, exampletest.UserWith(t, plane, shipped(t).Beyond(missing)))
