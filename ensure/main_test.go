@@ -276,12 +276,13 @@ func (w *world) namespace() string {
 	return ns
 }
 
-// terminate leaves a namespace terminating for good.
+// terminate leaves a namespace terminating until the test ends.
 func (w *world) terminate(ns string) {
 	blocker := configMap(ns, "blocker", nil)
 	blocker.Finalizers = []string{"example.com/hold"}
 	create(w, blocker)
 	w.delete(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: ns}})
+	w.Cleanup(func() { w.dropNamespace(ns) })
 	// The server's admission learns of it through a cache of its own.
 	w.eventually("the namespace refuses new objects", func() bool {
 		return apierrors.IsForbidden(server.admin.Create(w.ctx, configMap(ns, "probe", nil), client.DryRunAll))

@@ -47,3 +47,9 @@ func (w *world) tidy(ns string) {
 	deleteAll(&rbacv1.ClusterRoleBindingList{}, mentions)
 	deleteAll(&rbacv1.ClusterRoleList{}, mentions)
 }
+
+// dropNamespace ends a terminating namespace, whatever it holds. Its controller would try to empty it again and again.
+func (w *world) dropNamespace(ns string) {
+	withoutFinalizers := &corev1.Namespace{ObjectMeta: named("", ns)}
+	require.NoError(w, client.IgnoreNotFound(server.admin.SubResource("finalize").Update(context.Background(), withoutFinalizers)))
+}
