@@ -4,6 +4,8 @@ import (
 	"crypto/rand"
 	"os"
 	"path/filepath"
+	"runtime"
+	"strconv"
 
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
@@ -19,8 +21,12 @@ type tuning struct {
 }
 
 func newTuning() tuning {
-	// At the default of 100, the API server spends a quarter of its time collecting garbage.
-	return tuning{env: []string{"GOGC=400", "GOMEMLIMIT=1GiB"}, token: rand.Text()}
+	return tuning{token: rand.Text(), env: []string{
+		// At the default of 100, the API server spends a quarter of its time collecting garbage.
+		"GOGC=400", "GOMEMLIMIT=1500MiB",
+		// A server that takes every core for its own spins on those that its clients need.
+		"GOMAXPROCS=" + strconv.Itoa(max(1, runtime.GOMAXPROCS(0)/2)),
+	}}
 }
 
 func (t tuning) configure(dir string, etcd *envtest.Etcd, apiServer *envtest.APIServer) error {
