@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -208,7 +209,8 @@ func (t *tenant) bury() {
 		unforeseen := t.encumbered(obj) && !t.warned
 		excused := !finalized && (unforeseen || collectable(obj, t.owner.GetUID()))
 		if left := t.remains(obj); len(left) > 0 && !excused {
-			t.violate(fmt.Errorf("%v outlives its owner with %q; it has %q", m.at, left, sortedEntries(obj)))
+			t.violate(fmt.Errorf("%v outlives its owner with %q; it has %q\n\tfinalized %v, warned %v, the last calls:%s",
+				m.at, left, sortedEntries(obj), finalized, t.warned, strings.Join(t.recent, "")))
 		}
 		if i != theSharedBinding && (t.encumbered(obj) || policyOf(obj) != "") {
 			t.patchMetadata(m.at, `{"finalizers":null,"labels":{"`+policyLabel+`":null}}`)
