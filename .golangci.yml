@@ -26,8 +26,30 @@ linters:
           list-mode: lax
           allow:
             - github.com/rbackit/rbackit/access$
-            - github.com/rbackit/rbackit/internal/authorship
-            - github.com/rbackit/rbackit/internal/apipath
+            - github.com/rbackit/rbackit/internal/syncer
+            - github.com/rbackit/rbackit/internal/writer$
+            - github.com/rbackit/rbackit/internal/kube
+            - github.com/rbackit/rbackit/internal/plan
+            - github.com/rbackit/rbackit/internal/kinds
+            - github.com/rbackit/rbackit/internal/fields
+            - github.com/rbackit/rbackit/internal/claim
+            - github.com/rbackit/rbackit/internal/errs
+            - github.com/rbackit/rbackit/internal/object
+            - github.com/rbackit/rbackit/ownership
+            - github.com/rbackit/rbackit/merge
+            - github.com/rbackit/rbackit/retry
+          deny:
+            - pkg: github.com/rbackit/rbackit
+              desc: imports point down the layers in CONTRIBUTING.md
+        syncer:
+          files: ["**/internal/syncer/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/rbackit/rbackit/access$
+            - github.com/rbackit/rbackit/internal/inventory
+            - github.com/rbackit/rbackit/internal/policy
+            - github.com/rbackit/rbackit/internal/uses
+            - github.com/rbackit/rbackit/internal/parallel
             - github.com/rbackit/rbackit/internal/writer$
             - github.com/rbackit/rbackit/internal/expiring
             - github.com/rbackit/rbackit/internal/kube
@@ -40,8 +62,49 @@ linters:
             - github.com/rbackit/rbackit/internal/errs
             - github.com/rbackit/rbackit/internal/object
             - github.com/rbackit/rbackit/ownership
-            - github.com/rbackit/rbackit/merge
             - github.com/rbackit/rbackit/retry
+          deny:
+            - pkg: github.com/rbackit/rbackit
+              desc: imports point down the layers in CONTRIBUTING.md
+        inventory:
+          files: ["**/internal/inventory/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/rbackit/rbackit/internal/parallel
+            - github.com/rbackit/rbackit/internal/apipath
+            - github.com/rbackit/rbackit/internal/writer$
+            - github.com/rbackit/rbackit/internal/expiring
+            - github.com/rbackit/rbackit/internal/kube
+            - github.com/rbackit/rbackit/internal/plan
+            - github.com/rbackit/rbackit/internal/kinds
+            - github.com/rbackit/rbackit/internal/claim
+            - github.com/rbackit/rbackit/internal/errs
+            - github.com/rbackit/rbackit/ownership
+          deny:
+            - pkg: github.com/rbackit/rbackit
+              desc: imports point down the layers in CONTRIBUTING.md
+        policy:
+          files: ["**/internal/policy/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/rbackit/rbackit/access$
+            - github.com/rbackit/rbackit/internal/kube
+            - github.com/rbackit/rbackit/internal/plan
+            - github.com/rbackit/rbackit/internal/kinds
+            - github.com/rbackit/rbackit/internal/record
+            - github.com/rbackit/rbackit/internal/errs
+            - github.com/rbackit/rbackit/internal/object
+            - github.com/rbackit/rbackit/ownership
+          deny:
+            - pkg: github.com/rbackit/rbackit
+              desc: imports point down the layers in CONTRIBUTING.md
+        uses:
+          files: ["**/internal/uses/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/rbackit/rbackit/internal/kinds
+            - github.com/rbackit/rbackit/internal/subject
+            - github.com/rbackit/rbackit/internal/object
           deny:
             - pkg: github.com/rbackit/rbackit
               desc: imports point down the layers in CONTRIBUTING.md
@@ -49,7 +112,6 @@ linters:
           files: ["**/access/*.go", "!$test"]
           list-mode: lax
           allow:
-            - github.com/rbackit/rbackit/internal/authorship
             - github.com/rbackit/rbackit/internal/kube
             - github.com/rbackit/rbackit/internal/kinds
             - github.com/rbackit/rbackit/internal/rules
@@ -167,7 +229,7 @@ linters:
             - pkg: github.com/rbackit/rbackit
               desc: imports point down the layers in CONTRIBUTING.md
         leaves:
-          files: ["**/merge/**", "**/retry/**", "**/internal/subject/**", "**/internal/lookup/**", "**/internal/rules/**", "**/internal/object/**", "**/internal/expiring/**", "**/internal/tracking/**", "!$test"]
+          files: ["**/merge/**", "**/retry/**", "**/internal/subject/**", "**/internal/lookup/**", "**/internal/rules/**", "**/internal/object/**", "**/internal/expiring/**", "**/internal/tracking/**", "**/internal/parallel/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/rbackit/rbackit/internal/subject

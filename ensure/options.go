@@ -180,7 +180,7 @@ func Concurrency(n int) Option {
 }
 
 // Observe calls observer with every Result, on the caller's goroutine, before the call returns. In a Sync or a clean-up that is
-// once the calls of a stage have ended. Observers add up.
+// once a phase has ended. Observers add up.
 func Observe(observer func(context.Context, Result)) Option {
 	return func(s *settings) {
 		if observer == nil {

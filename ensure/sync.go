@@ -22,9 +22,12 @@ import (
 // roles and bindings are pruned. A transient error (conflict, timeout, 429, 5xx) postpones pruning in its namespace, but that
 // of a binding only if a binding there is affected, and that of a role only if a role or binding is.
 //
-// Sync writes Namespaces and CRDs; then ServiceAccounts and roles; then bindings; then the rest. Before a role gains
-// rules, its stale subjects and bindings go. A binding whose role is in the Set, and failed or is foreign, is not created
-// and gains no subject. A ServiceAccount in that state is not bound, and gets no token Secret.
+// Sync writes Namespaces and CRDs; then ServiceAccounts and roles; then bindings; then ConfigMaps, Secrets and volume claims; then
+// the rest. A custom resource waits up to ten seconds for its CRD. Before a role gains rules, its stale subjects and bindings go.
+//
+// A member is withheld if one that it uses has failed, or is a foreign role or ServiceAccount: a binding then gains no subject,
+// and a Deployment is left as it is. Nothing is pruned while a member other than a binding, as stored, uses it.
+// docs/ownership.md says what uses what.
 //
 // [Ensurer.FinalizerName] goes on the owner if garbage collection might not cover a member. That member fails if the finalizer
 // cannot be added, or could never be removed, unless it is retained. If the owner that was given to For was current, it gets
@@ -53,7 +56,7 @@ func (s *Set) Sync(ctx context.Context) ([]Result, error) {
 //
 // It covers the kinds and former managers of every Ensurer that was derived from the same [New]. With a copy of an owner
 // that has been replaced by another of that name, it does nothing. For five minutes after it has run for an owner that is
-// being deleted, nothing is created for that owner.
+// being deleted, nothing is created for that owner. A call that follows one which has left nothing makes no request.
 //
 // If owner is being deleted with --cascade=orphan, what the garbage collector leaves is retained (see [Retain]). Roles and
 // bindings stay only in a namespaced owner's own namespace.
