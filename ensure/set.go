@@ -22,6 +22,7 @@ type Set struct {
 	opts    *settings
 	scope   string
 	members []added
+	copier  kinds.Copier
 }
 
 // added is what Add or Keep was given. Each Sync makes a syncer.Call of it.
@@ -71,22 +72,10 @@ func (s *Set) Add(desired client.Object, opts ...Option) *Set {
 			m.uncopied, m.opts = true, m.opts.with([]Option{func(s *settings) { s.err = err }})
 		}
 	} else if !object.IsNil(desired) {
-		m.obj = kinds.Copy(desired, s.lastLabels())
+		m.obj = s.copier.Copy(desired)
 	}
 	s.members = append(s.members, m)
 	return s
-}
-
-// lastLabels returns those of the Set's own copy of its last member, if that has a kind with built-in rules.
-func (s *Set) lastLabels() map[string]string {
-	if len(s.members) == 0 {
-		return nil
-	}
-	last := s.members[len(s.members)-1].obj
-	if k, isNil := kinds.BuiltInOf(last); k == nil || isNil {
-		return nil
-	}
-	return last.GetLabels()
 }
 
 // Keep puts the object that obj names in the Set, for when it could not be computed this time. Sync leaves it as it is,

@@ -69,7 +69,7 @@ type entry struct {
 
 func newState(set *Set, listsIn func(string) bool) *State {
 	return &State{
-		Set: set, listsIn: listsIn,
+		Set: set, listsIn: listsIn, turns: make([]*Call, 0, len(set.members)),
 		hasPolicies:     slices.ContainsFunc(set.members, func(m *Call) bool { return len(m.Options.Policies) > 0 }),
 		mayHoldBindings: slices.ContainsFunc(set.Managed, (*kinds.Kind).IsBinding),
 		unwanted:        map[kinds.Key]*Call{}, withheldNames: map[kindIn]*Call{}, neededRoles: sets.New[kinds.Key](),
