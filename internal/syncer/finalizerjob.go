@@ -78,8 +78,11 @@ func (sy *Syncer) changeFinalizer(ctx context.Context, set *Set, request plan.Fi
 		owner.SetResourceVersion(outcome.Stored.GetResourceVersion())
 	}
 	if outcome.Effect != writer.Unchanged {
-		sign := map[bool]string{false: "+", true: "-"}[request.Remove]
-		log.FromContext(ctx).V(1).Info(object.Name(k.GVK.Kind, key) + " patched: " + sign + "finalizer " + request.Name)
+		change := "+finalizer "
+		if request.Remove {
+			change = "-finalizer "
+		}
+		log.FromContext(ctx).V(1).Info(object.Name(k.GVK.Kind, key) + " patched: " + change + request.Name)
 	}
 	return nil
 }

@@ -21,9 +21,9 @@ import (
 // A member is withheld if a member that it uses has failed. Otherwise a binding would grant foreign rules, a pod would run as a
 // foreign account, or a Deployment would roll for a ConfigMap that was never stored.
 
-// anyMayWithhold is false if every member is added, and none has had an error.
+// anyMayWithhold is false if every member is added, and none has had an error or has been waited for.
 func (s *State) anyMayWithhold() bool {
-	return len(s.crds) > 0 || slices.ContainsFunc(s.members, func(m *Call) bool { return m.Intent == Keep || m.Outcome.Err != nil })
+	return slices.ContainsFunc(s.members, func(m *Call) bool { return m.Intent == Keep || m.Outcome.Err != nil || s.hasTaken(m, awaitCRD) })
 }
 
 // usedBy returns the members that m, as desired, cannot do without: its Namespace, its CRD, and what its content refers to.

@@ -141,7 +141,7 @@ func (s *syncer) describeSCC(ctx context.Context, p *policy, ns *corev1.Namespac
 		s.recorder.Eventf(ns.DeepCopy(), nil, corev1.EventTypeWarning, "SCCNotAllowed", "Sync", "%v", want.withheld)
 		return nil
 	}
-	// Sync would not make a binding to a stranger's role, but one that was made before the role was replaced must go too.
+	// Sync would not make a binding to a foreign role, but one that was made before the role was replaced must go too.
 	if foreign {
 		want.withheld = fmt.Errorf("%s %s is somebody else's, so the account is not bound to it: delete or rename it", role.Kind, role.Name)
 		return nil

@@ -19,7 +19,7 @@ const mainContainer = "main"
 // addDeployments adds each component's Deployment. One that cannot be computed is kept as it is, so that a slip in the
 // spec takes down no running pod. The error is for what is worth another try.
 func (r *Reconciler) addDeployments(ctx context.Context, set *ensure.Set, workload *v1alpha1.Workload, account *corev1.ServiceAccount, found *findings) (unread error) {
-	// Pods must not run as a stranger's account of the managed name. A dry run tells, and Sync reports it.
+	// Pods must not run as a foreign account of the managed name. A dry run tells, and Sync reports it.
 	_, err := r.ensurer.Ensure(ctx, account, ensure.OwnedBy(workload), ensure.DryRun())
 	accountTaken := errors.Is(err, ensure.ErrNotOwned)
 
