@@ -49,8 +49,9 @@ type Presence uint8
 const (
 	// NoCache says that the client would have had to wait, or to ask the server.
 	NoCache Presence = iota
-	// InCache and NotInCache are the answers of a cache that has synced.
+	// InCache says that a cache has the object.
 	InCache
+	// NotInCache says that a cache that has synced lacks it.
 	NotInCache
 )
 

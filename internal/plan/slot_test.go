@@ -168,12 +168,8 @@ func initialData(keys ...string) option { return func(r *plan.Ensure) { r.Initia
 
 func named() metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: "ns", Name: "x"} }
 
-func account(pullSecrets ...string) *corev1.ServiceAccount {
-	a := &corev1.ServiceAccount{ObjectMeta: named()}
-	for _, name := range pullSecrets {
-		a.ImagePullSecrets = append(a.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
-	}
-	return a
+func account() *corev1.ServiceAccount {
+	return &corev1.ServiceAccount{ObjectMeta: named()}
 }
 
 // role takes rules such as "get,list pods".

@@ -52,8 +52,9 @@ const (
 	// protect changes the claim on a kept member, so that the garbage collector does not delete it.
 	protect
 
-	// RemoveSubjects and Remove are single calls.
+	// RemoveSubjects is the single call of that name.
 	RemoveSubjects
+	// Remove is the single call that releases or deletes an object.
 	Remove
 	// prune releases what Sync or Finalize finds unwanted, and revoke a member that a policy has denied.
 	prune
