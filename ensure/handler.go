@@ -2,7 +2,6 @@ package ensure
 
 import (
 	"context"
-	"slices"
 	"unique"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -34,11 +33,7 @@ func (e *Ensurer) Handler(owner client.Object) handler.EventHandler {
 	if err != nil {
 		return ownership.EnqueueOwners(o.Scheme, owner)
 	}
-	var cached client.Object
-	if !slices.Contains(o.Reads.Uncached, gvk.GroupKind()) {
-		cached = object.Copy(owner)
-	}
-	e.syncer.Waits.Watch(gvk.GroupKind(), cached)
+	e.syncer.Waits.Watch()
 	h := &ownerHandler{syncer: e.syncer, options: o, ownerKind: gvk.GroupKind()}
 	h.EventHandler = handler.EnqueueRequestsFromMapFunc(h.requests)
 	return h

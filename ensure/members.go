@@ -65,7 +65,7 @@ func (m *members) add(i int) {
 		c.Fail(err)
 		c.Outcome.Err = fmt.Errorf("member %d of the Set of %s: %w", i+1, c.Holder.Owner, c.Outcome.Err)
 		m.unidentified.Insert(c)
-		m.set.Incomplete = true
+		m.set.AddUnidentified(c)
 		return
 	}
 	if err != nil {
@@ -87,7 +87,7 @@ func (m *members) setRequest(c *syncer.Call, given *added) {
 	if given.uncopied {
 		c.Refusal = cmp.Or(c.Refusal, given.opts.err)
 	}
-	c.Refusal = cmp.Or(c.Refusal, e.checkNamespace(c))
+	c.Refusal = cmp.Or(c.Refusal, e.checkNamespace(c), m.set.CheckScope(c.Kind))
 	isManaged := m.set.Managed.Find(c.Kind.ID) != nil
 	c.Live = !isManaged // a cache would start an informer, for which the operator may have no permission
 	switch {

@@ -144,70 +144,74 @@ func TestASecondFinalizeMakesNoRequest(t *testing.T) {
 
 func TestFinalizeLooksAgainIfTheOwnerMayHoldMore(t *testing.T) {
 	t.Parallel()
-	// Each case gives the owner a role after its first Finalize, and returns the call that must release it.
-	claimed := func(w *world, owner client.Object) *rbacv1.Role {
-		return create(w, forge(w, role(w.ns, "again"), owner, owner.GetUID()))
+	// The owner has been finalized by its name. Each case gives it a role, and makes the call that must release that.
+	type scene struct {
+		*world
+		owner, byName *corev1.ConfigMap
 	}
-	finalizing := func(w *world, rbac *ensure.Ensurer, owner client.Object) func() {
-		return func() { w.finalize(rbac, owner) }
+	claimed := func(s scene) *rbacv1.Role {
+		return create(s.world, forge(s.world, role(s.ns, "again"), s.owner, s.owner.UID))
 	}
-	for name, prepare := range map[string]func(w *world, owner *corev1.ConfigMap) (finalize func()){
-		"a single call": func(w *world, owner *corev1.ConfigMap) func() {
-			w.expect(ensure.Created)(w.rbac.Ensure(w.ctx, role(w.ns, "again"), ownedBy(owner)))
-			return finalizing(w, w.rbac, owner)
+	deleting := func(owner *corev1.ConfigMap) *corev1.ConfigMap {
+		return with(owner, func(o *corev1.ConfigMap) { o.DeletionTimestamp = &o.CreationTimestamp })
+	}
+	for name, again := range map[string]func(s scene){
+		"a single call": func(s scene) {
+			s.expect(ensure.Created)(s.rbac.Ensure(s.ctx, role(s.ns, "again"), ownedBy(s.owner)))
+			s.finalize(s.rbac, s.byName)
 		},
-		"a Sync that writes nothing": func(w *world, owner *corev1.ConfigMap) func() {
-			w.sync(w.rbac.For(owner).Keep(claimed(w, owner)))
-			return finalizing(w, w.rbac, owner)
+		"a Sync that writes nothing": func(s scene) {
+			s.sync(s.rbac.For(s.owner).Keep(claimed(s)))
+			s.finalize(s.rbac, s.byName)
 		},
-		"an object that the Handler sees": func(w *world, owner *corev1.ConfigMap) func() {
+		"an object that the Handler sees": func(s scene) {
 			queue := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[reconcile.Request]())
 			defer queue.ShutDown()
-			w.rbac.Handler(&corev1.ConfigMap{}).Create(w.ctx, event.CreateEvent{Object: claimed(w, owner)}, queue)
-			return finalizing(w, w.rbac, owner)
+			s.rbac.Handler(&corev1.ConfigMap{}).Create(s.ctx, event.CreateEvent{Object: claimed(s)}, queue)
+			s.finalize(s.rbac, s.byName)
 		},
-		"the finalizer is back": func(w *world, owner *corev1.ConfigMap) func() {
-			claimed(w, owner)
-			return finalizing(w, w.rbac, edit(w, owner, func(o *corev1.ConfigMap) { o.Finalizers = []string{w.rbac.FinalizerName()} }))
+		"a copy without a UID has a finalizer": func(s scene) {
+			claimed(s)
+			s.finalize(s.rbac, held(s.byName))
 		},
-		"it is being deleted now": func(w *world, owner *corev1.ConfigMap) func() {
-			claimed(w, owner)
-			return finalizing(w, w.rbac, with(owner, func(o *corev1.ConfigMap) { o.DeletionTimestamp = &o.CreationTimestamp }))
+		"it lives": func(s scene) {
+			s.finalize(s.rbac, s.owner)
+			claimed(s)
+			s.finalize(s.rbac, s.owner)
 		},
-		"another owner of that name": func(w *world, owner *corev1.ConfigMap) func() {
-			w.delete(owner)
-			successor := w.owner(w.ns, "owner")
-			claimed(w, successor)
-			return finalizing(w, w.rbac, successor)
+		"another owner of that name": func(s scene) {
+			s.finalize(s.rbac, deleting(s.owner))
+			s.delete(s.owner)
+			s.owner = s.world.owner(s.ns, "owner")
+			claimed(s)
+			s.finalize(s.rbac, deleting(s.owner))
 		},
-		"another Ensurer's policy": func(w *world, owner *corev1.ConfigMap) func() {
-			claimed(w, owner)
-			return finalizing(w, w.rbac.With(w.ownersHere()), owner)
+		"another Ensurer's policy": func(s scene) {
+			s.finalize(s.rbac.With(ensure.Trust(func(ownership.Ref, client.Object) bool { return false })), s.byName)
+			claimed(s)
+			s.finalize(s.rbac.With(s.ownersHere()), s.byName)
 		},
-		"further kinds": func(w *world, owner *corev1.ConfigMap) func() {
-			claimed(w, owner)
-			w.rbac.With(ensure.Manages(&corev1.Secret{}))
-			return finalizing(w, w.rbac, owner)
+		"further kinds": func(s scene) {
+			claimed(s)
+			s.rbac.With(ensure.Manages(&corev1.Secret{}))
+			s.finalize(s.rbac, s.byName)
 		},
-		"a former manager": func(w *world, owner *corev1.ConfigMap) func() {
-			w.expect(ensure.Created)(newUnbounded(w.client, "former").Ensure(w.ctx, role(w.ns, "again"), ownedBy(owner)))
-			return finalizing(w, w.rbac.With(ensure.Succeeds(ownership.Claim{Manager: "former"})), owner)
+		"a former manager": func(s scene) {
+			s.expect(ensure.Created)(newUnbounded(s.client, "former").Ensure(s.ctx, role(s.ns, "again"), ownedBy(s.owner)))
+			s.finalize(s.rbac.With(ensure.Succeeds(ownership.Claim{Manager: "former"})), s.byName)
 		},
-		"a Set that adopts": func(w *world, owner *corev1.ConfigMap) func() {
-			create(w, labelled(role(w.ns, "again"), strs{"of": w.ns}))
-			owner.DeletionTimestamp = &owner.CreationTimestamp
-			w.finalize(w.rbac, owner)
-			return func() { w.sync(w.rbac.For(owner, ensure.AdoptMatching(labels.SelectorFromSet(strs{"of": w.ns})))) }
+		"a Set that adopts": func(s scene) {
+			create(s.world, labelled(role(s.ns, "again"), strs{"of": s.ns}))
+			s.finalize(s.rbac, deleting(s.owner))
+			s.sync(s.rbac.For(deleting(s.owner), ensure.AdoptMatching(labels.SelectorFromSet(strs{"of": s.ns}))))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
-			owner := w.owner(w.ns, "owner")
-			w.finalize(w.rbac, owner)
-			finalize := prepare(w, owner)
-			require.True(t, w.exists(role(w.ns, "again")))
-			finalize()
-			assert.False(t, w.exists(role(w.ns, "again")))
+			s := scene{w, w.owner(w.ns, "owner"), configMap(w.ns, "owner", nil)}
+			w.finalize(w.rbac, s.byName)
+			again(s)
+			assert.Contains(t, w.log.Take().Writes().String(), "delete roles "+w.ns+"/again")
 		})
 	}
 }

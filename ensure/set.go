@@ -166,7 +166,8 @@ func (s *Set) Sync(ctx context.Context) ([]Result, error) {
 //
 // It covers the kinds and former managers of every Ensurer that was derived from the same [New]. With a copy of an owner
 // that has been replaced by another of that name, it does nothing. For five minutes after it has run for an owner that is
-// being deleted, nothing is created for that owner. A call that follows one which has left nothing makes no request.
+// being deleted, nothing is created for that owner. For such an owner, or one that has gone, a call that follows one
+// which has left nothing makes no request.
 //
 // If owner is being deleted with --cascade=orphan, what the garbage collector leaves is retained (see [Retain]). Roles and
 // bindings stay only in a namespaced owner's own namespace.

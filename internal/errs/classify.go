@@ -30,7 +30,8 @@ const (
 var (
 	denied = regexp.MustCompile(`^admission webhook ` + quoted + ` denied the request|` + forbidden + `ValidatingAdmissionPolicy '|` + mutatingPolicy)
 	// notReady is a 403 that ends by itself: a new quota has not been counted, or a plugin's cache has not synced.
-	notReady = regexp.MustCompile(forbidden + `(?:status unknown for quota: |not yet ready to handle request$)`)
+	notReady  = regexp.MustCompile(forbidden + `(?:status unknown for quota: |not yet ready to handle request$)`)
+	overQuota = regexp.MustCompile(forbidden + `exceeded quota: `)
 	// tooLargeForEtcd is etcd's refusal, which the server passes on as a plain 500.
 	tooLargeForEtcd = regexp.MustCompile(`^(?:Internal error occurred: )?` +
 		`(?:etcdserver: request is too large|rpc error: code = ResourceExhausted desc = .*message larger than max)`)
@@ -103,6 +104,9 @@ func isInterruption(err error) bool {
 func IsRefusal(err error) bool {
 	return StatusOf(err).Code != 0 && !IsTransient(err)
 }
+
+// IsOverQuota reports whether a ResourceQuota has refused a write, which the deletion of another object may change.
+func IsOverQuota(err error) bool { return overQuota.MatchString(StatusOf(err).Message) }
 
 func isTooLarge(err error) bool {
 	switch status := StatusOf(err); {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/kinds"
-	"github.com/rbackit/rbackit/internal/object"
 )
 
 // ErrNotCached says that the cache cannot answer, as for a namespace that it does not watch, so that the API server must.
@@ -55,12 +54,12 @@ const (
 	NotInCache
 )
 
-// PeekCache looks for an object of the type of empty, without a request or a wait: only a cache that has synced answers a read
-// whose context has ended.
-func (c *Client) PeekCache(ctx context.Context, empty client.Object, key client.ObjectKey) Presence {
+// PeekCache looks for an object without a wait: only a cache that has synced answers a read whose context has ended. Like any
+// read, it starts an informer if there is none.
+func (c *Client) PeekCache(ctx context.Context, k *kinds.Kind, key client.ObjectKey) Presence {
 	ctx, cancel := context.WithCancel(ctx)
 	cancel()
-	switch err := c.client.Get(ctx, key, object.Copy(empty), c.cachedGet...); {
+	switch err := c.client.Get(ctx, key, k.New(), c.cachedGet...); {
 	case err == nil:
 		return InCache
 	case apierrors.IsNotFound(err):

@@ -38,7 +38,7 @@ func (c *Client) Create(ctx context.Context, obj client.Object, opts WriteOption
 
 func explainNoMatch(err error) error {
 	if meta.IsNoMatchError(err) {
-		return errs.Errorf(errs.ErrMissing, "the cluster does not serve its kind (%w): install the CRD", err)
+		return errs.Errorf(errs.ErrMissing, "the cluster does not serve its kind (%w): install the CRD, or use a version that it serves", err)
 	}
 	return err
 }

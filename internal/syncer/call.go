@@ -41,7 +41,7 @@ type Call struct {
 	Outcome Outcome
 }
 
-// Intent is what a Call is after.
+// Intent is what a Call is after. The order matters: see Removes and releases.
 type Intent uint8
 
 const (
@@ -72,7 +72,7 @@ func (i Intent) releases() bool { return i >= Remove }
 // hasOwnerCopy reports whether the release is made for a copy of the owner, by which its claim can be proven.
 func (i Intent) hasOwnerCopy() bool { return i == prune || i == revoke }
 
-// status is how far a Call has got. The package's comment explains them.
+// status is how far a Call has got. The package's comment explains them. They are compared, so their order matters.
 type status uint8
 
 const (
@@ -81,6 +81,7 @@ const (
 
 	written
 	revoked
+	takenOver
 	retained
 	read
 	judged

@@ -97,7 +97,7 @@ func (c *Collector) ownerKind(owner ownership.Ref) *kinds.Kind {
 }
 
 func (c *Collector) isGone(ctx context.Context, owner ownership.Ref) (bool, error) {
-	k, key := c.ownerKind(owner), client.ObjectKey{Namespace: owner.Namespace, Name: owner.Name}
+	k, key := c.ownerKind(owner), keyOf(owner)
 	gone, err := c.syncer.Client.IsGone(ctx, &c.options.Reads, k, key)
 	if err != nil {
 		err = errs.About(owner.Kind, key, errs.Errorf(nil, "its dependents stay, since it cannot be told whether it is gone: %w", k.Explain(err)))

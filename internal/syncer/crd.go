@@ -59,6 +59,16 @@ func (s *Set) Scoped(k *kinds.Kind) *kinds.Kind {
 	return &scoped
 }
 
+// CheckScope refuses a kind whose CRD in the Set has another scope than the client knows. If that CRD has been replaced, the
+// client would send the member to the wrong place, where no clean-up could follow.
+func (s *Set) CheckScope(k *kinds.Kind) error {
+	if defined, ok := s.crds[k.ID]; ok && defined.namespaced != k.Namespaced {
+		return errs.Errorf(errs.ErrImmutable, "its CRD %s has another scope in the Set than the client knows: keep the scope, "+
+			"or delete the CRD and restart the operator", defined.crd.Object.Name)
+	}
+	return nil
+}
+
 // crdOf returns the member that defines the kind of m, or nil.
 func (s *Set) crdOf(m *Call) *Call {
 	if defined, ok := s.crds[m.Kind.ID]; ok {
@@ -93,11 +103,13 @@ func isComing(crd client.Object, k *kinds.Kind) bool {
 		return false
 	}
 	defined, ok := uses.DefinitionOf(crd)
-	return k.Unmapped || ok && !defined.Established
+	if !ok { // it is only metadata
+		return k.Unmapped
+	}
+	return uses.Serves(crd, k.GVK.Version) && (k.Unmapped || !defined.Established)
 }
 
-// awaitCRD returns once the CRD is established, and discovery has the versions of its members. If it lacks one for good, that
-// member's write says so.
+// awaitCRD returns once the CRD is established, and discovery has the versions that it serves to members.
 func (r *runner) awaitCRD(ctx context.Context, crd *Call) Outcome {
 	r.hasWaited.Store(true)
 	established := false
@@ -124,7 +136,8 @@ func (r *runner) awaitCRD(ctx context.Context, crd *Call) Outcome {
 
 func (r *runner) servesMembersOf(crd *Call) bool {
 	for _, m := range r.state.members {
-		if m.Kind.Unmapped && r.state.crdOf(m) == crd && !r.Client.Discover(m.Kind.GVK) {
+		isAwaited := m.Kind.Unmapped && r.state.crdOf(m) == crd && isComing(crd.Outcome.Stored, m.Kind)
+		if isAwaited && !r.Client.Discover(m.Kind.GVK) {
 			return false
 		}
 	}

@@ -24,7 +24,7 @@ func (sy *Syncer) Finalize(ctx context.Context, o *Options, scope string, covere
 		sy.finalized.Set(h.Owner.UID, struct{}{}, 5*time.Minute)
 	}
 	earlier, this := sy.cleanUpsOf(h), sy.cleanUpOf(h, o, scope, covered)
-	if earlier.include(this) && !sy.mayHoldAgain(h, o.Owner) {
+	if isGoing(o.Owner) && earlier.include(this) && !sy.mayHoldAgain(h, o.Owner) {
 		return Summary{}
 	}
 
@@ -54,7 +54,7 @@ func (sy *Syncer) Finalize(ctx context.Context, o *Options, scope string, covere
 		return summary
 	}
 	// A release that was skipped is tried again.
-	if !slices.ContainsFunc(summary.Released, func(c *Call) bool { return c.Outcome.Err != nil }) {
+	if isGoing(o.Owner) && !slices.ContainsFunc(summary.Released, func(c *Call) bool { return c.Outcome.Err != nil }) {
 		earlier.add(this)
 	}
 	return summary

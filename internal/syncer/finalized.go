@@ -13,11 +13,13 @@ import (
 
 	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/inventory"
+	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/internal/plan"
 )
 
 // Each object that a Finalize deletes enqueues its owner again, and another finalizer may keep that owner for long. So a Finalize
-// that has left nothing is remembered, and is not repeated until there is a sign that the owner may hold something again.
+// that has left nothing is remembered, and is not repeated until there is a sign that the owner may hold something again. That is
+// only for an owner that is being deleted or has gone: any replica may write for one that lives.
 
 // cleanUpLifetime is less than the time for which the writer remembers a write, since such a write is one of those signs.
 const cleanUpLifetime = 4 * time.Minute
@@ -30,9 +32,8 @@ type cleanUps struct {
 
 // cleanUp is a Finalize, with all that decides what it finds.
 type cleanUp struct {
-	uid      types.UID
-	deleting bool
-	reach    reach
+	uid   types.UID
+	reach reach
 }
 
 // reach is what a Finalize looks for. A Trust policy cannot be compared, so its Ensurer and its scope stand for it.
@@ -52,7 +53,7 @@ func (sy *Syncer) cleanUpOf(h *plan.Holder, o *Options, scope string, covered *C
 	for _, former := range h.Formers {
 		options.WriteString(" " + former.ClaimKey)
 	}
-	return cleanUp{h.Owner.UID, h.Deleting, reach{weak.Make(covered), sy.Family.countKindLists(), options.String()}}
+	return cleanUp{h.Owner.UID, reach{weak.Make(covered), sy.Family.countKindLists(), options.String()}}
 }
 
 // cleanUpsOf must be called before the lists of a Finalize, so that a sign which comes meanwhile is not lost.
@@ -76,17 +77,23 @@ func (c *cleanUps) include(next cleanUp) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return slices.ContainsFunc(c.done, func(done cleanUp) bool {
-		isSameOwner := next.uid == "" || next.uid == done.uid && (done.deleting || !next.deleting)
+		isSameOwner := next.uid == "" || next.uid == done.uid
 		return isSameOwner && next.reach == done.reach
 	})
 }
 
-// mayHoldAgain reports the signs that a Finalize finds itself: a write for the owner, or a finalizer on one that is not being deleted.
+// isGoing reports whether a copy is of an owner that is being deleted, or only names one that has gone.
+func isGoing(owner client.Object) bool {
+	return owner.GetDeletionTimestamp() != nil || !object.IsLiveCopy(owner)
+}
+
+// mayHoldAgain reports the signs that a Finalize finds itself: a write for the owner, or the finalizer on a copy that cannot be
+// told from an earlier owner, as on the fake client.
 func (sy *Syncer) mayHoldAgain(h *plan.Holder, owner client.Object) bool {
 	for range sy.writer.Tagged(inventory.TagOf(h)) {
 		return true
 	}
-	return !h.Deleting && slices.Contains(owner.GetFinalizers(), sy.finalizer)
+	return h.Owner.UID == "" && len(owner.GetFinalizers()) > 0
 }
 
 // NoteClaims is for an object that a watch has shown. Its owners hold something, whoever has written that.

@@ -28,6 +28,7 @@ func (s *State) nextFollowUp(c *Call) (Step, bool) {
 	}{
 		// The parts of a failed write that must not depend on the rest.
 		{revoked, revokeStaleSubjects},
+		{takenOver, leaveFormerOwner},
 		{retained, storeRetain},
 		// What policies make of a member that was not written: denial.go.
 		{read, readForPolicies},
@@ -76,6 +77,17 @@ func revokeStaleSubjects(_ *State, c *Call) (Step, bool) {
 	// What admission stores in place of a wanted subject is as good as wanted.
 	request.Wanted = slices.Concat(request.Wanted, o.Reply().Substitutes)
 	return step, true
+}
+
+// leaveFormerOwner takes over a member that is withheld, with its content as it is. The Sync may report no error for it, and the
+// former owner's deletion would then take it along.
+func leaveFormerOwner(_ *State, c *Call) (Step, bool) {
+	o := &c.Outcome
+	if o.Stop != plan.AtWithheld || o.Stored == nil || c.Intent != Ensure {
+		return Step{}, false
+	}
+	owning, _ := c.ownership()
+	return Step{Call: c, Action: takeOverWithheld, Request: &plan.Takeover{Target: c.target(), Ownership: owning}}, len(c.Holder.Formers) > 0
 }
 
 // storeRetain follows a write that has failed. Say that one edit adds Retain and breaks the object, and the next drops the object.

@@ -2,6 +2,7 @@ package syncer
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -11,150 +12,179 @@ import (
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/kinds"
-	"github.com/rbackit/rbackit/internal/kube"
 	"github.com/rbackit/rbackit/internal/plan"
 	"github.com/rbackit/rbackit/internal/record"
 	"github.com/rbackit/rbackit/internal/uses"
 	"github.com/rbackit/rbackit/internal/writer"
 )
 
-// Nothing is pruned while a member, as stored, uses it. Say that conf-1 becomes conf-2, and the server refuses the Deployment:
+// A Sync prunes nothing while a member, as stored, uses it. Say that conf-1 becomes conf-2, and the server refuses the Deployment:
 // that still mounts conf-1. A binding's role and accounts do not count, since revocation never waits.
 
-// readUsers reads what may use an unwanted object, unless its write has shown it.
+// readUsers reads what may use an unwanted object, unless its write has shown that it is as desired.
 func readUsers(s *State) (steps []Step) {
-	for _, c := range s.findUsers().unread {
-		if !s.hasTaken(c, readUser) {
-			steps = append(steps, Step{Call: c, Action: readUser})
-		}
+	for _, c := range s.findUsage().unread {
+		steps = append(steps, Step{Call: c, Action: readUser})
 	}
 	return steps
 }
 
-// users says which unwanted objects are in use.
-type users struct {
-	// of holds, by release, why its object must stay.
-	of map[*Call]error
-	// unread holds the Calls whose objects would have to be seen to know more.
-	unread []*Call
+// usage says which unwanted objects are in use.
+type usage struct {
+	*State
+	// inUse holds, by release, why its object must stay.
+	inUse map[*Call]error
+	// unread holds the Calls whose objects must be read to know more, each once.
+	unread   []*Call
+	isUnread sets.Set[*Call]
+
+	// referable holds, by namespace, the pending releases that content can refer to, and unwantedCRDs those of CRDs.
+	referable    map[string][]*Call
+	unwantedCRDs []*Call
+	// users holds the Calls whose objects stay, and have yet to be looked at.
+	users []*Call
 }
 
-// findUsers starts from the members, and from the unwanted objects that stay for now: the old name of a withheld Deployment
+// findUsage starts from the members, and from the unwanted objects that stay for now: the old name of a withheld Deployment
 // needs its ConfigMap as long as it runs. What these keep may in turn use more, as a token Secret does its account.
-func (s *State) findUsers() (u users) {
-	var crds []*Call
-	// usable holds, by namespace, the unwanted objects that content can refer to.
-	usable := map[string][]*Call{}
-	mayBeUsed := false
-	for _, c := range s.releases {
-		switch {
-		case c.status != pending || c.Kind.Grants():
-			continue
-		case c.Kind.ID == kinds.CRD:
-			crds = append(crds, c)
-		case c.Kind.Stage() == kinds.Identities || c.Kind.Stage() == kinds.Inputs:
-			usable[c.Key.Namespace] = append(usable[c.Key.Namespace], c)
-		case !c.Kind.IsNamespace():
-			continue
-		}
-		mayBeUsed = true
-	}
-	if !mayBeUsed || !s.isSync() {
+func (s *State) findUsage() *usage {
+	u := &usage{State: s}
+	if !s.isSync() || !slices.ContainsFunc(s.releases, mayBeUsed) {
 		return u
 	}
-
-	u.of = map[*Call]error{}
-	staying := slices.Clone(s.members)
+	u.inUse, u.isUnread, u.referable = map[*Call]error{}, sets.New[*Call](), map[string][]*Call{}
+	u.users = slices.Clone(s.members)
 	for _, c := range s.releases {
-		if c.Outcome.Stop == plan.AtWithheld || !c.Kind.Grants() && s.whyWait(c) != "" {
-			staying = append(staying, c)
+		waits := c.status == pending && s.whyWait(c) != ""
+		switch {
+		case c.Kind.Grants():
+		case waits || c.status == stillHeld:
+			u.users = append(u.users, c)
+		case !mayBeUsed(c) || c.Kind.IsNamespace():
+		case c.Kind.ID == kinds.CRD:
+			u.unwantedCRDs = append(u.unwantedCRDs, c)
+		default:
+			u.referable[c.Key.Namespace] = append(u.referable[c.Key.Namespace], c)
 		}
 	}
-	unread := sets.New[*Call]()
-	noteUnread := func(c *Call) {
-		if !unread.Has(c) && s.canReach(c) {
-			unread.Insert(c)
-			u.unread = append(u.unread, c)
-		}
-	}
-	for i := 0; i < len(staying); i++ {
-		user := staying[i]
-		keep := func(release *Call, why string) {
-			if release != nil && release != user && u.of[release] == nil {
-				u.of[release] = errs.Errorf(nil, "it is not pruned while %s %s", user.name(), why)
-				staying = append(staying, release)
-			}
-		}
-		const usesIt = "uses it: keep it in the Set for as long, or stop using it"
-		if s.mayExist(user) {
-			keep(s.unwanted[uses.Namespace(user.Key.Namespace)], usesIt)
-			for _, crd := range crds {
-				if defines, known := s.mayDefine(crd, user.Kind); defines {
-					keep(crd, usesIt)
-					if !known {
-						noteUnread(crd)
-					}
-				}
-			}
-		}
-
-		nearby := usable[user.Key.Namespace]
-		if len(nearby) == 0 || user.Kind.Grants() || !uses.RefersByContent(user.Kind) {
-			continue
-		}
-		content, known := s.contentOf(user)
-		for _, reference := range uses.Of(user.Kind, user.Key.Namespace, content) {
-			keep(s.unwanted[reference.Key], usesIt)
-		}
-		if !known {
-			noteUnread(user)
-		}
-		if read, _ := s.outcome(user, readUser); read.Err != nil && (user.found != notFound || errs.IsTransient(read.Err)) {
-			for _, release := range nearby {
-				keep(release, "may use it, and cannot be read ("+user.Kind.Explain(read.Err).Error()+")")
-			}
-		}
+	for len(u.users) > 0 {
+		user := u.users[0]
+		u.users = u.users[1:]
+		u.findContainersOf(user)
+		u.findReferencesOf(user)
 	}
 	return u
 }
 
-// mayExist is false for a member that was neither found nor created.
-func (s *State) mayExist(c *Call) bool {
-	content, _ := s.contentOf(c)
-	return content != nil || !c.Outcome.Absent && (c.lastSeen() != nil || c.found != notFound)
+// mayBeUsed reports whether c is yet to release an object of a kind that others use.
+func mayBeUsed(c *Call) bool {
+	return c.status == pending && !c.Kind.Grants() && c.Kind.Stage() != kinds.Rest
 }
 
-// contentOf returns the whole object that a Call leaves, which is nil if there is none.
-func (s *State) contentOf(c *Call) (_ client.Object, known bool) {
-	o := &c.Outcome
-	if read, taken := s.outcome(c, readUser); taken {
-		return read.Stored, read.Err == nil
+// findContainersOf keeps the Namespace and the CRD of user, which would take it along. Only a read can show that a member which
+// was kept or has failed does not exist: it may have been retained, or be of a kind that is not listed.
+func (u *usage) findContainersOf(user *Call) {
+	var containers []*Call
+	if namespace := u.unwanted[uses.Namespace(user.Key.Namespace)]; namespace != nil {
+		containers = append(containers, namespace)
 	}
-	wouldBeWritten := c.Intent == Ensure && c.Options.DryRun && o.Err == nil && !c.Options.MetadataOnly
-	switch {
-	case wouldBeWritten:
-		return c.Desired, true
-	case o.Absent:
-		return nil, true
-	case c.Kind.Form == kinds.MetadataOnly:
-		return nil, false
-	case c.Intent.releases() && kube.IsWhole(c.Kind, c.lastSeen()):
-		return c.lastSeen(), true
+	for _, crd := range u.unwantedCRDs {
+		if u.mayDefine(crd, user.Kind) {
+			containers = append(containers, crd)
+		}
 	}
-	return o.Stored, o.Stored != nil
+	if len(containers) == 0 || user.Kind.CheckKey(user.Key) != nil {
+		return
+	}
+	if user.Outcome.Stored == nil && user.found == notFound {
+		if content, known := u.contentOf(user); known && len(content) == 0 {
+			return
+		}
+	}
+	for _, container := range containers {
+		u.protect(container, user)
+	}
 }
 
 // mayDefine reports whether the unwanted CRD is that of kind k. Until it has been read, any CRD of k's group may be.
-func (s *State) mayDefine(crd *Call, k *kinds.Kind) (defines, known bool) {
+func (u *usage) mayDefine(crd *Call, k *kinds.Kind) bool {
 	if _, group, _ := strings.Cut(crd.Key.Name, "."); group != k.GVK.Group {
-		return false, true
+		return false
 	}
-	content, _ := s.contentOf(crd)
-	if content == nil {
-		return true, false
+	content, _ := u.contentOf(crd)
+	if len(content) == 0 {
+		return true
 	}
-	defined, ok := uses.DefinitionOf(content)
-	return !ok || defined.Kind == k.ID, true
+	defined, ok := uses.DefinitionOf(content[0])
+	return !ok || defined.Kind == k.ID
+}
+
+// findReferencesOf keeps what the content of user refers to, and all that it might if it cannot be read.
+func (u *usage) findReferencesOf(user *Call) {
+	candidates := u.referable[user.Key.Namespace]
+	if !slices.ContainsFunc(candidates, func(c *Call) bool { return mayReferTo(user.Kind, c.Kind) }) || user.isForeign() {
+		return
+	}
+	content, _ := u.contentOf(user)
+	for _, version := range content {
+		for _, reference := range uses.Of(user.Kind, user.Key.Namespace, version) {
+			if release := u.unwanted[reference.Key]; release != nil {
+				u.protect(release, user)
+			}
+		}
+	}
+	read, _ := u.outcome(user, readUser)
+	if read.Err == nil || user.found == notFound && !errs.IsTransient(read.Err) {
+		return
+	}
+	for _, release := range candidates {
+		if u.inUse[release] == nil && mayReferTo(user.Kind, release.Kind) {
+			u.inUse[release] = errs.Errorf(nil, "it is not pruned while %s may use it, and cannot be read: %v", user.name(), user.Kind.Explain(read.Err))
+			u.users = append(u.users, release)
+		}
+	}
+}
+
+func mayReferTo(user, used *kinds.Kind) bool {
+	return uses.RunsPods(user) || user.ID == kinds.Secret.ID && used.ID == kinds.ServiceAccount.ID
+}
+
+// isForeign reports whether another's object has the name of this member. What that refers to is not the Set's concern, and
+// its author must not be able to keep the Set's Secrets from being pruned.
+func (c *Call) isForeign() bool {
+	return c.found == notFound && c.Outcome.Stop != plan.AtWithheld && errors.Is(c.Outcome.Err, errs.ErrNotOwned)
+}
+
+func (u *usage) protect(release, user *Call) {
+	if release != user && u.inUse[release] == nil {
+		u.inUse[release] = errs.Errorf(nil, "it is not pruned while %s uses it: mend that one if it has failed, or else add this one to the Set", user.name())
+		u.users = append(u.users, release)
+	}
+}
+
+// contentOf returns the versions of the object that c leaves, which are none if there is no object. If they are not known, it asks
+// for a read. A cache's copy alone will not do, since a transform may have dropped the pod template.
+func (u *usage) contentOf(c *Call) (versions []client.Object, known bool) {
+	o := &c.Outcome
+	read, wasRead := u.outcome(c, readUser)
+	isAsDesired := c.Intent == Ensure && o.Err == nil && !c.Options.MetadataOnly
+	switch {
+	case wasRead && read.Stored != nil:
+		return []client.Object{read.Stored}, true
+	case wasRead:
+		return nil, read.Err == nil
+	case isAsDesired && (c.Options.DryRun || o.Stored == nil):
+		return []client.Object{c.Desired}, true
+	case isAsDesired: // others may have added a sidecar, with references of its own
+		return []client.Object{c.Desired, o.Stored}, true
+	case o.Absent:
+		return nil, true
+	}
+	if !u.isUnread.Has(c) && u.canReach(c) {
+		u.isUnread.Insert(c)
+		u.unread = append(u.unread, c)
+	}
+	return nil, false
 }
 
 // keepInUse is the veto of the release of an object that is in use. It lets a release pass that takes nothing from the user, as

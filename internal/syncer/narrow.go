@@ -20,9 +20,8 @@ import (
 // the unwanted subjects and bindings off it, and widen.go then writes it.
 
 // recordNewRules has a role wait. It is judged as it would then be stored, before its bindings are judged by it.
-func (s *State) recordNewRules(role *Call) {
-	role.status, role.Outcome.Err = gainsRules, nil
-	s.turns = s.turns[:len(s.turns)-1]
+func (s *State) recordNewRules(role *Call, o *Outcome) {
+	role.status, role.Outcome.Stored = gainsRules, o.Stored
 	if s.hasPolicies && s.ownerErr == nil {
 		s.followUps = append(s.followUps, Step{Call: role, Action: judgeAhead, Object: role.wouldStore(role.Outcome.Stored)})
 	}

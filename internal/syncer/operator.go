@@ -98,7 +98,7 @@ func releaseOperatorsBindings(s *State) []Step {
 		switch {
 		case c.status != pending || !s.bindsOperator(c):
 		case s.hasFailureWithinReachOf(c):
-			return []Step{postponement(c, "it grants the operator access that a failed release may need")}
+			return []Step{postponement(c, "it grants the operator access that a failed release may need: try again")}
 		default:
 			return []Step{s.releaseOf(c)}
 		}

@@ -95,7 +95,7 @@ func (r *runner) checkPredecessor(ctx context.Context, claimed types.UID) error 
 	live, err := r.readOwner(ctx, r.state.Holder, r.state.Options)
 	switch {
 	case err != nil:
-		key := client.ObjectKey{Namespace: owner.Namespace, Name: owner.Name}
+		key := keyOf(owner)
 		return errs.About(owner.Kind, key, errs.Errorf(nil, "a claim has another UID than the given copy, and reading it failed: %w", err))
 	case live == nil:
 		return nil
@@ -127,7 +127,7 @@ func (sy *Syncer) checkNotOrphaned(ctx context.Context, h *plan.Holder, o *Optio
 // readOwner reads the owner from the API server, and returns nil if it is gone.
 func (sy *Syncer) readOwner(ctx context.Context, h *plan.Holder, o *Options) (client.Object, error) {
 	k := ownerKind(h, o)
-	live, err := sy.Client.GetLive(ctx, &o.Reads, k, client.ObjectKey{Namespace: h.Owner.Namespace, Name: h.Owner.Name})
+	live, err := sy.Client.GetLive(ctx, &o.Reads, k, keyOf(h.Owner))
 	if err != nil {
 		return nil, k.Explain(err)
 	}

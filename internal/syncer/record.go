@@ -8,6 +8,7 @@ import (
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/plan"
 	"github.com/rbackit/rbackit/internal/policy"
+	"github.com/rbackit/rbackit/internal/uses"
 	"github.com/rbackit/rbackit/internal/writer"
 )
 
@@ -38,15 +39,15 @@ func (s *State) Record(steps []Step, outcomes []Outcome) {
 func (s *State) record(action Action, c *Call, o *Outcome) {
 	switch action {
 	case write, writeUpToNewRules:
-		s.recordTurn(c, o)
 		if o.Stop == plan.AtNewRules {
-			s.recordNewRules(c)
-		} else {
-			s.followUp(c, written)
+			s.recordNewRules(c, o)
+			return
 		}
+		s.recordTurn(c, o)
+		s.followUp(c, written)
 	case keep:
 		s.turns = append(s.turns, c)
-		s.followUp(c, retained) // it has no write that could have failed
+		s.followUp(c, written)
 	case refuse:
 		s.recordTurn(c, o)
 		s.end(c)
@@ -60,6 +61,9 @@ func (s *State) record(action Action, c *Call, o *Outcome) {
 	case revokeAfterFailure:
 		recordFurtherWrite(c, o, "its stale subjects are still bound")
 		s.followUp(c, revoked)
+	case takeOverWithheld:
+		recordFurtherWrite(c, o, "its former owner may still have it")
+		s.followUp(c, takenOver)
 	case retainAfterFailure:
 		recordFurtherWrite(c, o, "it may not be retained yet")
 		s.followUp(c, retained)
@@ -137,12 +141,27 @@ func (s *State) endMember(m *Call) {
 		m.status = denied
 		s.revokeDenied(m)
 	}
-	if o.Stop == plan.AtWithheld && o.Stored == nil && !m.Kind.Grants() {
-		s.withheldNames[kindIn{m.Kind.ID, m.Key.Namespace}] = m
+	if m.mayBeSuccessor() {
+		s.successors[kindIn{m.Kind.ID, m.Key.Namespace}] = m
 	}
 	if isUnusable(o) && errs.IsTransient(o.Err) {
 		s.postponed[m.Key.Namespace] = max(s.postponed[m.Key.Namespace], urgencyOf(m.Kind))
 	}
+}
+
+// mayBeSuccessor reports whether an unwanted object must stay because this member, which is not there, may be its new name. That is
+// so if it is withheld. It is so for a workload whatever has failed, or a slip in a rename would stop its pods; but if a quota has
+// refused it, the old one may be what is in the way.
+func (c *Call) mayBeSuccessor() bool {
+	o := &c.Outcome
+	if o.Stop == plan.AtWithheld {
+		return o.Stored == nil && !c.Kind.Grants()
+	}
+	if !o.Failed() || c.Intent != Ensure || !uses.RunsPods(c.Kind) {
+		return false
+	}
+	isHeld := c.found != notFound || o.Stored != nil && c.Holder.MayHold(o.Stored)
+	return !isHeld && !errs.IsOverQuota(o.Err)
 }
 
 // isUnusable reports whether a member has failed, or is foreign.

@@ -11,6 +11,7 @@ import (
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/plan"
 	"github.com/rbackit/rbackit/internal/policy"
+	"github.com/rbackit/rbackit/internal/uses"
 	"github.com/rbackit/rbackit/internal/writer"
 )
 
@@ -20,6 +21,8 @@ type rank uint8
 const (
 	// bindings go first, so that access ends soon.
 	bindings rank = iota
+	// workloads go before what they use, which stays if they cannot.
+	workloads
 	others
 	// containers are Namespaces and CRDs, which take others' objects along.
 	containers
@@ -31,6 +34,9 @@ func rankOf(k *kinds.Kind) rank {
 		return bindings
 	case kinds.Containers:
 		return containers
+	}
+	if uses.RunsPods(k) {
+		return workloads
 	}
 	return others
 }
@@ -48,7 +54,7 @@ func releaseRank(r rank) Phase {
 // releasesOf returns the steps of the selected releases that are pending, one for each object. The Collector releases an object
 // once for each owner, and each time the version that it has read: together, all but one would conflict.
 func (s *State) releasesOf(selected func(*Call) bool) (steps []Step) {
-	objects, inUse := sets.New[kinds.Key](), s.findUsers().of
+	objects, inUse := sets.New[kinds.Key](), s.findUsage().inUse
 	for _, c := range s.releases {
 		if c.status == pending && !objects.Has(c.objectKey()) && selected(c) {
 			objects.Insert(c.objectKey())
@@ -70,7 +76,7 @@ func (s *State) releaseOf(c *Call) Step {
 }
 
 func postponement(c *Call, reason string) Step {
-	return Step{Call: c, Action: postpone, Err: errs.Errorf(nil, "its release is postponed, since %s: try again", reason)}
+	return Step{Call: c, Action: postpone, Err: errs.Errorf(nil, "its release is postponed, since %s", reason)}
 }
 
 // urgency ranks kinds by how soon an unwanted object should go. A member that has failed for the moment may be the new name
@@ -100,16 +106,16 @@ func (s *State) whyWait(c *Call) string {
 	mayBeUnidentified := !c.Kind.Grants() && (s.Incomplete || s.Unscoped.Has(c.Kind.ID))
 	// Without the verb "bind", the operator could never change a binding again once its role is gone.
 	mayBeBound := c.Kind.IsRole() && (s.gaps.Bindings != nil || s.neededRoles.Has(c.objectKey()))
-	successor := s.withheldNames[kindIn{c.Kind.ID, c.Key.Namespace}]
+	successor := s.successors[kindIn{c.Kind.ID, c.Key.Namespace}]
 	switch {
 	case mayBeRenamed:
-		return "a member of the Set failed there with a transient error"
+		return "a member of the Set failed there with a transient error: try again"
 	case successor != nil:
-		return successor.name() + " is withheld, and may be its new name"
+		return successor.name() + " could not be created, and may be its new name: mend that member, or leave it out"
 	case mayBeUnidentified:
-		return "it may be a member of the Set that could not be identified"
+		return "it may be a member of the Set that could not be identified: mend that member"
 	case mayBeBound:
-		return "a binding that may refer to it has not been released"
+		return "a binding that may refer to it has not been released: try again"
 	}
 	return ""
 }

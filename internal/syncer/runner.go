@@ -70,10 +70,12 @@ func (r *runner) take(ctx context.Context, step *Step, scratch *plan.Ensure) Out
 			return r.collect(ctx, c)
 		}
 		return r.write(ctx, c, step, c.request(scratch))
-	case revokeAfterFailure, retainAfterFailure, dropDeniedSubjects, narrow, narrowToOperator, checkKept:
+	case revokeAfterFailure, takeOverWithheld, retainAfterFailure, dropDeniedSubjects, narrow, narrowToOperator, checkKept:
 		return r.write(ctx, c, step, step.Request)
-	case readAhead, readStored, readUser:
-		return r.read(ctx, c)
+	case readAhead, readStored:
+		return r.read(ctx, c, false)
+	case readUser:
+		return r.read(ctx, c, true)
 	case awaitCRD:
 		return r.awaitCRD(ctx, c)
 	case judgeAhead, judgeStored:
@@ -100,9 +102,9 @@ func (r *runner) listed(c *Call) client.Object {
 }
 
 // read reads the whole of the Call's object, also if the call has only its metadata.
-func (r *runner) read(ctx context.Context, c *Call) Outcome {
+func (r *runner) read(ctx context.Context, c *Call, live bool) Outcome {
 	job := writer.Job{Kind: c.Kind.WithBody(), Key: c.Key, Live: true, Reads: &c.Options.Reads}
-	if job.Kind == c.Kind {
+	if job.Kind == c.Kind && !live {
 		job.Listed, job.Live = r.listed(c), c.Live
 	}
 	stored, err := r.writer.Get(ctx, &job)

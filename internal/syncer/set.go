@@ -28,6 +28,8 @@ type Set struct {
 	// members has one Call for each object, in the order of adding.
 	members []*Call
 	byKey   map[kinds.Key]*Call
+	// unplaced holds the members that lack their namespace.
+	unplaced map[kinds.Key]*Call
 	// crds holds the kinds that members define.
 	crds map[kinds.ID]definition
 	// mayWant holds the subjects of the members that name one binding, and differ.
@@ -76,6 +78,18 @@ func (s *Set) Add(m *Call) *Call {
 	}
 	s.members, s.byKey[key] = append(s.members, m), m
 	return m
+}
+
+// AddUnidentified is for a member that names no object, and has failed.
+func (s *Set) AddUnidentified(m *Call) {
+	s.Incomplete = true
+	if m.Kind == nil || m.Key.Namespace != "" {
+		return
+	}
+	if s.unplaced == nil {
+		s.unplaced = map[kinds.Key]*Call{}
+	}
+	s.unplaced[m.objectKey()] = m
 }
 
 // Contradict is for a member and a later one that names the same object, and differs. Nobody can tell which is meant, so the

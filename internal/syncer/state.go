@@ -49,8 +49,8 @@ type State struct {
 	lostSubject      map[*Call]error
 	// postponed says, by namespace, how urgent a release must be to go ahead after a member's transient failure.
 	postponed map[string]urgency
-	// withheldNames holds a member that is withheld and does not exist. It may be the new name of any of its kind there.
-	withheldNames map[kindIn]*Call
+	// successors holds a member that could not be created, and may be the new name of any unwanted object of its kind there.
+	successors map[kindIn]*Call
 	// neededRoles are those of the bindings that could not be released.
 	neededRoles sets.Set[kinds.Key]
 }
@@ -72,7 +72,7 @@ func newState(set *Set, listsIn func(string) bool) *State {
 		Set: set, listsIn: listsIn, turns: make([]*Call, 0, len(set.members)),
 		hasPolicies:     slices.ContainsFunc(set.members, func(m *Call) bool { return len(m.Options.Policies) > 0 }),
 		mayHoldBindings: slices.ContainsFunc(set.Managed, (*kinds.Kind).IsBinding),
-		unwanted:        map[kinds.Key]*Call{}, withheldNames: map[kindIn]*Call{}, neededRoles: sets.New[kinds.Key](),
+		unwanted:        map[kinds.Key]*Call{}, successors: map[kindIn]*Call{}, neededRoles: sets.New[kinds.Key](),
 		journal: map[entry]Outcome{}, lostSubject: map[*Call]error{}, postponed: map[string]urgency{},
 	}
 }

@@ -43,6 +43,7 @@ const (
 
 	// What follows that turn: followup.go.
 	revokeAfterFailure
+	takeOverWithheld
 	retainAfterFailure
 	readStored
 	judgeStored

@@ -39,9 +39,6 @@ func syncPhases() []Phase {
 
 		// The stored members may show a need for the finalizer that the desired ones did not.
 		settleFinalizer,
-
-		// What is unwanted goes next, unless a member still uses it.
-		readUsers,
 	}, releasePhases())
 }
 
@@ -53,6 +50,8 @@ func releasePhases() []Phase {
 		narrowOperatorsBindings,
 
 		releaseRank(bindings),
+		releaseRank(workloads),
+		readUsers, // a Sync leaves what is still in use
 		releaseRank(others),
 		releaseRank(containers),
 

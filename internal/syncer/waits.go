@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -16,6 +16,7 @@ import (
 	"github.com/rbackit/rbackit/internal/expiring"
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/kube"
+	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/internal/plan"
 	"github.com/rbackit/rbackit/internal/uses"
 	"github.com/rbackit/rbackit/internal/writer"
@@ -33,30 +34,20 @@ type Waits struct {
 	client  *kube.Client
 	watched atomic.Bool
 
-	mu sync.Mutex // for cachedOwners, and the inner maps and sets
-	// cachedOwners holds an empty object of each kind of owner that may be looked for in the cache.
-	cachedOwners map[schema.GroupKind]client.Object
-	byObject     expiring.Map[kinds.Key, map[ownership.Ref]waiter]
-	byOwner      expiring.Map[ownership.Ref, sets.Set[kinds.Key]]
+	mu       sync.Mutex // for the inner maps and sets
+	byObject expiring.Map[kinds.Key, map[ownership.Ref]waiter]
+	byOwner  expiring.Map[ownership.Ref, sets.Set[kinds.Key]]
 }
 
 // waiter is one owner's wait for one object.
 type waiter struct {
 	until time.Time
-	// wasCached says that the cache has had the owner, so that it is not one which that cache leaves out.
-	wasCached bool
+	// cachedAs is the owner's kind, in the form in which the client's cache has had it. It is nil if that cache leaves it out.
+	cachedAs *kinds.Kind
 }
 
-// Watch is for a new handler. Without one, nothing is remembered. empty is an owner of that kind, or nil if they are Uncached.
-func (w *Waits) Watch(kind schema.GroupKind, empty client.Object) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.cachedOwners == nil {
-		w.cachedOwners = map[schema.GroupKind]client.Object{}
-	}
-	w.cachedOwners[kind] = empty
-	w.watched.Store(true)
-}
+// Watch is for a new handler. Without one, nothing is remembered.
+func (w *Waits) Watch() { w.watched.Store(true) }
 
 // For returns the owners that wait for an object, and have not gone.
 func (w *Waits) For(ctx context.Context, key kinds.Key) (owners []ownership.Ref) {
@@ -71,7 +62,7 @@ func (w *Waits) For(ctx context.Context, key kinds.Key) (owners []ownership.Ref)
 		switch {
 		case time.Now().After(wait.until):
 			w.end(key, owner)
-		case wait.wasCached && w.lookUp(ctx, owner) == kube.NotInCache:
+		case wait.cachedAs != nil && w.client.PeekCache(ctx, wait.cachedAs, keyOf(owner)) == kube.NotInCache:
 			w.forget(owner)
 		default:
 			owners = append(owners, owner)
@@ -80,14 +71,23 @@ func (w *Waits) For(ctx context.Context, key kinds.Key) (owners []ownership.Ref)
 	return owners
 }
 
-func (w *Waits) lookUp(ctx context.Context, owner ownership.Ref) kube.Presence {
-	w.mu.Lock()
-	empty := w.cachedOwners[schema.GroupKind{Group: owner.Group, Kind: owner.Kind}]
-	w.mu.Unlock()
-	if empty == nil {
-		return kube.NoCache
+// cachedFormOf looks for the owner in the form that the reconciler has read it in. Another would start a second informer.
+func (w *Waits) cachedFormOf(ctx context.Context, o *Options) *kinds.Kind {
+	k, err := w.client.KindOf(o.Owner, true)
+	if err != nil || !object.IsLiveCopy(o.Owner) || o.Reads.IsUncached(k) {
+		return nil
 	}
-	return w.client.PeekCache(ctx, empty, client.ObjectKey{Namespace: owner.Namespace, Name: owner.Name})
+	if _, isLoose := o.Owner.(*unstructured.Unstructured); isLoose { // the client reads those from the server
+		return nil
+	}
+	if w.client.PeekCache(ctx, k, client.ObjectKeyFromObject(o.Owner)) != kube.InCache {
+		return nil
+	}
+	return k
+}
+
+func keyOf(owner ownership.Ref) client.ObjectKey {
+	return client.ObjectKey{Namespace: owner.Namespace, Name: owner.Name}
 }
 
 // note takes the outcome of a write for c, and reports whether its owner has begun to wait.
@@ -114,7 +114,7 @@ func (w *Waits) note(ctx context.Context, c *Call, request plan.Request, outcome
 	if !mayBeNamespace && !isInTheWay {
 		return false
 	}
-	wait := waiter{until: time.Now().Add(waitLifetime), wasCached: w.lookUp(ctx, owner) == kube.InCache}
+	wait := waiter{until: time.Now().Add(waitLifetime), cachedAs: w.cachedFormOf(ctx, c.Options)}
 	if mayBeNamespace && c.Key.Namespace != "" {
 		began = w.begin(uses.Namespace(c.Key.Namespace), owner, wait)
 	}

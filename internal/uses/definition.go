@@ -2,6 +2,7 @@ package uses
 
 import (
 	"reflect"
+	"slices"
 	"unique"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -36,6 +37,22 @@ func DefinitionOf(crd client.Object) (d Definition, ok bool) {
 		return Definition{}, false
 	}
 	return Definition{Kind: unique.Make(read.kind), Namespaced: read.scope != "Cluster", Established: read.established}, true
+}
+
+// Serves reports whether a CRD, typed or Unstructured, has this version among those that it serves.
+func Serves(crd client.Object, version string) bool {
+	if u, isUnstructured := crd.(*unstructured.Unstructured); isUnstructured {
+		return slices.Contains(readList(mapping(u.Object).child("spec"), "versions", func(m mapping) bool {
+			return m.text("name") == version && as[bool](m["served"])
+		}), true)
+	}
+	versions := fieldOf(fieldOf(reflect.ValueOf(crd), "Spec"), "Versions")
+	for i := 0; versions.Kind() == reflect.Slice && i < versions.Len(); i++ {
+		if served := fieldOf(versions.Index(i), "Served"); textOf(versions.Index(i), "Name") == version {
+			return served.Kind() == reflect.Bool && served.Bool()
+		}
+	}
+	return false
 }
 
 type crdFields struct {

@@ -52,8 +52,11 @@ func RefersByContent(k *kinds.Kind) bool {
 	case kinds.RoleBinding.ID, kinds.ClusterRoleBinding.ID, kinds.Secret.ID:
 		return true
 	}
-	return podSpecPath(k) != ""
+	return RunsPods(k)
 }
+
+// RunsPods reports whether k is Pod, or a built-in kind with a pod template.
+func RunsPods(k *kinds.Kind) bool { return podSpecPath(k) != "" }
 
 // Namespace returns the key of the Namespace of that name.
 func Namespace(name string) kinds.Key {
