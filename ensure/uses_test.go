@@ -229,7 +229,7 @@ func TestARenamedDeploymentAndItsConfigMapStayWhileItsSuccessorIsWithheld(t *tes
 
 	results, err := w.set(successor, configMap(w.ns, "conf-2", strs{"not a key": ""})).Sync(w.ctx)
 	require.Error(t, err)
-	require.Equal(t, []string{"app-2 failed", "conf-2 failed", "conf-1 skipped", "app-1 skipped"}, outcomesOf(results))
+	require.Equal(t, []string{"app-2 failed", "conf-2 failed", "app-1 skipped", "conf-1 skipped"}, outcomesOf(results))
 	assert.ErrorContains(t, results[2].Err, "Deployment "+w.ns+"/app-1")
 	assert.Empty(t, w.sent())
 
