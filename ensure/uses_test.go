@@ -234,10 +234,7 @@ func TestARenamedDeploymentAndItsConfigMapStayWhileItsSuccessorIsWithheld(t *tes
 	assert.Empty(t, w.sent())
 
 	w.sync(w.set(successor, configMap(w.ns, "conf-2", nil)))
-	sent := w.sent()
-	require.Len(t, sent, 4)
-	assert.Equal(t, []string{"create configmaps conf-2", "patch deployments app-2"}, sent[:2])
-	assert.ElementsMatch(t, []string{"delete configmaps conf-1", "delete deployments app-1"}, sent[2:])
+	assert.Equal(t, []string{"create configmaps conf-2", "patch deployments app-2", "delete deployments app-1", "delete configmaps conf-1"}, w.sent())
 }
 
 func TestADisposableNamespaceStaysWhileAMemberIsInIt(t *testing.T) {
