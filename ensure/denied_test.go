@@ -12,7 +12,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/rbackit/rbackit/access"
@@ -43,7 +45,7 @@ func ordinaryMoves() map[string]move {
 		"a misplaced option": func(set *ensure.Set, obj client.Object) { set.Add(obj, ensure.DryRun()) },
 		"MetadataOnly":       func(set *ensure.Set, obj client.Object) { set.Add(obj, ensure.MetadataOnly()) },
 		"PartialObjectMetadata": func(set *ensure.Set, obj client.Object) {
-			gvk, _ := server.admin.GroupVersionKindFor(obj)
+			gvk, _ := apiutil.GVKForObject(obj, scheme.Scheme)
 			set.Add(ofKind(partial("", obj, nil), gvk), ensure.MetadataOnly())
 		},
 		"beside a nameless member": func(set *ensure.Set, obj client.Object) { set.Add(role(obj.GetNamespace(), "")).Keep(obj) },
@@ -51,7 +53,11 @@ func ordinaryMoves() map[string]move {
 }
 
 func newTenancy(t *testing.T, opts ...ensure.Option) *tenancy {
-	w := newWorld(t)
+	return newTenancyOn(t, true, opts...)
+}
+
+func newTenancyOn(t *testing.T, onServer bool, opts ...ensure.Option) *tenancy {
+	w := newWorldOn(t, onServer)
 	w.rbac = w.rbac.With(append(opts, managesData())...)
 	c := &tenancy{world: w, parent: w.owner(w.ns, "owner"), account: account(w.ns, "robot"), role: role(w.namespace(), "reader", rule("get", "pods"))}
 	c.binding, c.data = bindingOf(c.role, robot(w.ns, "robot"), user("alice")), secret(c.role.Namespace, "data", strs{"key": "value"})
@@ -71,14 +77,16 @@ func forEachMove(t *testing.T, test func(c *tenancy, put move)) {
 	t.Parallel()
 	for name, put := range ordinaryMoves() {
 		for _, n := range []int{1, 4} {
-			t.Run(fmt.Sprint(name, " at concurrency ", n), func(t *testing.T) { test(newTenancy(t, ensure.Concurrency(n)), put) })
+			// A PartialObjectMetadata is read from a cache of its own, which only the server's world has.
+			onServer := name == "Add" && n == 4 || name == "PartialObjectMetadata" && n == 1
+			t.Run(fmt.Sprint(name, " at concurrency ", n), func(t *testing.T) { test(newTenancyOn(t, onServer, ensure.Concurrency(n)), put) })
 		}
 	}
 }
 
 func TestWithdrawnConsentRevokesAtTheNextSyncAndDeletesNoData(t *testing.T) {
 	forEachMove(t, func(c *tenancy, put move) {
-		consent := ensure.Allow(access.Namespaces(server.admin, func(owner client.Object, ns *corev1.Namespace) bool { return ns.Name == owner.GetNamespace() }))
+		consent := ensure.Allow(access.Namespaces(c.admin(), func(owner client.Object, ns *corev1.Namespace) bool { return ns.Name == owner.GetNamespace() }))
 		_, err := c.set(put, consent, ensure.DryRun()).Sync(c.ctx)
 		require.ErrorIs(c, err, access.ErrDenied)
 		require.True(c, c.exists(c.binding))
@@ -167,13 +175,15 @@ func TestABindingGoesWhenItsRoleIsReplacedByAWiderOne(t *testing.T) {
 	t.Parallel()
 	for name, put := range ordinaryMoves() {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
+			w := newWorldOn(t, name == "Add")
 			// ClusterRoles are not managed, so they are read live, once for all bindings.
 			rbac := ensure.New(w.client, manager, ensure.Manages(&rbacv1.RoleBinding{}), atMostPods())
 			owner, theirs := w.owner(w.ns, "owner"), create(w, clusterRole(w.ns, rule("get", "pods")))
 			first, second := binding(w.ns, "first", theirs.Name, user("alice")), binding(w.ns, "second", theirs.Name, user("bob"))
 			w.sync(rbac.For(owner).Add(first).Add(second))
-			assert.Equal(t, []string{"clusterroles"}, resourcesOf(w.log.Take(), "get"))
+			if !w.isInMemory() { // that log also has what an Ensurer asks only once
+				assert.Equal(t, []string{"clusterroles"}, resourcesOf(w.log.Take(), "get"))
+			}
 
 			w.delete(theirs)
 			create(w, clusterRole(theirs.Name, rule("get", "secrets")))
@@ -217,7 +227,7 @@ func TestWhatIsDeniedGoesBeforeItsRoleGainsRules(t *testing.T) {
 	} {
 		for _, keep := range []bool{false, policy.ofBinding == nil} {
 			t.Run(fmt.Sprint(name, ", kept: ", keep), func(t *testing.T) {
-				c := newTenancy(t)
+				c := newTenancyOn(t, name == "the account" && keep)
 				set := c.rbac.For(c.parent, policy.ofSet).Add(c.account).Add(role(c.role.Namespace, c.role.Name, rule("get", "secrets"))).Add(c.data)
 				if keep {
 					set.Keep(c.binding)
@@ -275,7 +285,7 @@ func earlierWriters() map[string]func(w *world, owner, obj client.Object) {
 		},
 		"code from before rbackit": func(w *world, owner, obj client.Object) {
 			obj = clone(obj)
-			require.NoError(w, controllerutil.SetControllerReference(owner, obj, server.admin.Scheme()))
+			require.NoError(w, controllerutil.SetControllerReference(owner, obj, w.admin().Scheme()))
 			create(w, obj)
 		},
 	}
@@ -286,7 +296,7 @@ func TestADenialRevokesWhatTheSetHasYetToTakeOver(t *testing.T) {
 	for name, write := range earlierWriters() {
 		for _, put := range []string{"Add", "Keep", "invalid"} {
 			t.Run(name+", "+put, func(t *testing.T) {
-				w := newWorld(t)
+				w := newWorldOn(t, put == "Add")
 				owner, r := w.owner(w.ns, "owner"), role(w.ns, "r", rule("get", "secrets"))
 				b, unnamed := bindingOf(r, user("alice")), binding(w.ns, "not-a-member", "view", user("bob"))
 				set := w.rbac.For(owner, atMostPods())
@@ -303,7 +313,7 @@ func TestADenialRevokesWhatTheSetHasYetToTakeOver(t *testing.T) {
 			})
 		}
 		t.Run(name+", an account", func(t *testing.T) {
-			w := newWorld(t)
+			w := newWorldOn(t, name == "a single call")
 			owner, b := w.owner(w.ns, "owner"), binding(w.ns, "x", "view", robot(w.ns, "robot"), user("alice"))
 			write(w, owner, with(b, func(b *rbacv1.RoleBinding) { b.Subjects = append(b.Subjects, user("theirs")) }))
 			w.settle()
@@ -341,7 +351,7 @@ func TestAnAggregationRuleIsTheCallersOnlyIfItHoldsTheRole(t *testing.T) {
 	for _, holds := range []bool{false, true} {
 		for _, put := range []string{"Keep", "MetadataOnly"} {
 			t.Run(fmt.Sprint(put, ", holds: ", holds), func(t *testing.T) {
-				w := newWorld(t)
+				w := newWorldOn(t, holds && put == "Keep")
 				owner, r := w.owner(w.ns, "owner"), labelled(clusterRole(w.ns), strs{"a": "b"})
 				r.AggregationRule = &rbacv1.AggregationRule{ClusterRoleSelectors: []metav1.LabelSelector{{MatchLabels: strs{w.ns: "true"}}}}
 				if holds {

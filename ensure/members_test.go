@@ -44,7 +44,7 @@ func TestADuplicateDoesNotHoldUpARevocation(t *testing.T) {
 		"other options": {second: "a", option: ensure.Shared(), fails: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newGrantWorld(t)
+			w := newGrantWorldOn(t, name == "other content")
 			owner, twice := w.owner(w.ns, "owner"), binding(w.ns, "twice", "view", user("a"))
 			w.sync(w.rbac.For(owner).Add(binding(w.ns, "twice", "view", user("old"))).
 				Add(binding(w.ns, "x", w.ns, users("kept", "dropped")...)).Add(role(w.ns, "unwanted")))
@@ -98,8 +98,8 @@ func TestAnOwnerThatIsAmongItsOwnCopiesIsNeverPruned(t *testing.T) {
 		"MetadataOnly": {[]ensure.Option{ensure.WhenForeign(ensure.Adopt), ensure.MetadataOnly()}, ensure.Patched},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
-			rbac, data := newEnsurer(w.uncached(), managesData()), strs{"password": "1"}
+			w := newWorldOn(t, name == "Contribute")
+			rbac, data := newEnsurer(w.withoutCache(), managesData()), strs{"password": "1"}
 			source := create(w, secret(w.ns, "source", data))
 
 			results, _ := rbac.For(source).Add(labelled(secret(w.ns, "source", data), strs{"copied": "true"}), test.opts...).
@@ -133,11 +133,11 @@ func TestAClaimOnTheOwnerItselfIsReleasedWithoutDeletingIt(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
+			w := newWorldOn(t, name == "Sync")
 			owner := edit(w, create(w, configMap(w.ns, "owner", strs{"k": "v"})), func(m *corev1.ConfigMap) {
 				require.NoError(t, ownership.Set(m, ownership.Claim{Owner: w.ref(m), Manager: manager, Scope: ownership.DefaultScope}))
 			})
-			require.NoError(t, release(w, newEnsurer(w.uncached(), managesData()), owner))
+			require.NoError(t, release(w, newEnsurer(w.withoutCache(), managesData()), owner))
 			require.True(t, w.exists(owner))
 			assert.Equal(t, strs{"k": "v"}, stored(w, owner).Data)
 			assert.Empty(t, w.claims(owner))
@@ -165,7 +165,7 @@ func forEachUnusableMember(t *testing.T, test func(w *world, add func(*ensure.Se
 		"foreign and kept": {func(w *world, set *ensure.Set, obj client.Object) { set.Keep(create(w, obj)) }, ensure.Failed, ensure.ErrNotOwned},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newGrantWorld(t)
+			w := newGrantWorldOn(t, name == "foreign")
 			test(w, func(set *ensure.Set, obj client.Object) { way.add(w, set, obj) }, way.operation, way.cause)
 		})
 	}

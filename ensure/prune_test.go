@@ -102,8 +102,8 @@ func TestARecordThatCannotBeTrustedRemovesNothing(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
-			b, rbac := binding(w.ns, "x", "view", user("alice")), newEnsurer(w.uncached(), ensure.PruneStale())
+			w := newWorldOn(t, name == "damaged")
+			b, rbac := binding(w.ns, "x", "view", user("alice")), newEnsurer(w.withoutCache(), ensure.PruneStale())
 			w.expect(ensure.Created)(rbac.Ensure(w.ctx, b))
 			key := keysWith(stored(w, b).Annotations, "record.")[0]
 			edit(w, b, func(b *rbacv1.RoleBinding) { b.Annotations[key] = text(w.ns) })

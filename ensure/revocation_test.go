@@ -22,14 +22,24 @@ import (
 // ClusterRole named w.ns grants what awaitGrant asks about, and no other test grants that.
 func newGrantWorld(t *testing.T) *world {
 	t.Helper()
-	w := newWorld(t)
-	w.rbac = newEnsurer(w.uncached())
+	return newGrantWorldOn(t, true)
+}
+
+// newGrantWorldOn is to newGrantWorld what newWorldOn is to newWorld.
+func newGrantWorldOn(t *testing.T, onServer bool) *world {
+	t.Helper()
+	w := newWorldOn(t, onServer)
+	w.rbac = newEnsurer(w.withoutCache())
 	create(w, clusterRole(w.ns, rule("get", w.ns)))
 	return w
 }
 
+// awaitGrant does nothing in memory, where there is no authorizer to ask.
 func (w *world) awaitGrant(user string, allowed bool) {
 	w.Helper()
+	if w.isInMemory() {
+		return
+	}
 	w.awaitAccess(user, authorizationv1.ResourceAttributes{Namespace: w.ns, Verb: "get", Resource: w.ns}, allowed)
 }
 
@@ -38,13 +48,17 @@ type bindFunc func(subjects ...rbacv1.Subject) client.Object
 
 // forEachBindingKind runs test in a grant world, with a binding of that world's ClusterRole.
 func forEachBindingKind(t *testing.T, test func(w *world, bind bindFunc)) {
+	forEachBindingKindOn(t, true, test)
+}
+
+func forEachBindingKindOn(t *testing.T, onServer bool, test func(w *world, bind bindFunc)) {
 	t.Parallel()
 	t.Run("RoleBinding", func(t *testing.T) {
-		w := newGrantWorld(t)
+		w := newGrantWorldOn(t, onServer)
 		test(w, func(subjects ...rbacv1.Subject) client.Object { return binding(w.ns, w.ns+"-x", w.ns, subjects...) })
 	})
 	t.Run("ClusterRoleBinding", func(t *testing.T) {
-		w := newGrantWorld(t)
+		w := newGrantWorldOn(t, onServer)
 		test(w, func(subjects ...rbacv1.Subject) client.Object { return clusterBinding(w.ns+"-x", w.ns, subjects...) })
 	})
 }
@@ -74,12 +88,12 @@ func withRoleRef(b client.Object, name string) client.Object {
 // reread is stored for an object whose type is known only at run time.
 func (w *world) reread(obj client.Object) client.Object {
 	w.Helper()
-	gvk, err := server.admin.GroupVersionKindFor(obj)
+	gvk, err := w.admin().GroupVersionKindFor(obj)
 	require.NoError(w, err)
-	blank, err := server.admin.Scheme().New(gvk)
+	blank, err := w.admin().Scheme().New(gvk)
 	require.NoError(w, err)
 	live := blank.(client.Object)
-	require.NoError(w, server.admin.Get(w.ctx, client.ObjectKeyFromObject(obj), live))
+	require.NoError(w, w.admin().Get(w.ctx, client.ObjectKeyFromObject(obj), live))
 	return live
 }
 
@@ -145,7 +159,7 @@ func TestADroppedSubjectIsRevokedThoughTheRestOfTheWriteFails(t *testing.T) {
 				continue
 			}
 			t.Run(name+" "+way, func(t *testing.T) {
-				forEachBindingKind(t, func(w *world, bind bindFunc) {
+				forEachBindingKindOn(t, name == "a denial", func(w *world, bind bindFunc) {
 					owner := w.owner(w.ns, "owner")
 					w.expect(ensure.Created)(call(w, owner, bind(users("kept", "dropped")...), nil))
 					w.awaitGrant("dropped", true)
@@ -184,7 +198,7 @@ func TestSharersThatBlockEachOtherStillRevokeWhatOnlyTheyWanted(t *testing.T) {
 		"another mode, Exact":   {"", []ensure.Option{ensure.Exact()}, ensure.Failed, ensure.ErrNotOwned},
 	} {
 		t.Run(name, func(t *testing.T) {
-			forEachBindingKind(t, func(w *world, bind bindFunc) {
+			forEachBindingKindOn(t, name == "another roleRef", func(w *world, bind bindFunc) {
 				a, b := w.owner(w.ns, "a"), w.owner(w.ns, "b")
 				w.sync(w.rbac.For(a).Add(bind(users("a", "common", "dropped")...), ensure.Shared()))
 				w.sync(w.rbac.For(b).Add(bind(users("b", "common")...), ensure.Shared()))

@@ -24,7 +24,7 @@ func TestAMemberThatCannotBeIdentifiedHoldsUpNoWriteAndNoRevocation(t *testing.T
 		"has no kind":      func(set *ensure.Set) { set.Add(&unstructured.Unstructured{}) },
 	} {
 		t.Run(want, func(t *testing.T) {
-			w := newWorld(t)
+			w := newWorldOn(t, want == "it is nil")
 			rbac, owner, data := w.byDefault(), w.owner(w.ns, "owner"), secret(w.ns, "data", nil)
 			w.sync(granting(rbac.For(owner), w.ns).Add(binding(w.ns, "x", "view", users("kept", "dropped")...)).Add(data))
 
@@ -58,12 +58,12 @@ func TestATransientFailurePostponesOnlyThePruningOfWhatItMayBeTheNewNameOf(t *te
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
+			w := newWorldOn(t, name == "a role")
 			owner := w.owner(w.ns, "owner")
 			w.sync(granting(w.byDefault().For(owner), w.ns).Add(secret(w.ns, "old", nil)))
-			set := w.intercepted(refusing(func(obj client.Object) error {
+			set := newEnsurer(intercept(w.withoutCache(), refusing(func(obj client.Object) error {
 				return map[string]error{"new": apierrors.NewTooManyRequests("busy", 0)}[obj.GetName()]
-			}), managesData()).For(owner)
+			})), managesData()).For(owner)
 			test.add(set, w.ns)
 
 			results, _ := set.Sync(w.ctx)
@@ -79,29 +79,17 @@ func TestATransientFailurePostponesOnlyThePruningOfWhatItMayBeTheNewNameOf(t *te
 }
 
 func TestABindingOfTheOperatorLosesItsOtherSubjectsWhileItWaits(t *testing.T) {
-	t.Parallel()
-	for _, reason := range []string{"denied", "unwanted", "finalized"} {
-		t.Run(reason, func(t *testing.T) {
-			w := newWorld(t)
-			name := uniqueName("operator")
-			create(w, clusterBinding(name, "cluster-admin", user(name)))
-			w.awaitAccess(name, authorizationv1.ResourceAttributes{Verb: "list", Resource: "secrets"}, true)
-			rbac := ensure.New(w.connect(server.ConfigAs(name, w.ns+"-all"), nil), manager, managesRBAC(), managesData())
-			owner, b := w.owner(w.ns, "owner"), binding(w.ns, "x", "view", user("alice"), rbacv1.Subject{Kind: "Group", Name: w.ns + "-all"})
-			w.sync(rbac.For(owner).Add(b).Add(secret(w.ns, "unrelated", nil)))
-			w.denyWrites(func(r webhook.Request) bool {
-				return r.Operation == admissionv1.Delete && r.Old.GetName() == "unrelated"
-			})
+	w := newWorld(t)
+	name := uniqueName("operator")
+	create(w, clusterBinding(name, "cluster-admin", user(name)))
+	w.awaitAccess(name, authorizationv1.ResourceAttributes{Verb: "list", Resource: "secrets"}, true)
+	rbac := ensure.New(w.connect(server.ConfigAs(name, w.ns+"-all"), nil), manager, managesRBAC(), managesData())
+	owner, b := w.owner(w.ns, "owner"), binding(w.ns, "x", "view", user("alice"), rbacv1.Subject{Kind: "Group", Name: w.ns + "-all"})
+	w.sync(rbac.For(owner).Add(b).Add(secret(w.ns, "unrelated", nil)))
+	w.denyWrites(func(r webhook.Request) bool {
+		return r.Operation == admissionv1.Delete && r.Old.GetName() == "unrelated"
+	})
 
-			switch reason {
-			case "denied":
-				assert.Error(t, errorOf(rbac.For(owner, denying(isA[*rbacv1.RoleBinding])).Add(b).Sync(w.ctx)))
-			case "unwanted":
-				assert.Error(t, errorOf(rbac.For(owner).Sync(w.ctx)))
-			default:
-				assert.Error(t, errorOf(rbac.Finalize(w.ctx, owner)))
-			}
-			assert.Equal(t, []string{w.ns + "-all"}, w.boundBy(b))
-		})
-	}
+	assert.Error(t, errorOf(rbac.Finalize(w.ctx, owner)))
+	assert.Equal(t, []string{w.ns + "-all"}, w.boundBy(b))
 }

@@ -34,7 +34,7 @@ func TestARoleGainsRulesOnlyAfterItsUnwantedSubjectsHaveGone(t *testing.T) {
 		"an invalid subject": {added: "", want: ensure.Failed, subjects: []string{"kept"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newGrantWorld(t)
+			w := newGrantWorldOn(t, name == "a Role")
 			roleWith := func(verbs string) client.Object {
 				if test.cluster {
 					return clusterRole(w.ns+"-r", rule(verbs, w.ns))
@@ -52,13 +52,13 @@ func TestARoleGainsRulesOnlyAfterItsUnwantedSubjectsHaveGone(t *testing.T) {
 			w.sync(w.rbac.For(owner).Add(roleWith("get")).Add(bind("wanted", "kept", "dropped")).Add(bind("unwanted", "gone")))
 			w.awaitGrant("dropped", true)
 			w.awaitGrant("gone", true)
-			rbac := w.intercepted(refusing(func(obj client.Object) error {
+			rbac := newEnsurer(intercept(w.withoutCache(), refusing(func(obj client.Object) error {
 				if obj.GetName() == w.ns+"-r" {
 					assert.NotContains(t, w.boundBy(desired), "dropped", "when the role is written")
 					assert.False(t, w.exists(bind("unwanted")), "when the role is written")
 				}
 				return nil
-			}))
+			})))
 
 			results, _ := rbac.For(owner).Add(roleWith("get,delete"), test.option).Add(desired).Sync(w.ctx)
 			require.Equal(t, []ensure.Operation{ensure.Patched, test.want, ensure.Deleted}, operations(results))
@@ -160,7 +160,7 @@ func TestAMovingBindingGrantsNeitherItsOldRolesNewRulesNorItsNewRolesOldOnes(t *
 	} {
 		for _, n := range []int{1, width} {
 			t.Run(fmt.Sprint(name, ", ", n, " at once"), func(t *testing.T) {
-				w := newGrantWorld(t)
+				w := newGrantWorldOn(t, name == "a swap" && n == width)
 				owner := w.owner(w.ns, "owner")
 				set := func(rbac *ensure.Ensurer, verb string, to strs) *ensure.Set {
 					set := rbac.For(owner, ensure.Concurrency(n))
@@ -172,7 +172,7 @@ func TestAMovingBindingGrantsNeitherItsOldRolesNewRulesNorItsNewRolesOldOnes(t *
 				}
 				isNew := func(name string) bool { return stored(w, role(w.ns, name)).Rules[0].Verbs[0] == "list" }
 				w.sync(set(w.rbac, "get", nil))
-				rbac := w.intercepted(refusing(func(obj client.Object) error {
+				rbac := newEnsurer(intercept(w.withoutCache(), refusing(func(obj client.Object) error {
 					name := obj.GetName()
 					if b, ok := obj.(*rbacv1.RoleBinding); ok && b.RoleRef.Name != "" && b.RoleRef.Name != name {
 						assert.True(t, isNew(b.RoleRef.Name), "%s gets the old rules of %s", name, b.RoleRef.Name)
@@ -184,7 +184,7 @@ func TestAMovingBindingGrantsNeitherItsOldRolesNewRulesNorItsNewRolesOldOnes(t *
 						assert.True(t, b.RoleRef.Name != name || test.emptied && len(b.Subjects) == 0, "%s gets new rules", name)
 					}
 					return nil
-				}))
+				})))
 
 				_, err := set(rbac, "list", test.to).Sync(w.ctx)
 				require.Equal(t, test.refused != "", err != nil, "%v", err)
@@ -270,7 +270,7 @@ func TestABindingThatCannotBeReadHoldsUpOnlyRolesThatItMayGrant(t *testing.T) {
 		"held beside the role":      {name: "secret", held: true, want: ensure.Failed},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newGrantWorld(t)
+			w := newGrantWorldOn(t, name == "held beside the role")
 			owner, unreadable := w.owner(w.ns, "owner"), binding(w.ns, test.name, "view", user("x"))
 			if test.far {
 				unreadable.Namespace = w.namespace()
@@ -280,14 +280,14 @@ func TestABindingThatCannotBeReadHoldsUpOnlyRolesThatItMayGrant(t *testing.T) {
 				before.Add(unreadable)
 			}
 			w.sync(before)
-			rbac := w.intercepted(interceptor.Funcs{
+			rbac := newEnsurer(intercept(w.withoutCache(), interceptor.Funcs{
 				Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
 					if key.Name == "secret" {
 						return forbidden()
 					}
 					return c.Get(ctx, key, obj, opts...)
 				},
-			})
+			}))
 
 			results, _ := rbac.For(owner).Add(role(w.ns, "r", rule("get,list", "pods"))).Add(unreadable).Sync(w.ctx)
 			assert.Equal(t, []ensure.Operation{test.want, ensure.Failed}, operations(results))
