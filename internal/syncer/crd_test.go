@@ -46,6 +46,11 @@ func TestACustomResourceWaitsForItsCRD(t *testing.T) {
 			want: rounds{"create CRD widgets.x.io", "leave Widget w: withheld"},
 			ends: results{"Widget w": "Skipped: a dry run does not create it"},
 		},
+		"not on the fake client, which gives no UID and establishes nothing": {
+			members: items{widgets, w.unmapped()},
+			after:   map[string]func(*world){"create CRD widgets.x.io": func(w *world) { w.objects[widgets.key()].SetUID("") }},
+			want:    rounds{"create CRD widgets.x.io", "create Widget w"},
+		},
 		"not in a dry run": {
 			stored: items{widgets}, members: items{widgets, w.unmapped()}, dryRun: true,
 			want: rounds{"create Widget w"},

@@ -102,6 +102,10 @@ func TestAMemberThatIsNotWrittenIsJudgedAsStored(t *testing.T) {
 			want:  rounds{"keep Role r", "read Role r: failed"},
 			ends:  results{"Role r": "Failed: it cannot be told whether it is allowed"},
 		},
+		"one that the owner only controls is judged": {
+			stored: items{r.controlled().unlisted()}, members: items{r.kept()}, policy: denying("Role r"),
+			want: rounds{"keep Role r", "read Role r", "judge stored Role r: denied", "delete Role r"},
+		},
 		"a foreign one is not judged": {
 			stored: items{r.foreign()}, members: items{r.kept()}, policy: denying("Role r"),
 			want: rounds{"keep Role r", "read Role r"},

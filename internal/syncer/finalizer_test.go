@@ -11,13 +11,14 @@ func TestTheFinalizerComesBeforeTheFirstMemberThatNeedsIt(t *testing.T) {
 		return scenario{members: items{member}, finalizer: lacking, want: rounds{write}}
 	}
 	scenarios{
-		"in another namespace":        needs(role("far/r"), "create Role far/r"),
-		"cluster-scoped":              needs(clusterRole("r"), "create ClusterRole r"),
-		"shared":                      needs(role("r").shared(), "create Role r"),
-		"a contribution":              needs(role("r").contributing(), "create Role r"),
-		"metadata":                    needs(role("r").metadataOnly(), "leave Role r: skipped"),
-		"a grant with a finalizer":    needs(role("r").withFinalizer(), "create Role r"),
-		"with another ownerReference": needs(secret("s").withOtherReference(), "create Secret s"),
+		"in another namespace":                 needs(role("far/r"), "create Role far/r"),
+		"cluster-scoped":                       needs(clusterRole("r"), "create ClusterRole r"),
+		"shared":                               needs(role("r").shared(), "create Role r"),
+		"a contribution":                       needs(role("r").contributing(), "create Role r"),
+		"retained, but perhaps a contribution": needs(volumeClaim("v").retained().contributing(), "create PersistentVolumeClaim v"),
+		"metadata":                             needs(role("r").metadataOnly(), "leave Role r: skipped"),
+		"a grant with a finalizer":             needs(role("r").withFinalizer(), "create Role r"),
+		"with another ownerReference":          needs(secret("s").withOtherReference(), "create Secret s"),
 
 		"not in the owner's namespace":  doesWithout(role("r"), "create Role r"),
 		"not for data with a finalizer": doesWithout(secret("s").withFinalizer(), "create Secret s"),

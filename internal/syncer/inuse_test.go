@@ -1,6 +1,12 @@
 package syncer
 
-import "testing"
+import (
+	"testing"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/rbackit/rbackit/internal/kinds"
+)
 
 func TestNothingIsPrunedWhileAMemberAsStoredUsesIt(t *testing.T) {
 	old, user := configMap("old"), pod("p", "config:old")
@@ -17,6 +23,10 @@ func TestNothingIsPrunedWhileAMemberAsStoredUsesIt(t *testing.T) {
 		"a Secret":              stays(secret("x"), "secret:x", "Secret x"),
 		"a volume claim":        stays(volumeClaim("x"), "claim:x", "PersistentVolumeClaim x"),
 		"an account":            stays(account("x"), "sa:x", "ServiceAccount x"),
+		"what others have added to the member counts": {
+			stored: items{account("a"), pod("p", "sa:a")}, members: items{pod("p")},
+			want: rounds{"leave ServiceAccount a: withheld"},
+		},
 		"it goes once the member has been rewritten": {
 			stored: items{old, user}, members: items{configMap("new"), pod("p", "config:new")},
 			want: rounds{"create ConfigMap new", "patch Pod p", "delete ConfigMap old"},
@@ -76,6 +86,10 @@ func TestNothingIsPrunedWhileAMemberAsStoredUsesIt(t *testing.T) {
 		"so does the old name of a withheld member": {
 			stored: items{old, user}, members: items{configMap("new").invalid(), pod("renamed", "config:new")},
 			want: rounds{"leave ConfigMap new: failed", "leave Pod renamed: withheld", "postpone Pod p", "read Pod p", "leave ConfigMap old: withheld"},
+		},
+		"and an object whose release is yet to be postponed": {
+			stored: items{account("a"), token("t", "a")}, arrange: func(s *State) { s.Unscoped = sets.New(kinds.Secret.ID) },
+			want: rounds{"read Secret t", "postpone Secret t, leave ServiceAccount a: withheld"},
 		},
 		"an unwanted user that goes keeps nothing": {
 			stored: items{old, user},

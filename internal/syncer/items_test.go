@@ -59,6 +59,7 @@ type listing uint8
 const (
 	listsWhole listing = iota
 	listsMetadata
+	listsKey
 	listsNothing
 )
 
@@ -261,6 +262,13 @@ func (i item) adopting() item         { i.options.Foreign = plan.Adopt; return i
 // foreign has no claim.
 func (i item) foreign() item { i.isForeign = true; return i }
 
+// controlled has no claim, but the owner's reference, as from before the operator made claims.
+func (i item) controlled() item {
+	return i.foreign().with(func(obj client.Object) {
+		obj.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "x.io/v1", Kind: "Backup", Name: "owner", UID: "uid-of-owner", Controller: ptr.To(true)}})
+	})
+}
+
 // of is another owner's. A Set succeeds the one named "former".
 func (i item) of(owner string) item { i.owner = owner; return i }
 
@@ -268,6 +276,7 @@ func (i item) of(owner string) item { i.owner = owner; return i }
 func (i item) unproven() item { i.ownerUID = "another-uid"; return i }
 
 func (i item) listedAsMetadata() item { i.listing = listsMetadata; return i }
+func (i item) listedByKey() item      { i.listing = listsKey; return i }
 func (i item) unlisted() item         { i.listing = listsNothing; return i }
 
 // and returns the items with more.

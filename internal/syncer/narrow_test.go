@@ -85,7 +85,13 @@ func TestARoleGainsRulesOnlyAfterItsUnwantedSubjectsHaveGone(t *testing.T) {
 				"create RoleBinding far/b +alice",
 			},
 		},
-		"nor is one with MetadataOnly": {
+		"an adopted binding has no claim under which it could lose only some": {
+			stored: items{r, b.controlled()}, members: items{wider, binding("new", "r", "kept")},
+			want: rounds{
+				"leave Role r: gains rules", "read RoleBinding b, read RoleBinding new", "delete RoleBinding b", "patch Role r", "create RoleBinding new +kept",
+			},
+		},
+		"a binding with MetadataOnly is no successor": {
 			stored: items{r, b}, members: items{wider, binding("new", "r", "kept").metadataOnly()},
 			want: rounds{
 				"leave Role r: gains rules", "read RoleBinding b, read RoleBinding new", "delete RoleBinding b", "patch Role r", "leave RoleBinding new: skipped",
@@ -129,6 +135,21 @@ func TestWhatIsDeniedGoesBeforeItsRoleGainsRules(t *testing.T) {
 				"read RoleBinding b", "delete RoleBinding b", "patch Role r",
 			},
 			ends: results{"Role r": "Patched", "RoleBinding b": "Failed: not allowed", "denied RoleBinding b": "Deleted"},
+		},
+		"it is no successor to an unwanted one": {
+			stored: items{r, b, binding("old", "r", "alice")}, members: items{wider, b}, policy: denying("RoleBinding b"),
+			want: rounds{
+				"leave Role r: gains rules", "judge Role r", "read RoleBinding old, read RoleBinding b", "judge RoleBinding b: denied",
+				"read RoleBinding b", "delete RoleBinding b, delete RoleBinding old", "patch Role r",
+			},
+		},
+		"if it can no longer be read, the role waits": {
+			stored: items{r, b}, members: items{wider, b}, policy: denying("RoleBinding b"),
+			after: map[string]func(*world){"judge RoleBinding b: denied": func(w *world) { w.sc.fails = failures{"read RoleBinding b": forbidden()} }},
+			want: rounds{
+				"leave Role r: gains rules", "judge Role r", "read RoleBinding b", "judge RoleBinding b: denied",
+				"read RoleBinding b: failed", "refuse Role r", "leave RoleBinding b: failed", "revoke RoleBinding b: failed",
+			},
 		},
 		"a kept one": {
 			stored: items{r, b}, members: items{wider, b.kept()}, policy: denyingBindingsOf("list"),
@@ -264,6 +285,12 @@ func TestAMovingBindingGrantsNeitherItsOldRolesNewRulesNorItsNewRolesOldOnes(t *
 		"unless it has no subject left": {
 			stored: items{x, stored[2]}, members: items{wider[0], binding("a", "y", "other")},
 			want: rounds{"leave Role x: gains rules", "read RoleBinding a", "leave RoleBinding a: failed", "revoke RoleBinding a -ann", "patch Role x"},
+		},
+		"or somebody has just deleted it": {
+			stored: items{x, stored[2]}, members: items{wider[0], aToY},
+			after: map[string]func(*world){"read RoleBinding a": func(w *world) { delete(w.objects, aToY.key()) }},
+			fails: failures{"create RoleBinding a": forbidden()},
+			want:  rounds{"leave Role x: gains rules", "read RoleBinding a", "create RoleBinding a: failed", "patch Role x"},
 		},
 		"a foreign binding does not move": {
 			stored: items{x, stored[2].foreign()}, members: items{wider[0], aToY},

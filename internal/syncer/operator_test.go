@@ -26,6 +26,11 @@ func TestTheOperatorsOwnGrantsGoLast(t *testing.T) {
 			stored: items{binding("own", "r", "operator", "alice"), s},
 			want:   rounds{"identify operator", "narrow RoleBinding own -alice", "delete Secret s", "delete RoleBinding own"},
 		},
+		"also in a Finalize, and though the binding must stay": {
+			run: aFinalize, stored: items{binding("own", "r", "operator", "alice"), s},
+			fails: failures{"delete Secret s": forbidden()},
+			want:  rounds{"identify operator", "narrow RoleBinding own -alice", "delete Secret s: failed", "postpone RoleBinding own"},
+		},
 		"also those of a denied binding": {
 			stored: items{binding("own", "r", "operator", "alice"), s}, members: items{binding("own", "r", "operator", "alice")},
 			policy: denying("RoleBinding own"),

@@ -51,6 +51,11 @@ func TestNothingIsWrittenForAStaleCopyOfTheOwner(t *testing.T) {
 			want:            rounds{"create ServiceAccount a", "leave RoleBinding b: stale owner", "refuse ConfigMap c"},
 			ends:            results{"ServiceAccount a": "Created", "ConfigMap c": "Failed: has been replaced"},
 		},
+		"a release that finds the copy stale is not reported, and is the last": {
+			stored: items{binding("b", "view").unproven().listedByKey(), role("r")}, ownerIsReplaced: true,
+			want: rounds{"read RoleBinding b", "identify operator", "leave RoleBinding b: stale owner"},
+			ends: results{"RoleBinding b": "unreported"},
+		},
 		"a role that waits to gain rules is refused too": {
 			stored:          items{role("r"), account("a").unproven().unlisted()},
 			members:         items{role("r", "get", "list"), account("a")},

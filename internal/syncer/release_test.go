@@ -30,6 +30,11 @@ func TestReleasesGoByRank(t *testing.T) {
 			want:   rounds{"patch RoleBinding b -ann, delete RoleBinding other", "delete RoleBinding b"},
 			ends:   results{"a's RoleBinding b": "Patched", "b's RoleBinding b": "Deleted"},
 		},
+		"a sweep that could not read a binding revokes nothing, since its owner may be back": {
+			run: aSweep, stored: items{binding("b", "view", "ann").shared()},
+			fails: failures{"read RoleBinding b": forbidden()},
+			want:  rounds{"leave RoleBinding b: failed"},
+		},
 		"a release that has nothing to do is not reported": {
 			stored: items{secret("s").terminating()},
 			ends:   results{"Secret s": "unreported"},

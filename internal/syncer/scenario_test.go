@@ -53,6 +53,8 @@ type scenario struct {
 	operatorIsUnknown bool
 	// arrange changes the State before its first phase.
 	arrange func(*State)
+	// after changes the world after the round that has this line.
+	after map[string]func(*world)
 
 	// want has a line for each round. It leaves out the writes that find nothing to do.
 	want rounds
@@ -137,6 +139,9 @@ func (sc scenario) check(t *testing.T) {
 			s.Record(steps, outcomes)
 			if line != "" {
 				transcript = append(transcript, line)
+			}
+			if change := sc.after[line]; change != nil {
+				change(w)
 			}
 		}
 		for _, c := range s.takeEnded() {
@@ -278,9 +283,11 @@ func (sc *scenario) callOf(i item, h *plan.Holder) *Call {
 	return c
 }
 
+// mergePodSpec leaves a stored account where none is desired.
 func mergePodSpec(live, desired client.Object) error {
 	if p, ok := live.(*corev1.Pod); ok {
-		p.Spec = desired.(*corev1.Pod).Spec
+		wanted := desired.(*corev1.Pod).Spec
+		p.Spec.Volumes, p.Spec.ServiceAccountName = wanted.Volumes, cmp.Or(wanted.ServiceAccountName, p.Spec.ServiceAccountName)
 	}
 	return nil
 }
@@ -290,6 +297,7 @@ func (sc *scenario) newState(stored map[kinds.Key]client.Object) *State {
 	set := &Set{Options: sc.withDefaults(Options{}), byKey: map[kinds.Key]*Call{}, Managed: kinds.AllBuiltIn()}
 	if sc.run != aSweep {
 		set.Holder = sc.holderOf("", "")
+		set.Holder.AdoptControlled = []kinds.ID{kinds.RoleBinding.ID}
 	}
 	if sc.run == aFinalize {
 		set.Holder.Scope = ""
@@ -330,10 +338,15 @@ func (sc *scenario) list(s *State, i item, stored client.Object) {
 		return
 	}
 	found := inventory.Item{Key: key, Listed: object.Copy(stored), Source: inventory.Cache}
-	if i.listing == listsMetadata {
+	switch i.listing {
+	case listsMetadata:
 		found.Listed, found.Source = meta.AsPartialObjectMetadata(stored), inventory.Server
+	case listsKey:
+		found.Listed, found.Source = nil, inventory.Memory
+	case listsNothing:
+		return
 	}
-	if i.listing != listsNothing && s.Holder.MayHold(stored) {
+	if s.Holder.MayHold(stored) || s.Holder.Controls(stored) {
 		s.addHeld(newManagedKind(i.kind, s.Options), found)
 	}
 }

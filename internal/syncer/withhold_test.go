@@ -1,6 +1,13 @@
 package syncer
 
-import "testing"
+import (
+	"errors"
+	"testing"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rbackit/rbackit/internal/kinds"
+)
 
 func TestAMemberIsWithheldIfAMemberThatItUsesHasFailed(t *testing.T) {
 	withholds := func(used item, reference, name string) scenario {
@@ -52,6 +59,15 @@ func TestAMemberIsWithheldIfAMemberThatItUsesHasFailed(t *testing.T) {
 		"not by a namesake in another namespace": {
 			members: items{configMap("far/c").invalid(), pod("p", "config:c")},
 			want:    rounds{"leave ConfigMap far/c: failed", "create Pod p"},
+		},
+		"but by one that lacks its namespace": {
+			members: items{pod("p", "config:c"), pod("other")},
+			arrange: func(s *State) {
+				unplaced := &Call{Kind: kinds.ConfigMap, Key: client.ObjectKey{Name: "c"}, Options: s.Options}
+				unplaced.Fail(errors.New("it has no namespace"))
+				s.AddUnidentified(unplaced)
+			},
+			want: rounds{"leave Pod p: withheld, create Pod other"},
 		},
 		"not with MetadataOnly, which writes no reference": {
 			stored:  items{pod("p", "config:c")},
