@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,22 +17,22 @@ import (
 // releaseObjects hands the confirmed steps that write to the library, which takes them in the order of a Finalize. The finalizer is
 // left to freeOwner.
 func releaseObjects(ctx context.Context, pl *planner, p *releasePlan, covered []*kinds.Kind) error {
-	run := &confirmedRun{planner: pl, outcome: p.Outcome, begun: sets.New[*step]()}
+	run := &confirmedRun{planner: pl, outcome: p.Outcome, steps: map[ref]*step{}, begun: sets.New[*step]()}
 	var releases []*syncer.Call
-	for i := range p.Items {
-		s := &p.Items[i]
-		if !s.writes() {
-			continue
+	for _, k := range covered {
+		options := &syncer.Options{
+			Reads: kube.Reads{Live: withoutManagedFields{pl.cluster.client}}, Reporter: run,
+			Confirm: func(ctx context.Context, live client.Object, d plan.Decision) error {
+				return run.confirm(ctx, k, live, d)
+			},
 		}
-		k := covered[slices.IndexFunc(covered, func(k *kinds.Kind) bool { return k.ID.Value() == s.Object.groupKind() })]
-		confirm := func(ctx context.Context, live client.Object, d plan.Decision) error {
-			return run.confirm(ctx, s, k, live, d)
+		for i := range p.Items {
+			if s := &p.Items[i]; s.writes() && s.Object.groupKind() == k.ID.Value() && run.steps[s.Object] == nil {
+				run.steps[s.Object] = s
+				releases = append(releases, &syncer.Call{Kind: k, Key: s.Object.key(), Options: options})
+			}
 		}
-		releases = append(releases, &syncer.Call{Kind: k, Key: s.Object.key(), Options: &syncer.Options{
-			Reads: kube.Reads{Live: withoutManagedFields{pl.cluster.client}}, Reporter: run, Confirm: confirm,
-		}})
 	}
-	run.total = len(releases)
 
 	syncer.New(kube.New(pl.cluster.client, p.Manager), false).Release(ctx, pl.holder, releases)
 	if len(p.Outcome.Failures) > 0 {
@@ -46,19 +45,21 @@ func releaseObjects(ctx context.Context, pl *planner, p *releasePlan, covered []
 type confirmedRun struct {
 	planner *planner
 	outcome *outcome
-	// begun holds the steps that have come to their write, of total.
+	// steps are those that write, and begun holds those that have come to their write.
+	steps map[ref]*step
 	begun sets.Set[*step]
-	total int
 }
 
 // confirm is asked about each decision that the library makes on the object of a step. After a conflict it decides anew: if the
 // last other sharer has left meanwhile, a confirmed Detach becomes a Delete. Every write is locked to the version that it was
 // decided on, so nothing can slip in after this check.
-func (r *confirmedRun) confirm(ctx context.Context, planned *step, k *kinds.Kind, live client.Object, d plan.Decision) error {
+func (r *confirmedRun) confirm(ctx context.Context, k *kinds.Kind, live client.Object, d plan.Decision) error {
 	if live == nil {
 		return nil
 	}
-	if r.planner.stepFor(k, live).fingerprint() != planned.fingerprint() {
+	now := r.planner.stepFor(k, live)
+	planned := r.steps[now.Object]
+	if planned == nil || planned.fingerprint() != now.fingerprint() {
 		return errors.New("it has changed since the plan was made, and is left alone")
 	}
 	if d.Op == plan.None {
@@ -66,7 +67,7 @@ func (r *confirmedRun) confirm(ctx context.Context, planned *step, k *kinds.Kind
 	}
 	// The library reports a whole stage at once, which may take minutes.
 	r.begun.Insert(planned)
-	r.planner.cluster.progress.show(fmt.Sprintf("Released %d of %d objects", len(r.begun)-1, r.total))
+	r.planner.cluster.progress.show(fmt.Sprintf("Released %d of %d objects", len(r.begun)-1, len(r.steps)))
 	_, err := r.planner.checkOwner(ctx) // a restore may bring the owner back during a long release
 	return err
 }
