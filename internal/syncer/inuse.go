@@ -127,6 +127,9 @@ func (u *usage) findReferencesOf(user *Call) {
 	}
 	content, _ := u.contentOf(user)
 	for _, version := range content {
+		if user.keepsForeign(version) {
+			return
+		}
 		for _, reference := range uses.Of(user.Kind, user.Key.Namespace, version) {
 			if release := u.unwanted[reference.Key]; release != nil {
 				u.protect(release, user)
@@ -153,6 +156,11 @@ func mayReferTo(user, used *kinds.Kind) bool {
 // its author must not be able to keep the Set's Secrets from being pruned.
 func (c *Call) isForeign() bool {
 	return c.found == notFound && c.Outcome.Stop != plan.AtWithheld && errors.Is(c.Outcome.Err, errs.ErrNotOwned)
+}
+
+// keepsForeign is isForeign for a kept member, which has had no write to tell.
+func (c *Call) keepsForeign(stored client.Object) bool {
+	return c.Intent == Keep && c.found == notFound && !c.Holder.MayHold(stored) && !c.Holder.Controls(stored)
 }
 
 func (u *usage) protect(release, user *Call) {

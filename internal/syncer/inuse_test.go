@@ -109,6 +109,14 @@ func TestNothingIsPrunedWhileAMemberAsStoredUsesIt(t *testing.T) {
 			stored: items{old, user.foreign()}, members: items{user},
 			want: rounds{"leave Pod p: failed", "delete ConfigMap old"},
 		},
+		"nor does one that is kept": {
+			stored: items{old, user.foreign()}, members: items{user.kept()},
+			want: rounds{"read Pod p", "delete ConfigMap old"},
+		},
+		"but a kept one from before the claims does": {
+			stored: items{old, user.controlled()}, members: items{user.kept()},
+			want: rounds{"read Pod p", "leave ConfigMap old: withheld"},
+		},
 		"a Secret is read only for the sake of an account": {
 			stored: items{old, token("t", "a")}, members: items{token("t", "a").kept()},
 			want: rounds{"delete ConfigMap old"},

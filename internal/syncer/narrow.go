@@ -90,20 +90,29 @@ func (s *State) bindingsOf(roles sets.Set[kinds.Key]) (bound []boundBinding) {
 	return bound
 }
 
-// judgeBindings judges the bindings of roles that gain rules, so that a denied one is gone by then.
+// judgeBindings judges the bindings that have, or are to have, a role that gains rules. A denied one is then gone in time, and does
+// not pass for the new name of an unwanted binding, whose subjects would stay for its sake.
 func judgeBindings(s *State) (steps []Step) {
-	if !s.hasPolicies {
+	gaining := s.gainingRoles()
+	if !s.hasPolicies || gaining == nil {
 		return nil
 	}
 	var addNoSubjects []*Call
-	for _, b := range s.bindingsOf(s.gainingRoles()) {
-		_, isWhole := b.Request.(*plan.Ensure)
+	for _, m := range s.members {
+		read, wasRead := s.outcome(m, readAhead)
+		if m.status != pending || !wasRead || read.Err != nil {
+			continue
+		}
+		isBound := read.Stored != nil && gaining.Has(m.roleOf(read.Stored))
+		_, isWhole := m.Request.(*plan.Ensure)
 		switch {
-		case b.status != pending || b.Intent.releases():
-		case !isWhole || b.Refusal != nil:
-			addNoSubjects = append(addNoSubjects, b.Call)
-		case !s.hasTaken(b.Call, judgeAhead):
-			steps = append(steps, Step{Call: b.Call, Action: judgeAhead, Object: b.wouldStore(b.stored)})
+		case !isWhole || m.Refusal != nil:
+			if isBound {
+				addNoSubjects = append(addNoSubjects, m)
+			}
+		case s.hasTaken(m, judgeAhead):
+		case isBound || gaining.Has(m.roleOf(m.Desired)):
+			steps = append(steps, Step{Call: m, Action: judgeAhead, Object: cmp.Or(m.wouldStore(read.Stored), m.Desired)})
 		}
 	}
 	if len(steps) > 0 {

@@ -198,6 +198,17 @@ func TestWhatIsDeniedGoesBeforeItsRoleGainsRules(t *testing.T) {
 	}.check(t)
 }
 
+func TestADeniedBindingIsNotTheNewNameOfAnUnwantedOne(t *testing.T) {
+	scenario{
+		stored: items{role("r", "get"), binding("old", "r", "alice")}, members: items{role("r", "get", "list"), binding("new", "r", "alice")},
+		policy: denyingBindingsOf("list"),
+		want: rounds{
+			"leave Role r: gains rules", "judge Role r", "read RoleBinding old, read RoleBinding new", "judge RoleBinding new: denied",
+			"read RoleBinding new", "delete RoleBinding old", "patch Role r",
+		},
+	}.check(t)
+}
+
 func TestARoleIsHeldUpWhileAnUnwantedSubjectMayBeBound(t *testing.T) {
 	r, wider, b := role("r"), role("r", "get", "list"), binding("b", "r", "kept", "dropped")
 	const heldUp = "Failed: it gains no rules while subjects that are no longer wanted may be bound to it: "

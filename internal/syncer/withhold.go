@@ -85,6 +85,9 @@ func (s *State) whyUnusable(used, user *Call) *Outcome {
 		}
 	}
 	cause := &used.Outcome
+	if used.Kind.IsRole() && errors.Is(cause.Err, errs.ErrTerminating) { // until it has gone, it has its old rules
+		return cause
+	}
 	if !used.hasEnded() || !isUnusable(cause) {
 		cause = s.whyKeptIsUnusable(used, user)
 	}

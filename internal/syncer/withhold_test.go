@@ -172,6 +172,14 @@ func TestAContainerWithholdsOnlyIfItIsAbsentOrForeign(t *testing.T) {
 	}.check(t)
 }
 
+func TestARoleThatIsBeingDeletedGetsNoNewSubjectForItsOldRules(t *testing.T) {
+	scenario{
+		stored: items{role("r", "get", "list").terminating()}, members: items{role("r", "get"), binding("b", "r", "alice")},
+		want: rounds{"leave Role r: failed", "leave RoleBinding b: withheld"},
+		ends: results{"Role r": "Skipped", "RoleBinding b": "Skipped: until Role home/r can be ensured"},
+	}.check(t)
+}
+
 func TestABindingIsWithheldOnlyAsFarAsItMust(t *testing.T) {
 	// unusable returns a scenario for each way in which used can be unfit. The bindings end as Failed, or as Skipped.
 	unusable := func(used item, name string, sc scenario, bindings ...string) scenarios {

@@ -32,6 +32,7 @@ import (
 
 	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/ensure"
+	"github.com/rbackit/rbackit/internal/syncer"
 	"github.com/rbackit/rbackit/internal/testing/controlplane"
 	"github.com/rbackit/rbackit/internal/testing/requestlog"
 	"github.com/rbackit/rbackit/internal/testing/webhook"
@@ -307,14 +308,14 @@ func (r *run) checkLeftovers(replicas []*replica) {
 	runtime.KeepAlive(replicas)
 }
 
-// noWriterRuns looks for goroutines that package writer has started, or package ensure for Concurrency. It takes the paths
+// noWriterRuns looks for goroutines that package writer has started, or that run the steps of a Sync. It takes the paths
 // from types, so that the check cannot go blind when a package moves.
 func noWriterRuns() error {
 	startedByWriter := "created by " + reflect.TypeFor[writer.Writer]().PkgPath() + "."
-	inEnsure := "\n" + reflect.TypeFor[ensure.Ensurer]().PkgPath() + "." // WaitGroup.Go would hide who has started it
+	inSyncer := "\n" + reflect.TypeFor[syncer.Syncer]().PkgPath() + "." // WaitGroup.Go would hide who has started it
 	stacks := make([]byte, 4<<20)
 	for stack := range strings.SplitSeq(string(stacks[:runtime.Stack(stacks, true)]), "\n\n") {
-		if strings.Contains(stack, startedByWriter) || strings.Contains(stack, inEnsure) {
+		if strings.Contains(stack, startedByWriter) || strings.Contains(stack, inSyncer) {
 			return errors.New(stack)
 		}
 	}
