@@ -1,7 +1,7 @@
 package ensure_test
 
 import (
-	"fmt"
+	"context"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/rbackit/rbackit/ensure"
 )
@@ -96,14 +97,16 @@ func TestFinalizeWorksForAnOwnerOfAKindThatIsNotServed(t *testing.T) {
 func TestFinalizeReadsEveryPageOfAList(t *testing.T) {
 	w := newWorld(t)
 	owner := w.owner(w.ns, "owner")
-	set := w.rbac.For(owner)
-	for i := range 501 {
-		set.Add(role(w.ns, fmt.Sprint(i)))
-	}
-	w.sync(set)
-	results, err := w.rbac.Finalize(w.ctx, owner)
+	w.sync(addRoles(w.rbac.For(owner), w.ns, "a", "b", "c", "d", "e"))
+	smallPages := w.intercepted(interceptor.Funcs{
+		List: func(ctx context.Context, c client.WithWatch, list client.ObjectList, opts ...client.ListOption) error {
+			assert.Positive(t, (&client.ListOptions{}).ApplyOptions(opts).Limit)
+			return c.List(ctx, list, append(opts, client.Limit(2))...)
+		},
+	})
+	results, err := smallPages.Finalize(w.ctx, owner)
 	require.NoError(t, err)
-	assert.Len(t, results, 501)
+	assert.Len(t, results, 5)
 }
 
 func TestARefusedReleaseKeepsTheFinalizerAndTheBindingsRole(t *testing.T) {

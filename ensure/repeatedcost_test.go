@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	goruntime "runtime"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -122,6 +123,26 @@ func TestTheHandlerForgetsBlockedOwnersThatHaveGone(t *testing.T) {
 			assert.Empty(t, w.verbs())
 		})
 	}
+}
+
+func TestABlockedOwnerIsLookedForInTheFormThatItWasReadIn(t *testing.T) {
+	w := newWorld(t)
+	var forms []string
+	rbac := newEnsurer(intercept(w.client, interceptor.Funcs{
+		Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+			if key.Name != "owner" {
+				return c.Get(ctx, key, obj, opts...)
+			}
+			forms = append(forms, fmt.Sprintf("%T", obj))
+			return nil
+		},
+	}))
+	h, blocker := rbac.Handler(&corev1.ConfigMap{}), create(w, role(w.ns, "x"))
+	owner := ofKind(w.metadata(w.owner(w.ns, "owner")), corev1.SchemeGroupVersion.WithKind("ConfigMap"))
+
+	assert.ErrorIs(t, errorOf(rbac.For(owner).Add(role(w.ns, "x")).Sync(w.ctx)), ensure.ErrNotOwned)
+	assert.Equal(t, []string{"owner"}, enqueued(h, blocker))
+	assert.Equal(t, []string{"*v1.PartialObjectMetadata"}, slices.Compact(forms))
 }
 
 func TestASecondFinalizeMakesNoRequest(t *testing.T) {

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/ensure"
@@ -195,6 +196,22 @@ func TestAConfigMapStaysUntilItsDeploymentMountsTheNewName(t *testing.T) {
 
 	w.sync(w.set(app, renamed))
 	assert.Equal(t, []string{"patch deployments app", "delete configmaps conf-1"}, w.sent())
+}
+
+func TestACacheThatDropsThePodTemplateHidesNoUse(t *testing.T) {
+	w := newUsesWorld(t)
+	app := w.mounting("app", "conf")
+	w.given(configMap(w.ns, "conf", nil), app)
+	trimming := w.startCache(cache.Options{DefaultNamespaces: map[string]cache.Config{w.ns: {}}, DefaultTransform: func(obj any) (any, error) {
+		if deployment, ok := obj.(*appsv1.Deployment); ok {
+			deployment.Spec.Template = corev1.PodTemplateSpec{}
+		}
+		return obj, nil
+	}})
+	restarted := newUnbounded(w.connect(server.Config(), trimming), manager, ensure.Manages(&corev1.ConfigMap{}, &appsv1.Deployment{}))
+
+	assert.Equal(t, []string{"conf skipped"}, outcomesOf(w.sync(restarted.For(w.parent).Keep(app))))
+	assert.Empty(t, w.sent())
 }
 
 func TestADryRunOfARenameReportsWhatTheSyncDoes(t *testing.T) {

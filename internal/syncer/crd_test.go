@@ -2,11 +2,16 @@ package syncer
 
 import (
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+
+	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/kube"
 )
 
 func TestACustomResourceWaitsForItsCRD(t *testing.T) {
@@ -96,7 +101,21 @@ func TestAKindThatDiscoveryLacksHasTheScopeOfItsCRD(t *testing.T) {
 		set.Define(test.given.obj)
 		assert.Equal(t, test.namespaced, set.Scoped(test.member.kind).Namespaced, name)
 		assert.True(t, test.member.kind.Namespaced, "the given Kind is not changed")
+		assert.Equal(t, name == "the server has said", set.CheckScope(set.Scoped(test.member.kind)) != nil, name)
 	}
+}
+
+func TestTheWaitForACRDEndsAfterTenSeconds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		never := crd("Widget")
+		sy := New(kube.New(fake.NewClientBuilder().WithObjects(never.obj).Build(), "test"), false)
+		c := &Call{Kind: never.kind, Key: never.key().Object, Options: &Options{}}
+
+		o := sy.newRunner(newState(&Set{Options: c.Options}, sy.Client.ListsIn)).awaitCRD(t.Context(), c)
+
+		assert.ErrorIs(t, o.Err, errs.ErrMissing)
+		assert.ErrorContains(t, o.Err, "CustomResourceDefinition widgets.x.io: it was not established within 10s")
+	})
 }
 
 func copySpecOf(source item) func(client.Object) {

@@ -50,6 +50,17 @@ func TestACRDSaysWhatItDefines(t *testing.T) {
 	}
 }
 
+func TestACRDServesOnlyTheVersionsThatSaySo(t *testing.T) {
+	typed := &apiextensionsv1.CustomResourceDefinition{}
+	require.NoError(t, yaml.UnmarshalStrict([]byte("spec: {versions: [{name: v1, served: false}, {name: v2, served: true}]}"), typed))
+	for version, want := range map[string]bool{"v1": false, "v2": true, "v3": false} {
+		for _, crd := range []client.Object{typed, toUnstructured(t, typed)} {
+			assert.Equal(t, want, uses.Serves(crd, version), "%s of a %T", version, crd)
+		}
+	}
+	assert.False(t, uses.Serves(&metav1.PartialObjectMetadata{}, "v2"))
+}
+
 func TestACRDWithoutAGroupOrKindDefinesNothing(t *testing.T) {
 	type fields = map[string]any
 	for name, crd := range map[string]client.Object{
