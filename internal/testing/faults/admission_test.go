@@ -30,6 +30,7 @@ var (
 	errRemoval = errors.New(denial + "this removal")
 	errBanned  = errors.New(denial + "this subject")
 	errImage   = errors.New(denial + "this image")
+	errLabel   = errors.New(denial + "this label")
 )
 
 // admit is the webhook of the tenants' namespace. It has no state: the stored object tells what it will do.
@@ -67,6 +68,8 @@ func deny(r webhook.Request) error {
 		return errRemoval
 	case slices.ContainsFunc(subjects, func(s rbacv1.Subject) bool { return strings.Contains(s.Name, string(banned)) }):
 		return errBanned
+	case r.Object != nil && r.Object.GetLabels()[string(banned)] != "":
+		return errLabel
 	}
 	return nil
 }

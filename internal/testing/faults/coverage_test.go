@@ -12,8 +12,8 @@ import (
 )
 
 // coverage counts what calls have done, to show whether the rules had anything to judge. Which call meets a fault differs
-// from run to run, so the keepers' counts are only logged, and the deployers and stewards get further runs until they
-// have taken each path.
+// from run to run, so the keepers' counts are only logged, and the deployers, stewards and launchers get further runs
+// until they have taken each path.
 type coverage struct {
 	mu     sync.Mutex
 	events map[string]int

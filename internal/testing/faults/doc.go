@@ -28,6 +28,12 @@
 // may change. A denied member gains nothing, and a call that met no fault has revoked it if it is a grant. They too have paths
 // to take, in estatepaths_test.go.
 //
+// Launchers work beside the deployers. Their Sets have a Deployment, and the ServiceAccount, ConfigMap and Secret that it uses.
+// Each of these is renamed, kept or denied by admission, and the last three are also invalid, too large, optional or foreign.
+// The Deployment may not be written while something that it needs has failed or is absent, or its account is foreign. No Sync
+// may delete what a stored Deployment uses, unless its cache could not know of that version, and one that met no fault has pruned
+// all else. Their paths are in launchpaths_test.go.
+//
 // Every Ensurer has a random Concurrency.
 //
 // TestModel makes a few runs, or as many calls as -operations asks for. The slow tests want each path taken, as a long

@@ -27,6 +27,8 @@ var (
 	onlyDeployers = flag.Bool("only-deployers", false, "make no calls but the deployers'")
 	stewards      = flag.Int("stewards", 3, "the number of reconcile keys with policies, retention by default and orphan deletions")
 	onlyStewards  = flag.Bool("only-stewards", false, "make no calls but the stewards'")
+	launchers     = flag.Int("launchers", 2, "the number of reconcile keys with a Deployment that uses other members")
+	onlyLaunchers = flag.Bool("only-launchers", false, "make no calls but the launchers'")
 )
 
 // Calls of each actor in a run. A long test makes long runs, or it would spend half its time between them.
@@ -34,6 +36,11 @@ const shortRun, longRun = 50, 250
 
 // thoroughOperations is the least number of calls from which a test also wants each path taken.
 const thoroughOperations = 1800
+
+func TestMain(m *testing.M) {
+	controlplane.TuneTests()
+	m.Run()
+}
 
 // The tests look at all goroutines, so none of them is parallel.
 func TestModel(t *testing.T) {
@@ -83,8 +90,10 @@ func flaggedScenario(plane *controlplane.ControlPlane, admin client.Client) *sce
 		s.withoutActors, s.deployers = true, *deployers
 	case *onlyStewards:
 		s.withoutActors, s.stewards = true, *stewards
+	case *onlyLaunchers:
+		s.withoutActors, s.launchers = true, *launchers
 	default:
-		s.keepers, s.deployers, s.stewards = *keepers, *deployers, *stewards
+		s.keepers, s.deployers, s.stewards, s.launchers = *keepers, *deployers, *stewards, *launchers
 	}
 	return s
 }
@@ -99,8 +108,8 @@ func (s *scenario) playAtLeast(t *testing.T, operations int64) (seed uint64) {
 		t.Logf("seed %d holds: %d operations so far", seed, s.operations.Load())
 	}
 	assert.Positive(t, s.failed.Load())
-	calls := s.operations.Load() - s.keepersCalls.Load() - s.deployersCalls.Load() - s.stewardsCalls.Load()
-	failed := s.failed.Load() - s.keepersFailed.Load() - s.deployersFailed.Load() - s.stewardsFailed.Load()
+	calls := s.operations.Load() - s.keepersCalls.Load() - s.deployersCalls.Load() - s.stewardsCalls.Load() - s.launchersCalls.Load()
+	failed := s.failed.Load() - s.keepersFailed.Load() - s.deployersFailed.Load() - s.stewardsFailed.Load() - s.launchersFailed.Load()
 	if !s.withoutActors {
 		assert.Less(t, failed, calls*int64(100+*tenantPercent)/200, "most calls but the tenants' must be acknowledged, or little is checked")
 	}
@@ -128,13 +137,18 @@ func (s *scenario) takeEachPath(t *testing.T, seed uint64) {
 		if len(ofStewards) == 0 || s.stewards == 0 {
 			s.stewards, ofStewards = 0, nil
 		}
-		if missing = slices.Concat(ofDeployers, ofStewards); len(missing) == 0 || seed == last {
+		ofLaunchers := s.launches.missing(launchPaths())
+		if len(ofLaunchers) == 0 || s.launchers == 0 {
+			s.launchers, ofLaunchers = 0, nil
+		}
+		if missing = slices.Concat(ofDeployers, ofStewards, ofLaunchers); len(missing) == 0 || seed == last {
 			break
 		}
 		t.Logf("seed %d is for the paths %q", seed, missing)
-		require.NoError(t, s.play(t, seed), "seed %d, with %d deployers and %d stewards only", seed, s.deployers, s.stewards)
+		require.NoError(t, s.play(t, seed), "seed %d, with %d deployers, %d stewards and %d launchers only", seed, s.deployers, s.stewards, s.launchers)
 	}
-	assert.Empty(t, missing, "the deployers and stewards must take each path")
+	assert.Empty(t, missing, "the deployers, stewards and launchers must take each path")
 	t.Logf("%d calls of the deployers, of which %d failed, before seed %d: %v", s.deployersCalls.Load(), s.deployersFailed.Load(), seed, &s.applies)
 	t.Logf("%d calls of the stewards, of which %d failed: %v", s.stewardsCalls.Load(), s.stewardsFailed.Load(), &s.estates)
+	t.Logf("%d calls of the launchers, of which %d failed: %v", s.launchersCalls.Load(), s.launchersFailed.Load(), &s.launches)
 }

@@ -36,7 +36,7 @@ func (r *run) blank(at place) (obj client.Object) {
 	if ofKeeper && !strings.HasSuffix(name, afar) {
 		namespace = r.keepersNamespace
 	}
-	ofDeployer := strings.HasPrefix(name, deployerPrefix)
+	ofDeployer := strings.HasPrefix(name, deployerPrefix) || strings.HasPrefix(name, launcherPrefix) // so do these
 	if ofDeployer && !strings.HasSuffix(name, afar) {
 		namespace = r.tenantsNamespace
 	}

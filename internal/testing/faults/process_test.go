@@ -15,7 +15,7 @@ import (
 // legacyManager wrote some Deployments before the operator used rbackit.
 const legacyManager = "manager"
 
-// process is one life of a deployer's or a steward's operator: an Ensurer that starts with no memory, on some replica's cache and network.
+// process is one life of a supervisor's operator: an Ensurer that starts with no memory, on some replica's cache and network.
 // Its requests come from several goroutines.
 type process struct {
 	replica     *replica

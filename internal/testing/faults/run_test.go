@@ -53,10 +53,12 @@ type scenario struct {
 	// tenantPercent is how many of a hundred calls an actor makes as a tenant.
 	tenantPercent int
 	// These say how many of each there are. With withoutActors nobody else makes a call.
-	keepers, deployers, stewards int
-	withoutActors                bool
+	keepers, deployers, stewards, launchers int
+	withoutActors                           bool
 	// These take a safeguard away: tamper edits each write, forgetful uses a new Ensurer for each call, wrap replaces
-	// the Ensurer's client, and stewardsDefault is an option that the model does not know of.
+	// the Ensurer's client, stewardsDefault is an option that the model does not know of, and splitsApps gives a launcher's
+	// Deployment a Set of its own.
+	splitsApps      bool
 	stewardsDefault ensure.Option
 	tamper          func([]byte) []byte
 	forgetful       bool
@@ -69,8 +71,9 @@ type scenario struct {
 	keepersCalls, keepersFailed     atomic.Int64
 	deployersCalls, deployersFailed atomic.Int64
 	stewardsCalls, stewardsFailed   atomic.Int64
-	// coverage is the keepers', applies the deployers', and estates the stewards'.
-	coverage, applies, estates coverage
+	launchersCalls, launchersFailed atomic.Int64
+	// coverage is the keepers', applies the deployers', estates the stewards', and launches the launchers'.
+	coverage, applies, estates, launches coverage
 }
 
 // run is one seed, in three namespaces of its own.
@@ -155,8 +158,12 @@ func (s *scenario) play(t *testing.T, seed uint64) error {
 	for i := range uint64(s.stewards) {
 		stewards = append(stewards, r.newSteward(fmt.Sprint(stewardPrefix, i), replicas, rand.New(rand.NewPCG(seed, 4000+i))))
 	}
+	var launchers []*launcher
+	for i := range uint64(s.launchers) {
+		launchers = append(launchers, r.newLauncher(fmt.Sprint(launcherPrefix, i), replicas, rand.New(rand.NewPCG(seed, 5000+i))))
+	}
 
-	r.storm(actors, tenants, slices.Concat(asKeys(keepers), asKeys(deployers), asKeys(stewards)), admin)
+	r.storm(actors, tenants, slices.Concat(asKeys(keepers), asKeys(deployers), asKeys(stewards), asKeys(launchers)), admin)
 	r.calm.Store(true)
 	r.await("the last writes end", noWriterRuns)
 	for _, a := range actors {
@@ -176,7 +183,10 @@ func (s *scenario) play(t *testing.T, seed uint64) error {
 	for _, steward := range stewards {
 		steward.relent()
 	}
-	r.converge(tenants, slices.Concat(asKeys(deployers), asKeys(stewards)))
+	for _, l := range launchers {
+		l.relent()
+	}
+	r.converge(tenants, slices.Concat(asKeys(deployers), asKeys(stewards), asKeys(launchers)))
 	r.settle(keepers)
 	r.await("the last stale subject to go", func() error { return r.sweep(tenants) })
 	for _, steward := range stewards {
@@ -373,6 +383,9 @@ func (r *run) startReplica(t *testing.T, random *rand.Rand, index int) *replica 
 	if r.stewards > 0 {
 		kinds = append(kinds, &corev1.PersistentVolumeClaim{})
 	}
+	if r.launchers > 0 {
+		kinds = append(kinds, &corev1.ConfigMap{})
+	}
 	informers := r.startCache(t, net.lagging, transform, kinds...)
 	live, cached := r.clients(t, config, informers)
 
@@ -394,9 +407,9 @@ func (r *run) startReplica(t *testing.T, random *rand.Rand, index int) *replica 
 	}
 }
 
-// withDeployments spares a run without deployers their watches.
+// withDeployments spares a run without deployers or launchers their watches.
 func (r *run) withDeployments(kinds []client.Object) []client.Object {
-	if r.deployers == 0 {
+	if r.deployers+r.launchers == 0 {
 		return kinds
 	}
 	return append(kinds, &appsv1.Deployment{})
@@ -532,6 +545,13 @@ func (s *scenario) countStewards(err error) {
 	s.count(err)
 	if s.stewardsCalls.Add(1); err != nil {
 		s.stewardsFailed.Add(1)
+	}
+}
+
+func (s *scenario) countLaunchers(err error) {
+	s.count(err)
+	if s.launchersCalls.Add(1); err != nil {
+		s.launchersFailed.Add(1)
 	}
 }
 

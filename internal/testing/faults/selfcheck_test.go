@@ -63,6 +63,8 @@ func TestSlowTheModelNoticesTheLossOf(t *testing.T) {
 			&scenario{stewards: 3, withoutActors: true, wrap: func(c client.Client) client.Client { return presuming{c} }},
 			`is denied, and (has gained|was not revoked)`,
 		},
+		{"the wait for what a member uses", &scenario{launchers: 1, withoutActors: true, splitsApps: true}, `was written, although it uses`},
+		{"the wait for an object to be unused", &scenario{launchers: 1, withoutActors: true, splitsApps: true}, `was deleted while .* used it`},
 	} {
 		t.Run(loss.safeguard, func(t *testing.T) {
 			s := loss.scenario

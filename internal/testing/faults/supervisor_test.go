@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// supervisor is an actor that runs one process at a time: a deployer or a steward.
+// supervisor is an actor that runs one process at a time: a deployer, a steward or a launcher.
 type supervisor struct {
 	*actor
 	replicas []*replica
