@@ -2,6 +2,7 @@ package syncer
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -168,7 +169,8 @@ func (s *State) finalizerFailure() error {
 		return nil
 	}
 	for _, m := range s.members {
-		if !m.Outcome.Failed() && s.lacksFinalizerFor(m, m.lastSeen()) {
+		saysSo := errors.Is(m.Outcome.Err, s.finalizer.err)
+		if !saysSo && s.lacksFinalizerFor(m, m.lastSeen()) {
 			return m.explain(s.finalizer.err)
 		}
 	}

@@ -29,6 +29,18 @@ func readUsers(s *State) (steps []Step) {
 	return steps
 }
 
+// unreadUsers returns the transient failures of readUsers. They postpone pruning, and only an error has the Sync tried again.
+func (s *State) unreadUsers() (failures []error) {
+	for _, calls := range [...][]*Call{s.members, s.releases} {
+		for _, c := range calls {
+			if read, taken := s.outcome(c, readUser); taken && errs.IsTransient(read.Err) {
+				failures = append(failures, c.explain(read.Err))
+			}
+		}
+	}
+	return failures
+}
+
 // usage says which unwanted objects are in use.
 type usage struct {
 	*State

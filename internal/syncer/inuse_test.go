@@ -70,8 +70,9 @@ func TestNothingIsPrunedWhileAMemberAsStoredUsesIt(t *testing.T) {
 		},
 		"unless the failure is transient": {
 			stored: items{old}, members: items{user.kept()},
-			fails: failures{"read Pod p": busy()},
-			want:  rounds{"read Pod p: failed", "leave ConfigMap old: withheld"},
+			fails:      failures{"read Pod p": busy()},
+			want:       rounds{"read Pod p: failed", "leave ConfigMap old: withheld"},
+			summaryErr: "Pod home/p: busy",
 		},
 		"a member that could not be created uses nothing": {
 			stored: items{old}, members: items{user},

@@ -150,7 +150,7 @@ func (s *State) summary() (summary Summary) {
 		}
 		return summary
 	}
-	summary.Errs = slices.Clip(s.gaps.Errs)
+	summary.Errs = append(slices.Clip(s.gaps.Errs), s.unreadUsers()...)
 	if err := s.finalizerFailure(); err != nil {
 		summary.Errs = append(summary.Errs, err)
 	}
