@@ -272,3 +272,16 @@ func TestADisposableNamespaceStaysWhileAMemberIsInIt(t *testing.T) {
 	w.sync(w.set())
 	assert.Contains(t, w.sent(), "delete namespaces "+ns.Name)
 }
+
+func TestAWithheldDeploymentThatIsAsDesiredIsUnchangedAlsoOnACacheWithoutManagedFields(t *testing.T) {
+	w := newApplyWorld(t)
+	app := (&usesWorld{world: w.world}).mounting("app", "conf")
+	managed := ensure.Manages(&corev1.ConfigMap{}, &appsv1.Deployment{})
+	w.sync(w.rbac.With(managed).For(w.parent).Add(app).Add(configMap(w.ns, "conf", nil)))
+	w.stripManagedFields()
+	w.catchUp(app)
+
+	results, err := w.rbac.With(managed).For(w.parent).Add(app).Add(configMap(w.ns, "conf", strs{"not a key": ""})).Sync(w.ctx)
+	require.Error(t, err)
+	assert.Equal(t, []string{"app unchanged", "conf failed"}, outcomesOf(results))
+}

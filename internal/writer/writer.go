@@ -53,9 +53,13 @@ func (w *Writer) Do(ctx context.Context, job *Job) Outcome {
 		return Outcome{Err: err}
 	}
 	if trusted {
-		if err := job.veto(ctx, cached, &d); err != nil {
+		err := job.veto(ctx, cached, &d)
+		// A copy without managedFields calls for an apply even if the object has the body. Then there is nothing to veto.
+		mayBeNeedless := d.Op == plan.Send && d.NeedsLive
+		if err != nil && !mayBeNeedless {
 			return Outcome{Stored: cached, Err: err, Vetoed: true}
 		}
+		trusted = err == nil
 	}
 	if settled {
 		return Outcome{Stored: cached, Err: d.Err, Skip: d.Skip, Stop: d.Stop, ClaimedUID: d.ClaimedUID}
