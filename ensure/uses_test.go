@@ -285,3 +285,14 @@ func TestAWithheldDeploymentThatIsAsDesiredIsUnchangedAlsoOnACacheWithoutManaged
 	require.Error(t, err)
 	assert.Equal(t, []string{"app unchanged", "conf failed"}, outcomesOf(results))
 }
+
+func TestARenamedDeploymentStaysForAsLongAsItsSuccessorIsRefused(t *testing.T) {
+	w := newUsesWorld(t)
+	w.given(w.mounting("app-1", "conf"))
+	refused := with(w.mounting("app-2", "conf"), func(d *appsv1.Deployment) { d.Spec.Replicas = ptr.To[int32](-1) })
+	for pass := range 2 { // in the second, the Ensurer remembers that it has tried to write the successor
+		results, err := w.set(refused).Sync(w.ctx)
+		require.Error(t, err)
+		assert.Equal(t, []string{"app-2 failed", "app-1 skipped"}, outcomesOf(results), "pass %d", pass)
+	}
+}

@@ -160,7 +160,10 @@ func (c *Call) mayBeSuccessor() bool {
 	if !o.Failed() || c.Intent != Ensure || !uses.RunsPods(c.Kind) {
 		return false
 	}
-	isHeld := c.found != notFound || o.Stored != nil && c.Holder.MayHold(o.Stored)
+	// A member also counts as found if an earlier Sync has only tried to write it, so it must have been seen.
+	seen := c.lastSeen()
+	exists := seen != nil && !o.Absent
+	isHeld := exists && (c.found != notFound || c.Holder.MayHold(seen))
 	return !isHeld && !errs.IsOverQuota(o.Err)
 }
 
