@@ -50,3 +50,18 @@ func TestASyncFailsIfItCannotReadAKeptMemberThatMayUseAnUnwantedObject(t *testin
 	require.Equal(t, []string{"conf unchanged", "unused skipped"}, outcomesOf(results))
 	assert.True(t, apierrors.IsInternalError(err), "only an error has the owner reconciled again, and it is %v", err)
 }
+
+func TestAConfigMapStaysWhileTheWorkloadsThatMayUseItCannotBeListed(t *testing.T) {
+	w := newUsesWorld(t)
+	w.given(w.mounting("app", "conf"), configMap(w.ns, "conf", nil))
+	rbac := w.intercepted(interceptor.Funcs{List: func(ctx context.Context, c client.WithWatch, list client.ObjectList, opts ...client.ListOption) error {
+		if gvk, _ := c.GroupVersionKindFor(list); gvk.Group == appsv1.GroupName {
+			return apierrors.NewInternalError(errors.New("the list has failed"))
+		}
+		return c.List(ctx, list, opts...)
+	}}, ensure.Manages(&corev1.ConfigMap{}, &appsv1.Deployment{}), ensure.ServerSideApply())
+
+	results, err := rbac.For(w.parent).Sync(w.ctx)
+	require.Error(t, err)
+	assert.Equal(t, []string{"conf skipped"}, outcomesOf(results))
+}

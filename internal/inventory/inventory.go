@@ -124,6 +124,8 @@ type Gaps struct {
 	Errs []error
 	// Bindings is one of Errs that is about a kind of binding, so that any role may still be bound.
 	Bindings error
+	// Transient holds the kinds whose list may succeed at the next try.
+	Transient []*kinds.Kind
 }
 
 func (inv *Inventory) noteGap(gaps *Gaps, k Kind, err error) {
@@ -132,6 +134,9 @@ func (inv *Inventory) noteGap(gaps *Gaps, k Kind, err error) {
 	}
 	err = inv.listError(k.Kind, err)
 	gaps.Errs = append(gaps.Errs, err)
+	if errs.IsTransient(err) {
+		gaps.Transient = append(gaps.Transient, k.Kind)
+	}
 	if k.IsBinding() {
 		gaps.Bindings = err
 	}

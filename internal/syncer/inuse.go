@@ -79,6 +79,9 @@ func (s *State) findUsage() *usage {
 			u.referable[c.Key.Namespace] = append(u.referable[c.Key.Namespace], c)
 		}
 	}
+	for _, unlisted := range s.gaps.Transient {
+		u.protectFromUnlisted(unlisted)
+	}
 	for len(u.users) > 0 {
 		user := u.users[0]
 		u.users = u.users[1:]
@@ -155,6 +158,19 @@ func (u *usage) findReferencesOf(user *Call) {
 	for _, release := range candidates {
 		if u.inUse[release] == nil && mayReferTo(user.Kind, release.Kind) {
 			u.inUse[release] = errs.Errorf(nil, "it is not pruned while %s may use it, and cannot be read: %v", user.name(), user.Kind.Explain(read.Err))
+			u.users = append(u.users, release)
+		}
+	}
+}
+
+// protectFromUnlisted keeps all that an unwanted workload might use, if its kind could not be listed: that workload stays too.
+func (u *usage) protectFromUnlisted(k *kinds.Kind) {
+	if !uses.RunsPods(k) {
+		return
+	}
+	for _, candidates := range u.referable {
+		for _, release := range candidates {
+			u.inUse[release] = errs.Errorf(nil, "it is not pruned while a %s may use it, and those cannot be listed: try again", k.GVK.Kind)
 			u.users = append(u.users, release)
 		}
 	}
