@@ -136,9 +136,23 @@ func (d *deployer) checkOutcome(c *rollout, t transition) error {
 		return cmp.Or(d.checkDone(t.workload, t.after), checkDeleted(t))
 	case err == nil || c.disturbed():
 		return nil
+	case !t.wanted && t.result.Operation == ensure.Skipped && d.awaitsSuccessor(c, err):
+		return nil
 	}
 	d.applies.noteRefused(t)
 	return checkRefused(t)
+}
+
+// awaitsSuccessor reports whether the reason for which a release waits names a workload that could not be created.
+func (d *deployer) awaitsSuccessor(c *rollout, reason error) bool {
+	for _, w := range d.workloads {
+		results := d.resultsAt(w.at, c.results)
+		failed := w.wanted && len(results) > 0 && results[0].Operation == ensure.Failed
+		if failed && strings.Contains(reason.Error(), w.at.name+" could not be created") {
+			return !isHeld(d.readDeployment(w.at)) || !c.uncached && d.unseen.Has(w.at)
+		}
+	}
+	return false
 }
 
 // checkDone expects all that w wants and nothing that it has dropped, under one claim of the current edition.
