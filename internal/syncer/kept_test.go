@@ -75,9 +75,9 @@ func TestKeepingAnObjectDoesNotMakeItSafeToUse(t *testing.T) {
 			members: items{account("a").kept().contributing(), pod("p", "sa:a")},
 			want:    rounds{"check ServiceAccount a", "create Pod p"},
 		},
-		"a kept ConfigMap that is listed is not checked": {
+		"a kept ConfigMap that a cache lists is checked too": {
 			stored: items{configMap("c")}, members: items{configMap("c").kept(), pod("p", "config:c")},
-			want: rounds{"create Pod p"},
+			want: rounds{"check ConfigMap c", "create Pod p"},
 		},
 		"a pod cannot do without one that is absent, but a binding can": {
 			members: items{configMap("c").kept(), pod("p", "config:c"), role("r").kept(), binding("b", "r", "alice")},

@@ -65,7 +65,7 @@ func (s *State) checkUsed(calls []*Call, selected func(*Call) bool) (steps []Ste
 			request := &plan.Kept{Target: used.target(), Foreign: used.Options.Foreign}
 			switch stage := used.Kind.Stage(); {
 			case stage == kinds.Identities || used.Refusal != nil:
-			case stage == kinds.Inputs && used.seen == nil:
+			case stage == kinds.Inputs && (used.seen == nil || used.found == foundInCache): // a cache may list what the last Sync has deleted
 				request.Foreign = plan.Contribute // anybody's will do
 			default:
 				continue
