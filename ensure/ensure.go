@@ -138,7 +138,7 @@ func (e *Ensurer) RemoveSubjectsFunc(ctx context.Context, binding client.Object,
 }
 
 // do is the way of every call on one object. setRequest runs once c has been identified.
-func (e *Ensurer) do(ctx context.Context, c *syncer.Call, s *settings, obj client.Object, setRequest func() error) (Result, error) {
+func (e *Ensurer) do(ctx context.Context, c *syncer.Call, s *settings, obj client.Object, setRequest func() error) (result Result, _ error) {
 	start := s.options.Now()
 	err := e.identifySingle(c, s, obj)
 	if err == nil {
@@ -150,7 +150,7 @@ func (e *Ensurer) do(ctx context.Context, c *syncer.Call, s *settings, obj clien
 		c.Fail(err)
 	}
 	c.Outcome.Took = syncer.Since(start)
-	result := resultOf(c)
+	result = resultOf(c)
 	s.reporter.report(ctx, c, &result)
 	return result, result.failure()
 }

@@ -108,10 +108,10 @@ func (e *Ensurer) setEnsureRequest(c *syncer.Call, s *settings, obj client.Objec
 	case merge == nil:
 		return errs.Errorf(ErrInvalid, "there are no rules to merge a %T of this kind: use %s, %s or EnsureMetadata", desired, serverSideApply, mergeWith)
 	}
-	request := &plan.Ensure{
-		Target: e.syncer.Target(c), Desired: desired, MergeWith: merge, Ownership: owning, Prune: prune,
-		AdditiveRules: active.has(additiveRules), Recreate: active.has(recreate), UpdateOnly: active.has(updateOnly),
-	}
+	request := new(plan.Ensure) // a literal would be built on the stack and copied, on every call at rest
+	request.Target, request.Desired, request.MergeWith = e.syncer.Target(c), desired, merge
+	request.Ownership, request.Prune = owning, prune
+	request.AdditiveRules, request.Recreate, request.UpdateOnly = active.has(additiveRules), active.has(recreate), active.has(updateOnly)
 	if active.has(initialData) {
 		request.InitialData, request.RetainIfStored = s.initialData, !owning.Retain && retainsByDefault(c, active)
 	}

@@ -152,12 +152,11 @@ func (r *Result) failure() error {
 }
 
 // resultOf returns that of a call that has ended.
-func resultOf(c *syncer.Call) Result {
+func resultOf(c *syncer.Call) (r Result) {
 	o, reply := &c.Outcome, c.Outcome.Reply()
-	r := Result{
-		Operation: operationOf(o), Key: c.Key, Err: o.Err, DryRun: c.Options.DryRun, stored: o.Stored,
-		Stats: Stats{Duration: o.Took, Conflicts: reply.Conflicts, BatchSize: reply.BatchSize},
-	}
+	r.Operation, r.Key, r.Err, r.stored = operationOf(o), c.Key, o.Err, o.Stored
+	r.DryRun = c.Options.DryRun
+	r.Stats = Stats{Duration: o.Took, Conflicts: reply.Conflicts, BatchSize: reply.BatchSize}
 	if c.Kind != nil {
 		r.Kind = c.Kind.GVK.Kind
 	}
@@ -174,9 +173,17 @@ func operationOf(o *syncer.Outcome) Operation {
 	case o.Err != nil:
 		return Skipped
 	}
-	return [...]Operation{
-		writer.Unchanged: Unchanged, writer.Created: Created, writer.Patched: Patched, writer.Recreated: Recreated, writer.Deleted: Deleted,
-	}[o.Effect]
+	switch o.Effect {
+	case writer.Created:
+		return Created
+	case writer.Patched:
+		return Patched
+	case writer.Recreated:
+		return Recreated
+	case writer.Deleted:
+		return Deleted
+	}
+	return Unchanged
 }
 
 // withSummary adds the results of summary to those of the added members, and joins all failures. Each is there once, although

@@ -33,44 +33,53 @@ type cacheWait struct {
 	namespace string
 	likely    iter.Seq[string]
 
-	once    sync.Once
-	watched context.Context
-	cancel  context.CancelCauseFunc
-	timer   *time.Timer
+	once sync.Once
+	// watch is nil unless the read has looked at its context.
+	watch *watch
+}
+
+// watch is the part of a cacheWait that a read at rest does without.
+type watch struct {
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	timer  *time.Timer
 }
 
 // cacheFailure is the cause with which a cacheWait ends.
 type cacheFailure struct{ error }
 
-func (w *cacheWait) Done() <-chan struct{} {
-	w.once.Do(w.start)
-	return w.watched.Done()
-}
+func (w *cacheWait) Done() <-chan struct{} { return w.watched().Done() }
 
-func (w *cacheWait) Err() error {
+func (w *cacheWait) Err() error { return w.watched().Err() }
+
+func (w *cacheWait) watched() context.Context {
 	w.once.Do(w.start)
-	return w.watched.Err()
+	if w.watch == nil { // the read has ended
+		return w.Context
+	}
+	return w.watch.ctx
 }
 
 func (w *cacheWait) start() {
-	w.watched, w.cancel = context.WithCancelCause(w.Context)
+	ctx, cancel := context.WithCancelCause(w.Context)
+	w.watch = &watch{ctx: ctx, cancel: cancel}
 	delay := patience
 	if w.client.cacheFailed.Load() { // or a Sync would wait that long for each member
 		delay = 0
 	}
-	w.timer = time.AfterFunc(delay, func() { wait.UntilWithContext(w.watched, w.review, patience) })
+	w.watch.timer = time.AfterFunc(delay, func() { wait.UntilWithContext(ctx, w.review, patience) })
 }
 
 // end takes the error of the read, and returns in its place why the cache cannot sync, if that is known.
 func (w *cacheWait) end(err error) error {
-	w.once.Do(func() { w.watched = w.Context })
-	if w.timer == nil {
+	w.once.Do(func() {})
+	if w.watch == nil {
 		return err
 	}
-	w.timer.Stop()
-	w.cancel(nil)
+	w.watch.timer.Stop()
+	w.watch.cancel(nil)
 	var failure cacheFailure
-	if err != nil && errors.As(context.Cause(w.watched), &failure) {
+	if err != nil && errors.As(context.Cause(w.watch.ctx), &failure) {
 		return failure.error
 	}
 	return err
@@ -81,7 +90,7 @@ func (w *cacheWait) review(ctx context.Context) {
 	for _, namespace := range w.unsyncedNamespaces(ctx) {
 		if err := w.whyUnsynced(ctx, namespace); err != nil {
 			w.client.cacheFailed.Store(true)
-			w.cancel(cacheFailure{err})
+			w.watch.cancel(cacheFailure{err})
 			return
 		}
 	}

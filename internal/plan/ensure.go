@@ -20,15 +20,16 @@ type Ensure struct {
 	Ownership Ownership
 	Prune     Prune
 
-	AdditiveRules, Recreate, UpdateOnly bool
 	// InitialData lists the keys of data that are written only where the stored object lacks them.
 	InitialData []string
-	// RetainIfStored retains the object if it turns out to have one of those keys.
-	RetainIfStored bool
 	// MergeWith merges the body of a kind that is not one of the seven.
 	MergeWith MergeFunc
 	// Withheld is what a binding must not gain, since something that it relies on has failed. It may be nil.
 	Withheld *Withheld
+
+	AdditiveRules, Recreate, UpdateOnly bool
+	// RetainIfStored retains the object if it turns out to have one of the keys of InitialData.
+	RetainIfStored bool
 	// StopAtNewRules makes the Request stop AtNewRules where an existing role would grant more.
 	StopAtNewRules bool
 }

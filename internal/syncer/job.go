@@ -36,33 +36,45 @@ func (r *runner) write(ctx context.Context, c *Call, step *Step, request plan.Re
 		r.tag(c, &job)
 	}
 
-	try := func() writer.Outcome {
-		outcome := r.submit(ctx, c, &job)
-		hasVerdict := gate != nil && gate.Verdict != policy.Allowed
-		if outcome.Vetoed && !hasVerdict && step.Withheld != nil {
-			outcome.Stop, outcome.Skip = plan.AtWithheld, step.Withheld.Skip
-		}
-		return outcome
+	outcome := r.submit(ctx, c, &job)
+	if outcome.Err == nil {
+		r.Waits.note(ctx, c, request, &outcome)
+		return outcomeOf(&outcome)
 	}
-	outcome := try()
-	if outcome.Err != nil && c.Intent.releases() && r.findOtherWayToRead(ctx, c, &job, &outcome) {
-		outcome = try()
+
+	if c.Intent.releases() && r.findOtherWayToRead(ctx, c, &job, &outcome) {
+		outcome = r.submit(ctx, c, &job)
 	}
+	verdict := classifyVeto(&outcome, gate, step.Withheld)
 	// The object may have gone just after it was read, and the Handler then found nobody to enqueue. A cache has an event
 	// before its handlers do, so a second look closes that gap.
 	if r.Waits.note(ctx, c, request, &outcome) && outcome.Effect == writer.Unchanged {
 		job.Listed = nil
-		outcome = try()
+		outcome = r.submit(ctx, c, &job)
+		verdict = classifyVeto(&outcome, gate, step.Withheld)
 		r.Waits.note(ctx, c, request, &outcome)
 	}
 
 	result := outcomeOf(&outcome)
-	if outcome.Vetoed && gate != nil && gate.Verdict != policy.Allowed {
-		result.Verdict = gate.Verdict
-		result.Skip = c.Intent.releases() && gate.Verdict == policy.Denied // the owner may not write there
+	result.Verdict = verdict
+	if c.Intent.releases() && verdict == policy.Denied { // the owner may not write there
+		result.Skip = true
 	}
 	result.StaleOwner = outcome.Err != nil && errors.Is(outcome.Err, r.staleErr())
 	return result
+}
+
+// classifyVeto returns the Verdict if policies have vetoed a job. If other members have, it marks the outcome as withheld. gate and
+// withheld may be nil.
+func classifyVeto(outcome *writer.Outcome, gate *policy.Gate, withheld *plan.Withheld) policy.Verdict {
+	switch {
+	case !outcome.Vetoed:
+	case gate != nil && gate.Verdict != policy.Allowed:
+		return gate.Verdict
+	case withheld != nil:
+		outcome.Stop, outcome.Skip = plan.AtWithheld, withheld.Skip
+	}
+	return policy.Allowed
 }
 
 // withhold has job leave undone what must wait for other members.
@@ -122,12 +134,12 @@ func (r *runner) tag(c *Call, job *writer.Job) {
 }
 
 // submit is writer.Do. A plan may stop at a question that only a live read of the owner can answer, and goes on with the answer.
-func (r *runner) submit(ctx context.Context, c *Call, job *writer.Job) writer.Outcome {
+func (r *runner) submit(ctx context.Context, c *Call, job *writer.Job) (outcome writer.Outcome) {
 	for {
 		if err := r.staleErr(); err != nil {
 			return writer.Outcome{Err: err}
 		}
-		outcome := r.writer.Do(ctx, job)
+		outcome = r.writer.Do(ctx, job)
 		if outcome.Queued {
 			r.hasWaited.Store(true)
 		}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -75,9 +77,20 @@ func (r *runner) checkOwnerUIDs(ctx context.Context) Outcome {
 // succession says that an owner has taken the place of an earlier one. It stays true, so it can be remembered.
 type succession struct{ earlier, later types.UID }
 
+// ownerCheck is what the steps of one runner have found out about the copy of the owner.
+type ownerCheck struct {
+	// stale is set once the owner is known to have been replaced.
+	stale atomic.Pointer[error]
+	// reading has concurrent steps read the owner once.
+	reading sync.Mutex
+}
+
 // staleErr is nil unless the copy of the owner is known to be stale.
 func (r *runner) staleErr() error {
-	if stale := r.stale.Load(); stale != nil {
+	if r.owner == nil {
+		return nil
+	}
+	if stale := r.owner.stale.Load(); stale != nil {
 		return *stale
 	}
 	return nil
@@ -85,8 +98,8 @@ func (r *runner) staleErr() error {
 
 // checkPredecessor returns nil if a claim with this UID is the caller's to take over.
 func (r *runner) checkPredecessor(ctx context.Context, claimed types.UID) error {
-	r.checking.Lock()
-	defer r.checking.Unlock()
+	r.owner.reading.Lock()
+	defer r.owner.reading.Unlock()
 	owner := r.state.Holder.Owner
 	known := succession{earlier: claimed, later: owner.UID}
 	if err := r.staleErr(); err != nil || r.successions.Has(known) {
@@ -101,7 +114,7 @@ func (r *runner) checkPredecessor(ctx context.Context, claimed types.UID) error 
 		return nil
 	case live.GetUID() != owner.UID:
 		stale := errs.Errorf(errs.ErrMissing, "the given copy of %s is of an owner that has been replaced by another of that name: read it again", owner)
-		r.stale.Store(&stale)
+		r.owner.stale.Store(&stale)
 		return stale
 	}
 	r.successions.Set(known, struct{}{}, time.Hour)

@@ -3,7 +3,6 @@ package syncer
 import (
 	"context"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -17,9 +16,10 @@ import (
 // runner takes the steps of one State. It makes every request of the phases, and decides nothing about their order.
 type runner struct {
 	*Syncer
-	// state and roles are nil for the write of a single call.
+	// state, roles and owner are nil for the write of a single call.
 	state *State
 	roles *roleSource
+	owner *ownerCheck
 	// collector is set for a sweep.
 	collector *Collector
 	// limit is how many steps are taken at once.
@@ -27,9 +27,6 @@ type runner struct {
 
 	// hasWaited says that a request has gone to the server, so that the cache may have newer objects than its list had.
 	hasWaited atomic.Bool
-	// stale is set once the owner is known to have been replaced. checking has concurrent steps read the owner once.
-	stale    atomic.Pointer[error]
-	checking sync.Mutex
 
 	// outcomes serves one Run after the other, and each goroutine of a Run has one of scratch.
 	outcomes []Outcome
@@ -37,7 +34,10 @@ type runner struct {
 }
 
 func (sy *Syncer) newRunner(s *State) *runner {
-	return &runner{Syncer: sy, state: s, limit: max(s.Options.Concurrency, 1), roles: &roleSource{writer: sy.writer, options: s.Options, members: s.byKey}}
+	return &runner{
+		Syncer: sy, state: s, limit: max(s.Options.Concurrency, 1),
+		roles: &roleSource{writer: sy.writer, options: s.Options, members: s.byKey}, owner: &ownerCheck{},
+	}
 }
 
 // Run takes steps, and returns how each went. The result serves until the next Run.
