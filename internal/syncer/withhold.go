@@ -141,8 +141,8 @@ func (c *Call) isUsableAsItIs() bool {
 	switch {
 	case acceptsForeign:
 		return true
-	case o.Stored == nil:
-		return c.found != notFound
+	case o.Stored == nil: // it also counts as found if an earlier Sync has only tried to create it
+		return c.seen != nil
 	}
 	isOwn := c.Holder.MayHold(o.Stored) || c.Holder.Controls(o.Stored)
 	return isOwn && !errors.Is(o.Err, errs.ErrNotOwned)

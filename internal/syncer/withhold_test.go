@@ -127,6 +127,10 @@ func TestAContainerWithholdsOnlyIfItIsAbsentOrForeign(t *testing.T) {
 			members: items{ns.invalid(), inside},
 			want:    rounds{"leave Namespace far: failed", "leave ConfigMap far/c: withheld"},
 		},
+		"so does one that is only remembered, since its create may have failed": {
+			stored: items{ns.listedByKey()}, members: items{ns.invalid(), inside},
+			want: rounds{"leave Namespace far: failed", "leave ConfigMap far/c: withheld"},
+		},
 		"a foreign one does": {
 			stored: items{ns.foreign()}, members: items{ns, inside},
 			want: rounds{"leave Namespace far: failed", "leave ConfigMap far/c: withheld"},
