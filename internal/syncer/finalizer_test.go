@@ -12,7 +12,7 @@ func TestTheFinalizerComesBeforeTheFirstMemberThatNeedsIt(t *testing.T) {
 	}
 	scenarios{
 		"in another namespace":                 needs(role("far/r"), "create Role far/r"),
-		"cluster-scoped":                       needs(clusterRole("r"), "create ClusterRole r"),
+		"cluster-scoped":                       needs(clusterRole("wide"), "create ClusterRole wide"),
 		"shared":                               needs(role("r").shared(), "create Role r"),
 		"a contribution":                       needs(role("r").contributing(), "create Role r"),
 		"retained, but perhaps a contribution": needs(volumeClaim("v").retained().contributing(), "create PersistentVolumeClaim v"),

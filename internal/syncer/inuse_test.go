@@ -119,7 +119,7 @@ func TestNothingIsPrunedWhileAMemberAsStoredUsesIt(t *testing.T) {
 			want: rounds{"read Pod p", "leave ConfigMap old: withheld"},
 		},
 		"a Secret is read only for the sake of an account": {
-			stored: items{old, token("t", "a")}, members: items{token("t", "a").kept()},
+			stored: items{old, token("kept", "b")}, members: items{token("kept", "b").kept()},
 			want: rounds{"delete ConfigMap old"},
 		},
 		"a dry run goes by what would be stored": {
