@@ -51,7 +51,7 @@ func silenceLogs() {
 // ends, and by default Go lets the heap grow to twice what is held.
 func collectSooner() {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(40)
+		debug.SetGCPercent(20)
 	}
 }
 
