@@ -4,7 +4,9 @@ import (
 	"errors"
 	"slices"
 
+	batchv1 "k8s.io/api/batch/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
@@ -103,10 +105,13 @@ func (e *Ensurer) setEnsureRequest(c *syncer.Call, s *settings, obj client.Objec
 		return nil
 	case c.Kind.Form == kinds.BuiltIn:
 		merge = nil
-	case merge == nil && active.has(serverSideApply):
-		return e.setApplyRequest(c, s, active, owning, prune)
+	case c.Kind.Form == kinds.MetadataOnly:
+		return errs.Errorf(ErrInvalid, "a PartialObjectMetadata has no body, and ensuring it would wipe the stored one: use EnsureMetadata, or %s", metadataOnly)
+	case inSet && !active.has(updateOnly) && expires(c):
+		return errs.Errorf(ErrInvalid, "a Set would run it again each time that its ttlSecondsAfterFinished has deleted it: "+
+			"drop that field, and leave the Job out of the Set once it has finished")
 	case merge == nil:
-		return errs.Errorf(ErrInvalid, "there are no rules to merge a %T of this kind: use %s, %s or EnsureMetadata", desired, serverSideApply, mergeWith)
+		return e.setApplyRequest(c, s, active, owning, prune)
 	}
 	request := new(plan.Ensure) // a literal would be built on the stack and copied, on every call at rest
 	request.Target, request.Desired, request.MergeWith = e.syncer.Target(c), desired, merge
@@ -121,8 +126,8 @@ func (e *Ensurer) setEnsureRequest(c *syncer.Call, s *settings, obj client.Objec
 
 func (e *Ensurer) setApplyRequest(c *syncer.Call, s *settings, active flag, owning plan.Ownership, prune plan.Prune) error {
 	if owning.Shared || c.Holder != nil && owning.Foreign == plan.Contribute {
-		return errs.Errorf(ErrInvalid, "%s removes what another owner has applied, so it excludes %s and Contribute: use %s or EnsureMetadata for this object",
-			serverSideApply, shared, mergeWith)
+		return errs.Errorf(ErrInvalid, "its kind is applied, which removes what another owner has applied, and so excludes %s and Contribute: "+
+			"use %s or EnsureMetadata for this object", shared, mergeWith)
 	}
 	if active.has(recreate) && c.Kind.HoldsOthers() {
 		return errs.Errorf(ErrInvalid, "%s would delete all that a %s holds: drop the option, and replace the object by hand", recreate, c.Kind.GVK.Kind)
@@ -139,6 +144,18 @@ func (e *Ensurer) setApplyRequest(c *syncer.Call, s *settings, active flag, owni
 	}
 	c.Request = request
 	return nil
+}
+
+// expires reports whether desired is a Job that the cluster deletes once it has finished.
+func expires(c *syncer.Call) bool {
+	switch job := c.Desired.(type) {
+	case *batchv1.Job:
+		return job.Spec.TTLSecondsAfterFinished != nil
+	case *unstructured.Unstructured:
+		ttl, _, _ := unstructured.NestedFieldNoCopy(job.Object, "spec", "ttlSecondsAfterFinished")
+		return ttl != nil && c.Kind.GVK.GroupKind() == batchv1.SchemeGroupVersion.WithKind("Job").GroupKind()
+	}
+	return false
 }
 
 // setRetainRequest is for a member that is kept, or could not be understood. It says how the owner holds it, if the options do.
@@ -186,7 +203,7 @@ func ensureOptions(c *syncer.Call, s *settings, hasMergeFunc bool) flag {
 		applicable |= additiveRules
 	case hasMergeFunc:
 		applicable |= mergeWith | serverSideApply
-	case s.flags.has(serverSideApply):
+	default:
 		// A default that was meant for bindings must not come to delete a StatefulSet.
 		applicable |= serverSideApply | s.given&recreate
 	}

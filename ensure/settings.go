@@ -56,7 +56,7 @@ func (f flag) describe() (name, where string) {
 		{"AdditiveRules", "ensuring a whole role"},
 		{"WithoutLabels", ensuring},
 		{"WithoutAnnotations", ensuring},
-		{"Recreate", "ensuring a whole binding, ConfigMap or Secret, or with ServerSideApply, and without InitialData or Retain"},
+		{"Recreate", "ensuring a whole binding, ConfigMap or Secret, or a kind that is applied, and without InitialData or Retain"},
 		{"UpdateOnly", ensuring},
 		{"MetadataOnly", ensuring},
 		{"DryRun", "a single call or a whole Set"},
@@ -213,10 +213,10 @@ func (s *settings) mergeFuncFor(desired client.Object) plan.MergeFunc {
 
 // wantTheSame reports whether two members' options lead to the same object.
 func (s *settings) wantTheSame(other *settings) bool {
-	const withoutEffect = pruneStale | whenForeign | reaching | allow // a member always prunes, WhenForeign is compared by value, and policies add up
+	// A member always prunes, policies add up, and WhenForeign and ServerSideApply are compared by value.
+	const withoutEffect = pruneStale | whenForeign | reaching | allow | serverSideApply
 	sameKeys := slices.Equal(s.withoutLabels, other.withoutLabels) && slices.Equal(s.withoutAnnotations, other.withoutAnnotations) &&
 		slices.Equal(s.initialData, other.initialData) && slices.Equal(s.formerFieldManagers, other.formerFieldManagers)
 	sameOwnership := s.options.Foreign == other.options.Foreign && equality.Semantic.DeepEqual(s.options.Anchor, other.options.Anchor)
-	sameRecreate := !s.flags.has(serverSideApply) || s.given.has(recreate) == other.given.has(recreate) // an apply ignores the default
-	return s.flags&^withoutEffect == other.flags&^withoutEffect && sameRecreate && sameKeys && sameOwnership
+	return s.flags&^withoutEffect == other.flags&^withoutEffect && sameKeys && sameOwnership
 }

@@ -36,16 +36,24 @@ var (
 	tooLargeForEtcd = regexp.MustCompile(`^(?:Internal error occurred: )?` +
 		`(?:etcdserver: request is too large|rpc error: code = ResourceExhausted desc = .*message larger than max)`)
 	// misfit is the refusal of an applied body that does not fit the kind's schema, which is a plain 500 too.
-	misfit     = regexp.MustCompile(`^(?:Internal error occurred: )?failed to (?:create typed (?:patch|live) object|convert new object|prune fields|merge config)`)
-	escalates  = regexp.MustCompile(forbidden + `user ` + quoted + ` \(groups=.*\) is attempting to grant RBAC permissions`)
-	aggregates = regexp.MustCompile(forbidden + `must have cluster-admin privileges to use the aggregationRule`)
+	misfit = regexp.MustCompile(`^(?:Internal error occurred: )?failed to (?:create typed (?:patch|live) object|convert new object|prune fields|merge config)`)
+	// otherVersion is a failure to convert an object to the version of an entry of its managedFields. The same words after
+	// "failed to create typed" are about the object in its own version.
+	otherVersion = regexp.MustCompile(`^(?:Internal error occurred: )?(?:failed to (?:prune fields|convert \w+ object)[^"]*: )?` +
+		`(?:request to convert CR to an invalid group/version: |(?:errors:\s+)?\..*: field not declared in schema)`)
+	conversionDown = regexp.MustCompile(`^[^"]*conversion webhook for `)
+	// terminatingCRD is a 405 up to Kubernetes 1.29 at least, and later a 403.
+	terminatingCRD = regexp.MustCompile(`(?:^|` + forbidden + `)create not allowed while custom resource definition is terminating$`)
+	escalates      = regexp.MustCompile(forbidden + `user ` + quoted + ` \(groups=.*\) is attempting to grant RBAC permissions`)
+	aggregates     = regexp.MustCompile(forbidden + `must have cluster-admin privileges to use the aggregationRule`)
 
 	quotation = regexp.MustCompile(quoted)
 	// unchangeable is how validation words an immutable field, for which there is no type of cause.
-	unchangeable = regexp.MustCompile(`is immutable|may not change once set|cannot change roleRef|` +
-		`^Forbidden: (?:updates to .* are forbidden|pod updates may not change fields)`)
+	unchangeable = regexp.MustCompile(`is immutable|may not change once set|cannot change roleRef|failed rule: self == oldSelf$|` +
+		`cannot be (?:modified|cleared) once set|cannot be set once created|may not be changed in an update|` +
+		`^Forbidden: (?:updates to .* are forbidden|pod updates may not (?:change fields|add or remove containers))`)
 	// exclusive is how validation, and the rules of most CRDs, word fields that exclude each other.
-	exclusive = regexp.MustCompile(`(?i)(?:more than|only|exactly|at most) (?:1|one) |may not be specified when|cannot be both set|mutually exclusive`)
+	exclusive = regexp.MustCompile(`(?i)(?:more than|only|exactly|at most) (?:1|one) |may (?:not|only) be specified when|cannot be both set|mutually exclusive`)
 )
 
 // StatusOf returns the API server's answer that err wraps. Its Code is zero if there is none. It is for classifying, and
@@ -124,20 +132,45 @@ func isTooLarge(err error) bool {
 
 func isMisfit(err error) bool {
 	status := StatusOf(err)
-	return status.Code == http.StatusInternalServerError && misfit.MatchString(status.Message)
+	return status.Code == http.StatusInternalServerError && misfit.MatchString(status.Message) && !conversionDown.MatchString(status.Message)
 }
 
-// RefusesChange reports whether validation has refused an update, for the sake of fields that a new object might have.
-// An immutable field is not told from any other, and a stored status that has become invalid is no reason to delete.
-func RefusesChange(err error) bool {
+// BlamesOtherVersion reports whether an apply has failed because the object cannot be converted to another API version: the
+// CRD has dropped that, or it lacks one of the object's fields.
+func BlamesOtherVersion(err error) bool {
 	status := StatusOf(err)
-	if !apierrors.IsInvalid(err) || IsDenial(err) || status.Details == nil || len(status.Details.Causes) == 0 {
+	return status.Code == http.StatusInternalServerError && otherVersion.MatchString(status.Message)
+}
+
+// RefusesChange reports whether validation has refused a write for the sake of fields that a body might have. A stored status
+// that has become invalid is no reason to remove or delete anything.
+func RefusesChange(err error) bool {
+	if !apierrors.IsInvalid(err) || IsDenial(err) || isTooLarge(err) {
 		return false
 	}
-	return !hasCause(status, func(cause metav1.StatusCause) bool {
-		top, _, _ := strings.Cut(cause.Field, ".")
-		return top == "" || top == "<nil>" || top == "status"
+	causes := Causes(err)
+	return len(causes) > 0 && !slices.ContainsFunc(causes, func(cause metav1.StatusCause) bool {
+		return cause.Field == "status" || strings.HasPrefix(cause.Field, "status.")
 	})
+}
+
+// LacksField reports whether cause does not say where the fault is, as for a oneOf, or a CEL rule on the whole object.
+func LacksField(cause metav1.StatusCause) bool { return cause.Field == "" || cause.Field == "<nil>" }
+
+// SaysImmutable reports whether a refusal has the words for a field that cannot be changed.
+func SaysImmutable(err error) bool { return hasCause(StatusOf(err), isImmutableField) }
+
+// IsAllocated reports whether a Service is refused only because its address or port is taken.
+func IsAllocated(err error) bool {
+	causes := Causes(err)
+	return len(causes) > 0 && !slices.ContainsFunc(causes, func(cause metav1.StatusCause) bool {
+		return !strings.HasSuffix(cause.Message, "is already allocated")
+	})
+}
+
+// Complaint returns the message of cause without the value that it quotes.
+func Complaint(cause metav1.StatusCause) string {
+	return cause.Message[strings.LastIndex(cause.Message, ": ")+1:]
 }
 
 // Causes returns what validation has complained of, in fields such as spec.ports[1].name.
@@ -146,13 +179,6 @@ func Causes(err error) []metav1.StatusCause {
 		return details.Causes
 	}
 	return nil
-}
-
-// ShareCause reports whether two refusals make the same complaint.
-func ShareCause(a, b error) bool {
-	return hasCause(StatusOf(a), func(cause metav1.StatusCause) bool {
-		return hasCause(StatusOf(b), func(other metav1.StatusCause) bool { return cause.Message == other.Message })
-	})
 }
 
 // IsExclusion reports whether cause is about fields of which only one may be set.

@@ -34,6 +34,10 @@ func (r Resource) Explain(err error) error {
 		return Errorf(nil, "%w: this 404 is not the API server's, so check what stands in front of it", err)
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		return Errorf(ErrTerminating, "its namespace is being deleted (%w): wait until that is done", err)
+	case terminatingCRD.MatchString(status.Message):
+		return Errorf(ErrTerminating, "its CRD is being deleted (%w): wait until that is done, and install the CRD again", err)
+	case IsOverQuota(err):
+		return Errorf(nil, "%w: use less of that quota, or have it raised", err)
 	case apierrors.IsNotFound(err) && status.Details != nil && status.Details.Kind == "namespaces":
 		return Errorf(ErrMissing, "its namespace does not exist (%w): create that first", err)
 	case apierrors.IsNotFound(err) && r.Binding:
@@ -52,17 +56,6 @@ func (r Resource) Explain(err error) error {
 		return Errorf(nil, "%w: try again", err)
 	}
 	return err
-}
-
-// ExplainApply adds the ways out to the refusal of an apply to an existing object. Other errors are left to Explain.
-func ExplainApply(err error) error {
-	switch {
-	case !RefusesChange(err) || isTooLarge(err):
-		return err
-	case hasCause(StatusOf(err), isImmutableField):
-		return Errorf(ErrImmutable, "%w: keep what is stored, or delete the object, as ensure.Recreate does", err)
-	}
-	return Errorf(ErrInvalid, "%w: correct the desired object, or patch out by hand a default or another's field that stands in its way", err)
 }
 
 func (r Resource) remedyForForbidden(message string) string {

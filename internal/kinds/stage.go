@@ -1,6 +1,7 @@
 package kinds
 
 import (
+	"strings"
 	"unique"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -52,6 +53,18 @@ func (k *Kind) HoldsOthers() bool { return object.HoldsOthers(k.GVK.GroupKind())
 
 // Grants reports whether k is a role or a binding, in whichever form.
 func (k *Kind) Grants() bool { return k.GVK.Group == rbacv1.GroupName }
+
+// IsCustom reports whether k is a custom resource. Taking one of the server's own kinds for that costs a request at most. No
+// scheme can tell, since operators add their types to client-go's.
+func (k *Kind) IsCustom() bool {
+	switch strings.TrimSuffix(k.GVK.Group, ".k8s.io") {
+	case "", "apps", "autoscaling", "batch", "policy", "admissionregistration", "apiextensions", "apiregistration", "certificates",
+		"coordination", "discovery", "events", "flowcontrol.apiserver", "networking", "node", "rbac.authorization", "resource",
+		"scheduling", "storage":
+		return false
+	}
+	return true
+}
 
 // IsNamespace reports whether k is Namespace.
 func (k *Kind) IsNamespace() bool { return k.ID == Namespace }

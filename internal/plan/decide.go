@@ -11,24 +11,26 @@ import (
 	"github.com/rbackit/rbackit/internal/errs"
 )
 
-// Decide is request.Plan, with what former holders have counted as the caller's. A panic is turned into an error that says
-// whose it was, and where.
+// Decide is request.Plan, with what former holders have counted as the caller's, and with Recover.
 func Decide(request Request, live client.Object) (d Decision) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			d = Decision{Err: describePanic(fmt.Sprint(cause))}
-		}
-	}()
+	defer Recover(&d)
 	if inherited := succeed(request, live); inherited != nil {
 		return planInherited(request, inherited)
 	}
 	return request.Plan(live)
 }
 
+// Recover, when it is deferred, turns a panic into a Decision whose error says whose it was, and where.
+func Recover(d *Decision) {
+	if cause := recover(); cause != nil {
+		*d = Decision{Err: describePanic(fmt.Sprint(cause))}
+	}
+}
+
 // runUserFunction marks the stack, so that a panic in a user's function can be told from one of rbackit's.
 func runUserFunction[T any](function func() T) T { return function() }
 
-// describePanic must be called from the deferred function of Decide, while the stack of the panic is still there.
+// describePanic must be called from Recover, while the stack of the panic is still there.
 func describePanic(cause string) error {
 	const ownFrames, mostFrames = 3, 8
 	callers := make([]uintptr, 256)

@@ -20,7 +20,7 @@ func Intent(request Request) (intent string, ok bool) {
 		desired := r.desiredFields()
 		return intentOf(&desired), true
 	case *Apply:
-		return r.source(), true
+		return r.Source(), true
 	case *Finalizer:
 		if !r.Remove {
 			return r.Name + string(r.UID), true

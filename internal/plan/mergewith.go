@@ -34,7 +34,7 @@ func (r *Ensure) planMergeWith(live client.Object, d Decision, c *desiredClaim) 
 		return Decision{Err: cannotContribute(changed[0])}
 	}
 	f := r.Target.Kind.Read(merged)
-	wasApplied := f.DropKeys(nil, []string{r.Target.hashKey()}) // an apply after this must take the fields over again
+	wasApplied := f.DropKeys(nil, []string{r.Target.HashKey()}) // an apply after this must take the fields over again
 	if r.Target.setClaim(&f, c) || wasApplied {
 		merged = r.Target.Kind.With(merged, f)
 	}

@@ -68,7 +68,7 @@ func (t *Target) checkOwnership(live client.Object, o Ownership, mode writeMode)
 		var err error
 		if mode == metadataOnly {
 			c = t.metadataClaim(live, claims.own, o)
-		} else if c, err = t.decideClaim(live, &claims, o); err != nil {
+		} else if c, err = t.decideClaim(live, &claims, o, mode); err != nil {
 			return desiredClaim{}, o.refuse(err)
 		}
 		sharesAlready := claims.own != nil && claims.own.Mode == claim.Shared
@@ -128,7 +128,7 @@ func (t *Target) checkOwnClaim(claims *existingClaims, o Ownership) *Decision {
 }
 
 // decideClaim returns the claim under which the caller may write the whole object.
-func (t *Target) decideClaim(live client.Object, claims *existingClaims, o Ownership) (desiredClaim, error) {
+func (t *Target) decideClaim(live client.Object, claims *existingClaims, o Ownership, mode writeMode) (desiredClaim, error) {
 	if t.isOwner() { // Ensure lets only a contribution get here
 		return t.nextClaim(claims.own, claim.Contributor, o), nil
 	}
@@ -148,15 +148,19 @@ func (t *Target) decideClaim(live client.Object, claims *existingClaims, o Owner
 	case contribute:
 		return t.nextClaim(claims.own, claim.Contributor, o), nil
 	}
+	share, policies := "ensure.Shared for every owner", "Adopt or Contribute"
+	if mode == byApply { // which excludes Shared and Contribute
+		share, policies = "EnsureMetadata for labels and annotations", "Adopt"
+	}
 	switch {
 	case other != nobody:
 		return desiredClaim{}, errs.Errorf(errs.ErrNotOwned,
-			"%s, so %s cannot have it: use another name, ensure.Shared for every owner, or ensure.Succeeds if the other has gone", description, t.Holder.Owner)
+			"%s, so %s cannot have it: use another name, %s, or ensure.Succeeds if the other has gone", description, t.Holder.Owner, share)
 	case wasRetained(live):
 		return desiredClaim{}, t.retainedForAnother(live)
 	}
 	return desiredClaim{}, errs.Errorf(errs.ErrNotOwned,
-		"it exists, and %s does not hold it: use another name, or ensure.WhenForeign with Adopt or Contribute", t.Holder.Owner)
+		"it exists, and %s does not hold it: use another name, or ensure.WhenForeign with %s", t.Holder.Owner, policies)
 }
 
 // wasCreatedToContribute recognises an object that an older release created under Contribute. It got an exclusive claim, so

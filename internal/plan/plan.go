@@ -7,7 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rbackit/rbackit/internal/applied"
 	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/fields"
@@ -40,12 +39,6 @@ const (
 	Delete
 	// Recreate deletes it, and creates the next.
 	Recreate
-	// Send applies the next, to the stored object or to none.
-	Send
-	// MigrateManagedFields moves fields between managers: the object gets the managedFields of the next.
-	MigrateManagedFields
-	// RemoveConflictingFields patches out what keeps the server from accepting an apply.
-	RemoveConflictingFields
 )
 
 // Stop names a point at which a Request has stopped because its caller has to act: find something out, or write something
@@ -72,9 +65,9 @@ const (
 // Decision is a Request's answer to one state of its object.
 type Decision struct {
 	Op Op
-	// Next is the object to store, for Write and Recreate. With an Application it is what is sent, an Unstructured.
+	// Next is the object to store, for Write and Recreate.
 	Next client.Object
-	// Custom lists the top-level fields of Next that a MergeWith function or RemoveConflictingFields changes.
+	// Custom lists the top-level fields of Next that a MergeWith function changes.
 	Custom []string
 	// Err says why the request fails or, with Skip, stands back. With an Op, it does a part of its work all the same.
 	Err  error
@@ -92,12 +85,6 @@ type Decision struct {
 	NeedsLive bool
 	// Inherited is the object that the Request has built on, if that has a former holder's claim or record as its own.
 	Inherited client.Object
-
-	// Application is set if Next is to be applied, and Known if an Apply has found that the object has its body.
-	Application *Application
-	Known       *applied.State
-	// Removal is set for RemoveConflictingFields.
-	Removal *Removal
 }
 
 // Target is the object that a Request is about, and who asks.

@@ -31,7 +31,7 @@ func planInherited(request Request, inherited client.Object) Decision {
 		stores = d.Skip && own != nil && !r.coversScope(own)
 	}
 	if d.Op == None && stores {
-		d = Decision{Op: Write, Next: inherited, Opaque: d.Opaque, MayBackOff: d.MayBackOff, Known: d.Known}
+		d = Decision{Op: Write, Next: inherited, Opaque: d.Opaque, MayBackOff: d.MayBackOff}
 	}
 	d.Inherited = inherited
 	return d

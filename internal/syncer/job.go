@@ -24,8 +24,11 @@ func (r *runner) write(ctx context.Context, c *Call, step *Step, request plan.Re
 			job.Listed = r.listed(c)
 		}
 	}
-	if ensuring, ok := request.(*plan.Ensure); ok {
-		ensuring.StopAtNewRules = step.Action == writeUpToNewRules
+	switch request := request.(type) {
+	case *plan.Ensure:
+		request.StopAtNewRules = step.Action == writeUpToNewRules
+	case *plan.Apply:
+		job.Procedure = r.applier
 	}
 	gate := r.addPolicies(c, &job)
 	if step.Withheld != nil {
@@ -142,6 +145,9 @@ func (r *runner) submit(ctx context.Context, c *Call, job *writer.Job) (outcome 
 		outcome = r.writer.Do(ctx, job)
 		if outcome.Queued {
 			r.hasWaited.Store(true)
+		}
+		if outcome.Effect == writer.Deleted && !job.DryRun {
+			r.applier.Forget(job.Kind.KeyOf(job.Key))
 		}
 		switch outcome.Stop {
 		case plan.AtOtherUID:

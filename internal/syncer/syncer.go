@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/internal/apply"
 	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/expiring"
@@ -27,6 +28,7 @@ type Syncer struct {
 	Waits  Waits
 
 	writer    *writer.Writer
+	applier   *apply.Applier
 	inventory *inventory.Inventory
 	// These hashes are the same for every call, and would be much of the cost of one that changes nothing.
 	ownerlessRecordKey, emptyScopeHash, finalizer string
@@ -47,7 +49,7 @@ type Syncer struct {
 func New(c *kube.Client, dropsFinalizer bool) *Syncer {
 	w := writer.New(c)
 	return &Syncer{
-		Client: c, Waits: Waits{client: c}, writer: w, inventory: inventory.New(c, w),
+		Client: c, Waits: Waits{client: c}, writer: w, applier: apply.New(c), inventory: inventory.New(c, w),
 		ownerlessRecordKey: OwnerlessRecordKey(c.Manager()), emptyScopeHash: claim.Hash(""), finalizer: finalizerOf(c.Manager()),
 		dropsFinalizer: dropsFinalizer,
 	}

@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/internal/plan"
 )
@@ -26,14 +27,9 @@ func (w *worker) dryRunFirst(ctx context.Context, b *batch) error {
 	}
 	var reply client.Object
 	var err error
-	switch {
-	case b.patch != nil:
-		reply, err = w.client.Patch(ctx, b.patch, w.options(true))
-	case b.op == plan.Send:
-		reply, err = w.client.Apply(ctx, w.first.job.Kind, b.next, b.base, w.options(true))
-	case b.base == nil:
-		reply, err = w.client.Create(ctx, b.next, w.options(true))
-	default:
+	if b.op != plan.Recreate {
+		reply, err = w.put(ctx, b, b.base, true)
+	} else {
 		// Under its own name, the replacement of an object would be told AlreadyExists, without a reply to look at.
 		renamed := object.Copy(b.next)
 		renamed.SetGenerateName(renamed.GetName())
@@ -82,7 +78,7 @@ func (w *worker) accept(ctx context.Context, b *batch) error {
 	ctx, cancel := uncancellable(ctx)
 	defer cancel()
 	// A recreated ConfigMap or Secret carries others' data, which is not ours to delete.
-	recreatedFromDesired := b.op == plan.Recreate && (w.first.job.Kind.IsBinding() || b.applies())
+	recreatedFromDesired := b.op == plan.Recreate && w.first.job.Kind.Body != kinds.Data
 	isOurs := b.base == nil || recreatedFromDesired
 	if isOurs && slices.ContainsFunc(b.entries, func(e *batchEntry) bool { return e.lostClaim }) {
 		return w.undoCreate(ctx, b, reply)

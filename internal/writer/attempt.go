@@ -13,15 +13,25 @@ import (
 	"github.com/rbackit/rbackit/internal/plan"
 )
 
-func (w *worker) attemptWithRetries(ctx context.Context, jobs []*queuedJob) (b batch, err error) {
+// retry repeats attempt as the job's policy says.
+func (w *worker) retry(ctx context.Context, attempt func(context.Context) error) error {
 	policy := w.first.job.retryPolicy()
 	if policy.Retriable == nil {
 		policy.Retriable = errs.IsRace
 	}
-	err = policy.Do(ctx, func(ctx context.Context, attempt int) (err error) {
-		if attempt > 2 {
+	return policy.Do(ctx, func(ctx context.Context, n int) error {
+		if n > 2 {
 			w.source = unknown // we slept before this attempt, so the last read is probably stale
 		}
+		if !w.dryRun {
+			defer w.memory.Idle(w.key)
+		}
+		return attempt(ctx)
+	})
+}
+
+func (w *worker) attemptWithRetries(ctx context.Context, jobs []*queuedJob) (b batch, err error) {
+	err = w.retry(ctx, func(ctx context.Context) (err error) {
 		b, err = w.attempt(ctx, jobs)
 		if errs.IsRace(err) {
 			for _, entry := range b.entries {
@@ -33,51 +43,50 @@ func (w *worker) attemptWithRetries(ctx context.Context, jobs []*queuedJob) (b b
 	return b, err
 }
 
-// attempt reads if need be, plans, and writes.
-func (w *worker) attempt(ctx context.Context, jobs []*queuedJob) (b batch, err error) {
-	if !w.dryRun {
-		defer w.memory.Idle(w.key)
-	}
-	if err := w.amend(ctx); err != nil {
-		return batch{}, err
-	}
-	if w.source != unknown {
-		b = w.plan(jobs)
-	}
-	if w.mustRead(&b) {
-		if err := w.read(ctx); err != nil {
-			return batch{}, err
-		}
-		b = w.plan(jobs)
-	}
-
-	switch b.op {
-	case plan.None:
-		return b, nil
-	case plan.Delete:
+// attempt plans and writes.
+func (w *worker) attempt(ctx context.Context, jobs []*queuedJob) (batch, error) {
+	b, err := w.prepare(ctx, func() batch { return w.planBatch(jobs) })
+	switch {
+	case err != nil || b.op == plan.None:
+		return b, err
+	case b.op == plan.Delete:
 		return b, w.revokeAndDelete(ctx)
 	}
 	return b, w.store(ctx, &b)
 }
 
+// prepare returns a batch that can be sent. It plans on what is known of the object, and on a live read if that will not do.
+func (w *worker) prepare(ctx context.Context, planBatch func() batch) (b batch, err error) {
+	if err := w.amend(ctx); err != nil {
+		return batch{}, err
+	}
+	if w.source != unknown {
+		b = w.plan(planBatch)
+	}
+	if w.mustRead(&b) {
+		if err := w.read(ctx); err != nil {
+			return batch{}, err
+		}
+		b = w.plan(planBatch)
+	}
+	relabelled, err := w.relabelFor(ctx, &b)
+	if relabelled {
+		b = w.plan(planBatch)
+	}
+	return b, err
+}
+
 // store sends a batch that leaves an object, and compares the reply with it.
 func (w *worker) store(ctx context.Context, b *batch) error {
-	onCache := w.source == fromCache && !b.applies() // a body takes nothing for absent that a cache may have trimmed
+	onCache := w.source == fromCache && b.patch != nil
 	if err := w.dryRunFirst(ctx, b); err != nil {
 		return w.unmaskRace(ctx, err, b.base, onCache)
 	}
 	var err error
-	switch {
-	case b.op == plan.Recreate:
+	if b.op == plan.Recreate {
 		err = w.recreate(ctx, b)
-	case b.op == plan.Send:
-		err = w.apply(ctx, b.next, b.base)
-	case b.op == plan.RemoveConflictingFields:
-		err = w.removeConflictingFields(ctx, b)
-	case b.base == nil:
-		err = w.create(ctx, b.next)
-	default:
-		err = w.patch(ctx, b.patch)
+	} else {
+		err = w.send(b.base, func() (client.Object, error) { return w.put(ctx, b, b.base, w.dryRun) })
 	}
 	if err == nil {
 		return w.accept(ctx, b)
@@ -109,12 +118,12 @@ func (w *worker) mustRead(b *batch) bool {
 
 // plan marks the object as being written first. A caller may leave between its plan and the write, and call again: that
 // call must not be answered from the cache while the older write is still on its way.
-func (w *worker) plan(jobs []*queuedJob) batch {
+func (w *worker) plan(planBatch func() batch) batch {
 	if w.dryRun {
-		return w.planBatch(jobs)
+		return planBatch()
 	}
 	w.memory.Sending(w.key, "")
-	b := w.planBatch(jobs)
+	b := planBatch()
 	if b.op == plan.None {
 		w.memory.Idle(w.key)
 	}

@@ -47,9 +47,6 @@ func (e *batchEntry) fingerprint() (fingerprint uint64, mayWait bool) {
 	if isRevocation := slices.ContainsFunc(e.diff(), fields.Change.Revokes) && !e.gainsRules(); isRevocation {
 		return 0, false
 	}
-	if a := e.decision.Application; a != nil {
-		return fingerprintOf(a), true
-	}
 	if len(e.decision.Custom) > 0 {
 		patch, _ := client.MergeFrom(e.before).Data(e.decision.Next) // the plan has made it once
 		return hashOf(patch), true
@@ -89,7 +86,13 @@ func (e *batchEntry) intent() (intent string, ok bool) {
 	return plan.Intent(e.queued.job.Request)
 }
 
-// checkBackOff refuses the entry's change while its caller backs off from it.
+// backOff refuses the entry's change while its caller backs off from it.
+func (w *worker) backOff(entry *batchEntry) {
+	if err := w.checkBackOff(entry); err != nil {
+		entry.decision = plan.Decision{Err: err}
+	}
+}
+
 func (w *worker) checkBackOff(entry *batchEntry) error {
 	r := w.history.repeats[entry.target().RecordKey]
 	if r == nil || time.Since(r.last()) >= r.delay {

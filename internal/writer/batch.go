@@ -2,6 +2,7 @@ package writer
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -20,8 +21,10 @@ type batch struct {
 	// base is the stored object, or nil, and next is what all the jobs together make of it.
 	base, next client.Object
 	patch      *kube.Patch // for a Write on an existing object
-	custom     bool        // a MergeWith function changed something
-	entries    []*batchEntry
+	// send is a Procedure's way to store next. It may be nil.
+	send    func(ctx context.Context, next, base client.Object, opts kube.WriteOptions) (client.Object, error)
+	custom  bool // a MergeWith function changed something
+	entries []*batchEntry
 	// undone says that the object was created and deleted again.
 	undone bool
 }
@@ -47,16 +50,13 @@ func (e *batchEntry) target() *plan.Target { return e.queued.job.Request.About()
 
 // stores reports whether the job has a part in the object that is sent.
 func (e *batchEntry) stores() bool {
-	return e.decision.Op == plan.Write || e.decision.Op == plan.Recreate || e.decision.Op == plan.Send
+	return e.decision.Op == plan.Write || e.decision.Op == plan.Recreate
 }
 
 // builtOn is before, with all that counts as the caller's under the caller's own claim and record.
 func (e *batchEntry) builtOn() client.Object { return cmp.Or(e.decision.Inherited, e.before) }
 
 func (e *batchEntry) diff() []fields.Change {
-	if a := e.decision.Application; a != nil {
-		return driftChanges(a)
-	}
 	if e.changes == nil {
 		e.changes = diff(e.queued.job.Kind, e.before, e.decision.Next)
 	}
@@ -69,10 +69,8 @@ func (w *worker) planBatch(jobs []*queuedJob) batch {
 	b := batch{base: base, next: base}
 	for _, queued := range jobs {
 		entry := &batchEntry{queued: queued, before: b.next}
-		entry.decision, entry.vetoed = queued.decide(b.next)
-		if err := w.checkBackOff(entry); err != nil {
-			entry.decision = plan.Decision{Err: err}
-		}
+		entry.decision, entry.vetoed = queued.decide(b.next, queued.job.decide)
+		w.backOff(entry)
 		d := entry.decision
 		alone := d.Op == plan.Delete || d.Op == plan.Recreate
 		if alone && len(b.entries) > 0 {
@@ -87,24 +85,23 @@ func (w *worker) planBatch(jobs []*queuedJob) batch {
 			return b
 		}
 	}
-	switch b.op {
-	case plan.MigrateManagedFields:
-		b.patch = kube.ManagedFieldsPatch(jobs[0].job.Kind, base, b.next)
-	case plan.RemoveConflictingFields:
-		b.patch = kube.ClearWayPatch(jobs[0].job.Kind, base, b.entries[0].decision.Removal.Patch)
+	w.addPatch(&b)
+	return b
+}
+
+// addPatch gives a batch that writes to an existing object its patch.
+func (w *worker) addPatch(b *batch) {
+	if b.op != plan.Write || b.base == nil {
+		return
 	}
-	if b.op != plan.Write || base == nil {
-		return b
-	}
-	if k := jobs[0].job.Kind; b.custom {
-		b.patch = kube.MergePatch(k, base, b.next)
+	if k := w.first.job.Kind; b.custom {
+		b.patch = kube.MergePatch(k, b.base, b.next)
 	} else {
-		b.patch = kube.JSONPatch(k, base, b.next, w.source == fromCache)
+		b.patch = kube.JSONPatch(k, b.base, b.next, w.source == fromCache)
 	}
 	if b.patch == nil {
 		b.op = plan.None // the jobs cancel out
 	}
-	return b
 }
 
 // needsLive reports whether the batch, if it was planned on a cache's copy, could go wrong for what that copy lacks.
@@ -113,19 +110,16 @@ func (b *batch) needsLive() bool {
 		lingers := len(b.base.GetFinalizers()) > 0 // so all that it grants must be seen and taken out
 		return lingers || b.entries[0].decision.NeedsLive
 	}
-	if b.op == plan.Send {
+	if b.patch == nil {
 		return b.entries[0].decision.NeedsLive
 	}
-	return b.patch != nil && (b.patch.NeedsLive || slices.ContainsFunc(b.entries, func(e *batchEntry) bool {
+	return b.patch.NeedsLive || b.mayHideVersions() || slices.ContainsFunc(b.entries, func(e *batchEntry) bool {
 		return e.stores() && (e.decision.NeedsLive || e.target().NeedsLive(e.builtOn(), e.decision.Next))
-	}))
+	})
 }
 
-// applies reports whether the batch is one job that sends a body.
-func (b *batch) applies() bool { return b.entries[0].decision.Application != nil }
-
-// outcome is the Outcome of one job of a batch that the server has accepted with reply, and that left stored.
-func (b *batch) outcome(entry *batchEntry, stored, reply client.Object) Outcome {
+// outcome is the Outcome of one job of a batch that the server has accepted, and that left stored.
+func (b *batch) outcome(entry *batchEntry, stored client.Object) Outcome {
 	d, job := entry.decision, &entry.queued.job
 	outcome := Outcome{Stored: stored, Absent: stored == nil, Conflicts: entry.queued.conflicts}
 	if b.op != plan.None {
@@ -142,7 +136,7 @@ func (b *batch) outcome(entry *batchEntry, stored, reply client.Object) Outcome 
 	keptVersion := b.patch != nil && !job.DryRun && object.Version(stored) == object.Version(b.base)
 	storedNothing := b.undone || keptVersion
 	switch {
-	case d.Op == plan.None || d.Op == plan.MigrateManagedFields || storedNothing:
+	case d.Op == plan.None || storedNothing:
 		return outcome
 	case d.Op == plan.Delete:
 		outcome.Effect = Deleted
@@ -154,15 +148,7 @@ func (b *batch) outcome(entry *batchEntry, stored, reply client.Object) Outcome 
 	default:
 		outcome.Effect = Patched
 	}
-	if b.applies() {
-		if outcome.Changes = b.appliedChanges(entry, reply); len(outcome.Changes) == 0 && outcome.Effect == Patched {
-			outcome.Effect = Unchanged
-		}
-		return outcome
-	}
-	if d.Op != plan.RemoveConflictingFields {
-		outcome.Changes = entry.storedChanges(b.base, stored)
-	}
+	outcome.Changes = entry.storedChanges(b.base, stored)
 	for _, field := range d.Custom {
 		if field != "metadata" || len(outcome.Changes) == 0 {
 			outcome.Changes = append(outcome.Changes, fields.Change{Field: field, Action: fields.Updated})

@@ -13,6 +13,8 @@
 // The server's reply to a write is compared with what was sent (admission.go, contested.go), and a write that others
 // keep undoing is held back (backoff.go). Both keep a history of the object between jobs.
 //
+// A job with a Procedure shares no write. The worker runs that in place of a batch, and each of its writes gets the same checks.
+//
 // A dry run skips the queue, and is served on the caller's goroutine by a worker of its own.
 //
 // # Who touches what

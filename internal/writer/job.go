@@ -19,6 +19,8 @@ type Job struct {
 	Kind    *kinds.Kind
 	Key     client.ObjectKey
 	Request plan.Request
+	// Procedure is nil unless the Request takes more than one plan and one write.
+	Procedure Procedure
 	// Listed is the object as the caller has just seen it, which saves the first read. It may be nil.
 	Listed client.Object
 	// Live keeps the job from the cache: Listed, if there is one, is from the API server.
@@ -39,6 +41,13 @@ type Job struct {
 // Veto is asked about each plan of a job, with the object that it was made on. An error is then the job's answer, as it is.
 // Like a plan it runs on the object's worker too, but never after the caller has left.
 type Veto func(ctx context.Context, live client.Object, d plan.Decision) error
+
+func (j *Job) decide(live client.Object) plan.Decision {
+	if j.Procedure != nil {
+		return j.Procedure.Decide(j.Request, live)
+	}
+	return plan.Decide(j.Request, live)
+}
 
 func (j *Job) veto(ctx context.Context, live client.Object, d *plan.Decision) error {
 	if j.Veto == nil {
@@ -69,7 +78,7 @@ func (j *Job) retryPolicy() retry.Policy {
 
 // canBatchWith reports whether j can share the write of an earlier job on its object.
 func (j *Job) canBatchWith(other *Job) bool {
-	if _, applies := j.Request.(*plan.Apply); applies || !j.Kind.SameForm(other.Kind) {
+	if j.Procedure != nil || !j.Kind.SameForm(other.Kind) {
 		return false
 	}
 	a, b := j.retryPolicy(), other.retryPolicy()

@@ -141,14 +141,14 @@ func (q *queuedJob) commit() (committed bool) {
 	return q.committed
 }
 
-// decide plans the job, unless its caller may have left.
-func (q *queuedJob) decide(live client.Object) (_ plan.Decision, vetoed bool) {
+// decide plans the job, and asks its Veto, unless its caller may have left.
+func (q *queuedJob) decide(live client.Object, decide func(client.Object) plan.Decision) (_ plan.Decision, vetoed bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if err := q.ctx.Err(); err != nil {
 		return plan.Decision{Err: err}, false
 	}
-	d := plan.Decide(q.job.Request, live)
+	d := decide(live)
 	if err := q.job.veto(q.ctx, live, &d); err != nil {
 		return plan.Decision{Err: err}, true
 	}

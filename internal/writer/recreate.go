@@ -20,25 +20,28 @@ import (
 func (w *worker) recreate(ctx context.Context, b *batch) error {
 	k, old := w.first.job.Kind, w.stored
 	former := k.With(k.Blank(w.key.Object), k.Read(old))
-	create := w.create
-	if b.applies() {
+	if k.Form != kinds.BuiltIn {
 		former = object.CopyForCreate(old)
-		create = func(ctx context.Context, body client.Object) error { return w.apply(ctx, body, nil) }
 	}
 	err := w.checkCreate(ctx, b.next, old)
 	// Setting blockOwnerDeletion takes a permission on the owner that the reference's author had, and we may lack.
 	if unblocked, changed := withoutBlocking(k, b.next); changed && apierrors.IsForbidden(err) {
 		former, _ = withoutBlocking(k, former)
-		b.next, b.entries[0].decision.Next, b.entries[0].changes = unblocked, unblocked, nil
+		b.next, b.entries[0].decision.Next = unblocked, unblocked
+		if b.send == nil { // a Procedure names the cause of its write itself
+			b.entries[0].changes = nil
+		}
 		err = w.checkCreate(ctx, b.next, old)
+	}
+	if errs.IsOverQuota(err) {
+		return errs.Errorf(nil, "it is left as it is, since the quota has no room to try its replacement beside it (%w): have the quota raised, or delete it by hand", err)
 	}
 	if err != nil {
 		return errs.Errorf(nil, "it is left as it is, since its replacement would be refused: %w", k.Explain(err))
 	}
-	next := b.next
 	if w.dryRun {
 		err := w.delete(ctx, old)
-		w.reply = next // the server shows no replacement of an object that exists
+		w.reply = b.next // the server shows no replacement of an object that exists
 		return err
 	}
 	if !w.first.commit() {
@@ -53,7 +56,9 @@ func (w *worker) recreate(ctx context.Context, b *batch) error {
 		return w.unmaskRace(ctx, deleteErr, old, false)
 	}
 	// If the delete had to be repeated, the first one may have landed, whatever the last was told. The create will tell.
-	_, err = retryTransient(ctx, func() error { return create(ctx, next) })
+	_, err = retryTransient(ctx, func() error {
+		return w.send(nil, func() (client.Object, error) { return w.put(ctx, b, nil, false) })
+	})
 	if err == nil {
 		return nil
 	}
@@ -105,7 +110,7 @@ func (w *worker) checkRecreated(ctx context.Context, old client.Object, deleteEr
 	if w.stored != nil && w.stored.GetUID() == old.GetUID() && w.stored.GetDeletionTimestamp() != nil {
 		return errs.Errorf(errs.ErrTerminating, "it has been deleted so as to be replaced, and takes time to go: call again once it has")
 	}
-	if d := plan.Decide(w.first.job.Request, w.stored); d.Op == plan.None && d.Err == nil {
+	if d := w.first.job.decide(w.stored); d.Op == plan.None && d.Err == nil {
 		w.reply = w.stored
 		return nil
 	}

@@ -27,6 +27,17 @@ func (w *worker) read(ctx context.Context) error {
 	return nil
 }
 
+// put stores the batch's object in place of base, which is nil for none.
+func (w *worker) put(ctx context.Context, b *batch, base client.Object, dryRun bool) (client.Object, error) {
+	switch {
+	case b.send != nil:
+		return b.send(ctx, b.next, base, w.options(dryRun))
+	case base == nil:
+		return w.client.Create(ctx, b.next, w.options(dryRun))
+	}
+	return w.client.Patch(ctx, b.patch, w.options(dryRun))
+}
+
 func (w *worker) create(ctx context.Context, next client.Object) error {
 	return w.send(nil, func() (client.Object, error) { return w.client.Create(ctx, next, w.options(w.dryRun)) })
 }

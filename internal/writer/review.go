@@ -43,9 +43,6 @@ func (b *batch) review(reply client.Object) (contested bool) {
 // canReview is false for a reply that is not the object: the fake client's to a dry run is blank, and one to the removal
 // of the last finalizer may be the object as it was.
 func (b *batch) canReview(reply client.Object) bool {
-	if b.op == plan.Send {
-		return hasReply(reply)
-	}
 	if b.base == nil || b.op == plan.Recreate {
 		return true
 	}

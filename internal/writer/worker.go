@@ -5,13 +5,11 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rbackit/rbackit/internal/applied"
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/expiring"
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/kube"
 	"github.com/rbackit/rbackit/internal/object"
-	"github.com/rbackit/rbackit/internal/plan"
 	"github.com/rbackit/rbackit/internal/writer/ownwrites"
 )
 
@@ -21,7 +19,6 @@ type worker struct {
 	memory    *ownwrites.Memory
 	queues    *queues
 	histories *expiring.Map[kinds.Key, *history]
-	known     *expiring.Map[kinds.Key, *applied.State]
 	key       kinds.Key
 	dryRun    bool // it stores nothing, and stays out of the memory
 
@@ -38,7 +35,7 @@ type worker struct {
 }
 
 func (w *Writer) newWorker(key kinds.Key, dryRun bool) *worker {
-	return &worker{client: w.client, memory: w.memory, queues: &w.queues, histories: &w.histories, known: &w.known, key: key, dryRun: dryRun}
+	return &worker{client: w.client, memory: w.memory, queues: &w.queues, histories: &w.histories, key: key, dryRun: dryRun}
 }
 
 // source is where worker.stored came from, in rising order of authority.
@@ -63,10 +60,8 @@ func (w *worker) serve(jobs []*queuedJob) {
 	w.loadHistory()
 	defer w.saveHistory()
 	for len(jobs) > 0 {
-		if request, ok := jobs[0].job.Request.(*plan.Apply); ok {
-			outcome := w.serveApply(jobs[0], request)
-			w.awaited = w.queues.hasWaiting(w.key)
-			w.answer(jobs[0], outcome)
+		if jobs[0].job.Procedure != nil {
+			w.serveProcedure(jobs[0])
 			jobs = jobs[1:]
 			continue
 		}
@@ -109,12 +104,9 @@ func (w *worker) serveBatch(jobs []*queuedJob) (served int) {
 
 // success is the Outcome of a job whose batch the server has accepted.
 func (w *worker) success(b *batch, entry *batchEntry) Outcome {
-	outcome := b.outcome(entry, w.stored, w.reply)
+	outcome := b.outcome(entry, w.stored)
 	if outcome.Effect != Unchanged && !w.dryRun {
 		w.noteChange(entry)
-	}
-	if outcome.Effect == Deleted && !w.dryRun {
-		w.known.Delete(w.key)
 	}
 	return outcome
 }

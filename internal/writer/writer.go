@@ -8,7 +8,6 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rbackit/rbackit/internal/applied"
 	"github.com/rbackit/rbackit/internal/expiring"
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/kube"
@@ -24,8 +23,6 @@ type Writer struct {
 	// memory is a separate allocation: its timers keep it alive for minutes, and must not keep the client alive too.
 	memory    *ownwrites.Memory
 	histories expiring.Map[kinds.Key, *history]
-	// known holds the last version of each applied object that had its body.
-	known expiring.Map[kinds.Key, *applied.State]
 }
 
 // New returns a Writer that makes its requests through c.
@@ -36,9 +33,9 @@ func (w *Writer) Do(ctx context.Context, job *Job) Outcome {
 	cached, trusted, readErr := w.getCached(ctx, job)
 	var d plan.Decision
 	if trusted {
-		d = w.decide(job, cached)
+		d = job.decide(cached)
 		// A filtered cache lacks objects that exist. Only a create can rely on its NotFound, since the server checks it.
-		trusted = cached != nil || d.Op == plan.Write || d.Op == plan.Send
+		trusted = cached != nil || d.Op == plan.Write
 	}
 	settled := trusted && d.Op == plan.None
 	if settled && d.Err == nil {
@@ -54,8 +51,8 @@ func (w *Writer) Do(ctx context.Context, job *Job) Outcome {
 	}
 	if trusted {
 		err := job.veto(ctx, cached, &d)
-		// A copy without managedFields calls for an apply even if the object has the body. Then there is nothing to veto.
-		mayBeNeedless := d.Op == plan.Send && d.NeedsLive
+		// A Procedure may want a write only because of what the cache has stripped. Then there is nothing to veto.
+		mayBeNeedless := job.Procedure != nil && d.NeedsLive
 		if err != nil && !mayBeNeedless {
 			return Outcome{Stored: cached, Err: err, Vetoed: true}
 		}
@@ -68,20 +65,6 @@ func (w *Writer) Do(ctx context.Context, job *Job) Outcome {
 		return Outcome{Err: err}
 	}
 	return w.submit(ctx, &queuedJob{job: *job, cached: cached, hasCached: trusted, outsideCache: outsideCache})
-}
-
-// decide plans job on the cache's copy, with what is known of an applied object.
-func (w *Writer) decide(job *Job, cached client.Object) plan.Decision {
-	request, applies := job.Request.(*plan.Apply)
-	if !applies {
-		return plan.Decide(job.Request, cached)
-	}
-	request.Progress.Known, _ = w.known.Get(job.key())
-	d := plan.Decide(request, cached)
-	if d.Known != nil && d.Known != request.Progress.Known {
-		w.known.Set(job.key(), d.Known, knownLifetime)
-	}
-	return d
 }
 
 // Get returns the object of a job that needs no Request, or nil if there is none: as listed or cached if that can be

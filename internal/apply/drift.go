@@ -1,4 +1,4 @@
-package applied
+package apply
 
 import (
 	"slices"
@@ -9,34 +9,35 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/value"
 )
 
-// Drift returns the sorted paths at which live may no longer have the body, given that this very body was the last that
-// the entry's manager applied. If there are none, applying it again would change nothing.
+// drift returns the sorted paths at which live may no longer have the body, given that this very body was the last that
+// its manager applied. If there are none, applying it again would change nothing.
 //
 // Values are not compared, since the server defaults and normalises them, and admission may change them. Instead it is
 // enough that the manager still owns each field: the server takes a field from it when somebody changes or removes that.
-func (b *Body) Drift(entry Entry, live client.Object) []string {
-	if !entry.Exists() {
-		return []string{"managedFields"}
-	}
-	drifted := b.walk(entry, live).drifted
+func (b *body) drift(live *stored) []string {
+	drifted := append(b.walk(b.expected(live), live).drifted, b.staleAtRest(live)...)
 	slices.Sort(drifted)
 	return slices.Compact(drifted)
 }
 
-// IsOwnedWhole reports whether the entry still has every field of the body, whatever their values and order are.
-func (b *Body) IsOwnedWhole(entry Entry, live client.Object) bool {
-	return entry.Exists() && !b.walk(entry, live).lostField
+// isOwnedWhole reports whether the manager still has every field of the body, whatever their values and order are.
+func (b *body) isOwnedWhole(live *stored) bool {
+	return live.own.Exists() && !b.walk(b.expected(live), live).lostField
 }
 
-// LostEmptyMap reports whether the reply to the body has null for one of its empty maps. The server stores that when an
-// apply removes the last field of a map, and the empty map at the next.
-func (b *Body) LostEmptyMap(entry Entry, reply client.Object) bool {
-	return entry.Exists() && isCustom(b.gvk.Group) && b.walk(entry, reply).lostEmptyMap
+// lostEmpty reports whether the reply to the body has null for one of its empty maps or lists. The server stores that when an
+// apply removes the last entry, and the empty value at the next.
+func (b *body) lostEmpty(reply client.Object, manager string) bool {
+	if !b.kind.IsCustom() {
+		return false
+	}
+	live := newStored(reply, manager)
+	return live.own.Exists() && b.walk(b.content, live).lostEmpty
 }
 
-func (b *Body) walk(entry Entry, live client.Object) *walk {
-	w := &walk{custom: isCustom(b.gvk.Group)}
-	w.fields(nil, b.content, entry.owned, contentOf(live))
+func (b *body) walk(content map[string]any, live *stored) *walk {
+	w := &walk{custom: b.kind.IsCustom()}
+	w.fields(nil, content, live.own.Fields, live.content)
 	return w
 }
 
@@ -47,7 +48,7 @@ type walk struct {
 	drifted []string
 	// lostField says that somebody may have taken one of those from the manager.
 	lostField    bool
-	lostEmptyMap bool
+	lostEmpty bool
 }
 
 func (w *walk) note(path fieldpath.Path) {
@@ -67,30 +68,47 @@ func (w *walk) value(path fieldpath.Path, sent any, parent *fieldpath.Set, store
 	holds := parent.Members.Has(element)
 	// Without children, a map or a list is atomic. But in a custom resource it may also be one from which somebody has
 	// taken all of the manager's entries, and only the values tell which.
-	switch sent := sent.(type) {
-	case map[string]any:
-		if hasChildren {
-			storedMap, _ := stored.(map[string]any)
-			w.fields(path, sent, children, storedMap)
-			return
-		}
-		lost := w.custom && len(sent) == 0 && stored == nil
-		w.lostEmptyMap = w.lostEmptyMap || lost
-		holds = holds && !lost && contains(stored, sent)
-	case []any:
-		storedList, _ := stored.([]any)
-		if hasChildren {
-			w.items(path, sent, children, storedList)
-			return
-		}
-		bothEmpty := len(sent) == 0 && len(storedList) == 0 // nobody owns an empty keyed list
-		lostItems := w.custom && holds && !contains(stored, sent)
-		holds = bothEmpty || holds && !lostItems
+	switch sentMap, sentList := asMap(sent), asList(sent); {
+	case hasChildren && sentMap != nil:
+		w.fields(path, sentMap, children, asMap(stored))
+		return
+	case hasChildren && sentList != nil:
+		w.items(path, sentList, children, asList(stored))
+		return
+	case w.custom && lacksEmpty(stored, sent):
+		w.lostEmpty, holds = true, false
+	case isHollow(sent) && contains(stored, sent):
+		holds = true
+	case sentMap != nil || sentList != nil && w.custom:
+		holds = holds && contains(stored, sent)
 	}
 	if !holds {
 		w.lostField = w.lostField || w.custom || !parent.Members.Has(element)
 		w.note(path)
 	}
+}
+
+// isHollow reports whether value is an empty list, or a map of nothing else. If the list is keyed, nobody owns any of it.
+func isHollow(value any) bool {
+	for _, field := range asMap(value) {
+		if !isHollow(field) {
+			return false
+		}
+	}
+	return len(asMap(value)) > 0 || asList(value) != nil && isEmpty(value)
+}
+
+// lacksEmpty reports whether stored has nothing, or null, where sent is empty or hollow.
+func lacksEmpty(stored, sent any) bool {
+	if !isEmpty(sent) && !isHollow(sent) {
+		return false
+	}
+	for name, field := range asMap(sent) {
+		if lacksEmpty(asMap(stored)[name], field) {
+			return true
+		}
+	}
+	return stored == nil
 }
 
 // items checks a keyed list or a set. Reordering one takes no field from its manager, and an apply undoes it.

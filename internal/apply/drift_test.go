@@ -1,4 +1,4 @@
-package applied_test
+package apply
 
 import (
 	"testing"

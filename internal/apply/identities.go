@@ -1,4 +1,4 @@
-package applied
+package apply
 
 import (
 	"maps"
@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/value"
 )
 
-// identities is the items of one list that a manager owns: by their keys or, in a set, by their values.
+// identities is the items of one list that are owned: by their keys or, in a set, by their values.
 type identities struct {
 	// keys are the names of the key fields, sorted. A set has none.
 	keys []string
@@ -16,13 +16,15 @@ type identities struct {
 	elements map[string]fieldpath.PathElement
 }
 
-func identitiesIn(owned *fieldpath.Set) identities {
+func identitiesIn(owned ...*fieldpath.Set) identities {
 	ids := identities{elements: map[string]fieldpath.PathElement{}}
-	for element := range owned.Members.All() {
-		ids.elements[element.String()] = element
-		if element.Key != nil {
-			for _, field := range *element.Key {
-				ids.keys = append(ids.keys, field.Name)
+	for _, set := range owned {
+		for element := range set.Members.All() {
+			ids.elements[element.String()] = element
+			if element.Key != nil {
+				for _, field := range *element.Key {
+					ids.keys = append(ids.keys, field.Name)
+				}
 			}
 		}
 	}
