@@ -19,7 +19,7 @@ import (
 )
 
 func main() {
-	only := flag.String("only", "", "run just this part: unchanged, contention, create, namespaces, sync, rest, deployments or scale")
+	only := flag.String("only", "", "run just this part: unchanged, contention, create, namespaces, sync, rest, deployments, applies or scale")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
 	flag.Parse()
 	log.SetLogger(logr.Discard())
@@ -51,7 +51,8 @@ func run(ctx context.Context, only, profile string) error {
 		{"unchanged", onBench(measureUnchanged)}, {"contention", onBench(measureContention)},
 		{"create", onBench(measureCreate)}, {"namespaces", measureNamespaces},
 		{"sync", onCluster(measureSync)}, {"rest", onCluster(measureRest)},
-		{"deployments", onCluster(measureDeployments)}, {"scale", onCluster(measureScale)},
+		{"deployments", onCluster(measureDeployments)}, {"applies", onCluster(measureApplies)},
+		{"scale", onCluster(measureScale)},
 	} {
 		if only != "" && only != part.name {
 			continue

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -35,6 +37,8 @@ type calls struct {
 	prune, finalize func(context.Context) error
 	// syncAnother syncs another Set, which is empty, for a peer whose first Sync does work that serves all Sets.
 	syncAnother func(context.Context) error
+	// reload takes up a change of the desired objects, for a peer that keeps copies of them. It is not timed.
+	reload func() error
 }
 
 func rbackitPeer(n int) peer {
@@ -118,6 +122,28 @@ func barePeer() peer {
 				return inParallel(members, func(obj client.Object) error { return o.cached.Delete(ctx, obj) })
 			},
 		}, err
+	}}
+}
+
+// bareApplyPeer is the floor for applied kinds: it sends each typed object as a forced apply, and reads nothing. The
+// replies are decoded into its objects, so it needs a reload between two syncs.
+func bareApplyPeer() peer {
+	return peer{fmt.Sprintf("Bare applies, %d workers", concurrency), func(_ context.Context, o *operator) (calls, error) {
+		var members []client.Object
+		reload := func() (err error) {
+			members, err = o.ownedCopies()
+			return err
+		}
+		applyAll := func(ctx context.Context) error {
+			return inParallel(members, func(obj client.Object) error {
+				body, err := json.Marshal(obj)
+				if err != nil {
+					return err
+				}
+				return o.cached.Patch(ctx, obj, client.RawPatch(types.ApplyPatchType, body), client.FieldOwner(manager), client.ForceOwnership)
+			})
+		}
+		return calls{sync: applyAll, reload: reload}, reload()
 	}}
 }
 
