@@ -55,7 +55,7 @@ func forEachOperator(t *testing.T, test func(o operator)) {
 func (o operator) ensurer(c client.Client, recorder events.EventRecorder) *ensure.Ensurer {
 	opts := []ensure.Option{
 		ensure.Manages(&rbacv1.Role{}, &rbacv1.RoleBinding{}, &policyv1.PodDisruptionBudget{}), ensure.Uncached(&policyv1.PodDisruptionBudget{}),
-		ensure.ServerSideApply(), ensure.Events(recorder),
+		ensure.Events(recorder),
 	}
 	if o.limited {
 		opts = append(opts, ensure.InNamespaces(o.ns, o.other))

@@ -82,7 +82,7 @@ func TestAFieldThatLeavesDesiredIsRemoved(t *testing.T) {
 		pod.Containers[0].Env, pod.Containers[0].ReadinessProbe = pod.Containers[0].Env[:1], nil
 		pod.Volumes[0].VolumeSource = corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "x"}}
 	})
-	assert.Equal(t, []string{"~spec"}, changes(w.ensure(ensure.Patched, less)))
+	assert.Equal(t, []string{"~spec template"}, changes(w.ensure(ensure.Patched, less)))
 
 	fresh := create(w.world, with(less, func(d *appsv1.Deployment) { d.Name = "fresh" }))
 	assert.Equal(t, fresh.Spec, stored(w.world, desired).Spec)
@@ -356,7 +356,7 @@ func TestAnApplyNeverTakesAStrangersObjectNorRevivesADeletedOne(t *testing.T) {
 	})
 	image := "app:2"
 	call := func(opts ...ensure.Option) (ensure.Result, error) {
-		return w.ensurer(stale, manager, ensure.ServerSideApply(), ensure.OwnedBy(w.parent)).Ensure(w.ctx, withImage(desired, image), opts...)
+		return w.ensurer(stale, manager, ensure.OwnedBy(w.parent)).Ensure(w.ctx, withImage(desired, image), opts...)
 	}
 
 	strangers := create(w.world, desired)
@@ -406,8 +406,7 @@ func TestAnObjectThatTheServerRefusesIsLeftAsItWas(t *testing.T) {
 		class   error
 		words   string
 	}{
-		{with(desired, func(d *appsv1.Deployment) { d.Spec.Selector.MatchLabels["b"], d.Spec.Template.Labels["b"] = "1", "1" }), ensure.ErrImmutable, "spec.selector.*ensure.Recreate"},
-		{with(desired, func(d *appsv1.Deployment) { d.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType }), ensure.ErrInvalid, "rollingUpdate.*patch out by hand"},
+		{withOtherSelector(desired), ensure.ErrImmutable, "spec.selector.*ensure.Recreate"},
 		{with(desired, func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[0].Env[1].Name = "A" }), ensure.ErrInvalid, "duplicate entries.*correct"},
 		{withImage(desired, ""), ensure.ErrInvalid, "image.*correct"},
 		{labelled(desired, strs{"bad key": ""}), ensure.ErrInvalid, "bad key"},
@@ -431,7 +430,7 @@ func TestAnObjectThatTheServerRefusesIsLeftAsItWas(t *testing.T) {
 
 func TestServerSideApplyAppliesOnlyWhereItCan(t *testing.T) {
 	w := newApplyWorld(t)
-	desired, apply, owned := w.deployment(), ensure.ServerSideApply(), ensure.OwnedBy(w.parent)
+	desired, apply, owned := w.deployment(), ensure.ServerSideApply("manager"), ensure.OwnedBy(w.parent)
 	for reason, err := range map[string]error{
 		"lists that an apply would replace": errorOf(w.rbac.Ensure(w.ctx, binding(w.ns, "x", "view"), apply)),
 		"applies only to ensuring a whole":  errorOf(w.rbac.EnsureMetadata(w.ctx, desired, apply)),
@@ -459,7 +458,7 @@ func TestAnOperatorAppliesThroughAClientsetWithTheVerbsOfEnsure(t *testing.T) {
 	w := newApplyWorld(t)
 	config := w.log.Wrap(w.operator(ruleIn("apps", "get,create,patch", "deployments")))
 	c := clientset.Client(kubernetes.NewForConfigOrDie(config), clientset.Dynamic(dynamic.NewForConfigOrDie(config), server.admin.RESTMapper()))
-	rbac, desired := newUnbounded(c, manager, ensure.ServerSideApply()), w.deployment()
+	rbac, desired := newUnbounded(c, manager), w.deployment()
 	w.expect(ensure.Created)(rbac.Ensure(w.ctx, desired))
 	w.expect(ensure.Unchanged)(rbac.Ensure(w.ctx, desired))
 	desired.Spec.Replicas = nil
@@ -474,7 +473,7 @@ func TestTheHashOfABodyIsStable(t *testing.T) {
 	desired := &appsv1.Deployment{ObjectMeta: named("team-a", "backup"), Spec: appsv1.DeploymentSpec{Template: corev1.PodTemplateSpec{
 		Spec: corev1.PodSpec{ServiceAccountName: "backup", Containers: []corev1.Container{{Name: "main"}}},
 	}}}
-	rbac := newUnbounded(fake.NewClientBuilder().Build(), "backup-operator", ensure.ServerSideApply(), ensure.OwnedBy(owner))
+	rbac := newUnbounded(fake.NewClientBuilder().Build(), "backup-operator", ensure.OwnedBy(owner))
 	annotations := w.expect(ensure.Created)(rbac.Ensure(w.ctx, labelled(desired, strs{"app": "backup"}))).Object().GetAnnotations()
 
 	hash := func(parts ...string) string {
@@ -496,7 +495,7 @@ func TestServerSideApplyWorksOnTheFakeClient(t *testing.T) {
 				}
 				c := ensuretest.Record(builder.WithScheme(schemeWithGadgets()).WithObjects(owner).Build())
 				w := &world{T: t, ctx: t.Context()}
-				rbac := newUnbounded(c, manager, ensure.ServerSideApply(), ensure.Manages(desired), ownedBy(owner), ensure.Disposable())
+				rbac := newUnbounded(c, manager, ensure.Manages(desired), ownedBy(owner), ensure.Disposable())
 				w.expect(ensure.Created)(rbac.Ensure(w.ctx, desired, ensure.DryRun()))
 				held := with(desired, func(obj client.Object) { obj.SetName("held") })
 				w.expect(ensure.Created)(rbac.Ensure(w.ctx, with(held, func(obj client.Object) { obj.SetFinalizers([]string{"a/b"}) })))
@@ -511,7 +510,7 @@ func TestServerSideApplyWorksOnTheFakeClient(t *testing.T) {
 					now.GetLabels()["other"] = "2"
 					require.NoError(t, c.Update(w.ctx, now))
 					assert.Equal(t, "1", w.expect(ensure.Patched)(rbac.Ensure(w.ctx, changed)).Object().GetLabels()["other"])
-					restarted := newUnbounded(c, manager, ensure.ServerSideApply(), ownedBy(owner), ensure.Disposable())
+					restarted := newUnbounded(c, manager, ownedBy(owner), ensure.Disposable())
 					w.expect(ensure.Unchanged)(restarted.Ensure(w.ctx, changed))
 					assert.Equal(t, []ensure.Operation{ensure.Deleted}, operations(w.sync(rbac.For(owner))))
 				}

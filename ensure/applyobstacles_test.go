@@ -65,7 +65,7 @@ func TestWhatSomebodyHasPutInThePlaceOfAnAppliedFieldGoesAndTheirOtherFieldsStay
 			w.catchUp(desired)
 			desired = withImage(desired, name[:5]+":2")
 			w.ensure(ensure.Patched, desired, ensure.Recreate(), ensure.DryRun())
-			assert.Equal(w, []string{"~spec"}, changes(w.ensure(ensure.Patched, desired, ensure.Recreate())), name)
+			assert.Equal(w, []string{"~spec template"}, changes(w.ensure(ensure.Patched, desired, ensure.Recreate())), name)
 			assert.Equal(w, want.Spec, stored(w.world, desired).Spec, name)
 			w.assertAtRest(desired)
 		}
@@ -247,7 +247,7 @@ func TestRecreateKeepsAnAutoscalersReplicasAndSparesVolumes(t *testing.T) {
 	desired := with(w.deployment(), func(d *appsv1.Deployment) { d.Spec.Replicas = nil })
 	w.ensure(ensure.Created, desired)
 	w.scale(desired, 7)
-	desired.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType
+	desired = withOtherSelector(desired)
 	w.ensure(ensure.Recreated, desired, ensure.Recreate())
 	w.ensure(ensure.Patched, withImage(desired, "app:2"))
 	assert.Equal(t, ptr.To[int32](7), stored(w.world, desired).Spec.Replicas)

@@ -35,7 +35,7 @@ func TestMovingFromCreateToApplyChangesNoSpec(t *testing.T) {
 		before := w.live(desired)
 		w.catchUp(desired)
 		opts := []ensure.Option{ensure.ServerSideApply("manager"), ensure.WhenForeign(ensure.Adopt)}
-		assert.NotContains(w, changes(w.ensure(ensure.Patched, desired, opts...)), "~spec")
+		assert.NotContains(w, w.ensure(ensure.Patched, desired, opts...).String(), "~spec")
 		assert.Equal(w, []string{"get", "patch", "patch"}, w.verbs())
 		after := w.live(desired)
 		assert.Equal(w, before.Object["spec"], after.Object["spec"])
@@ -64,7 +64,7 @@ func earlierReleases() map[string]earlierRelease {
 			w.sync(newUnbounded(w.uncached(), manager, ensure.Manages(desired), ensure.InNamespaces(w.ns), mergeSpec()).For(w.parent).Add(desired))
 		},
 		"another manager's apply": func(w *applyWorld, desired *appsv1.Deployment) {
-			w.sync(newUnbounded(w.uncached(), formerManager, ensure.Manages(desired), ensure.InNamespaces(w.ns), ensure.ServerSideApply()).For(w.parent).Add(desired))
+			w.sync(newUnbounded(w.uncached(), formerManager, ensure.Manages(desired), ensure.InNamespaces(w.ns)).For(w.parent).Add(desired))
 		},
 	}
 }
@@ -222,7 +222,7 @@ func TestRecreateReplacesAnAppliedObjectOnlyWhenAskedAndSafe(t *testing.T) {
 	w.expect(ensure.Patched)(call(w.rbac, labelled(job, nil), ensure.Recreate()))
 	require.Equal(t, uid, w.live(job).GetUID())
 
-	assert.Contains(t, changes(w.expect(ensure.Recreated)(call(w.rbac, next, ensure.Recreate()))), "~spec")
+	assert.Contains(t, changes(w.expect(ensure.Recreated)(call(w.rbac, next, ensure.Recreate()))), "~spec template")
 	assert.Equal(t, []string{"patch", "delete", "patch"}, w.writes())
 	assert.NotEqual(t, uid, w.live(job).GetUID())
 	w.restart()
@@ -242,8 +242,8 @@ func TestAnAppliedObjectIsPutBackIfItsReplacementFails(t *testing.T) {
 			return c.Patch(ctx, obj, patch, opts...)
 		},
 	})
-	next := with(desired, func(d *appsv1.Deployment) { d.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType })
-	_, err := newUnbounded(refusing, manager, ensure.ServerSideApply()).Ensure(w.ctx, next, ensure.OwnedBy(w.parent), ensure.Recreate())
+	next := withOtherSelector(desired)
+	_, err := newUnbounded(refusing, manager).Ensure(w.ctx, next, ensure.OwnedBy(w.parent), ensure.Recreate())
 	assert.ErrorContains(t, err, "was put back")
 	assert.Equal(t, before.Spec, stored(w.world, desired).Spec)
 	w.catchUp(desired)
@@ -312,7 +312,7 @@ func TestAnOperatorThatGetsAnEarlierNameBackCanDropWhatItAppliedMeanwhile(t *tes
 	more := w.deployment()
 	less := withPod(more, func(pod *corev1.PodSpec, _ *corev1.Container) { pod.InitContainers = nil })
 	syncAs := func(name, former string, desired *appsv1.Deployment) {
-		rbac := w.ensurer(w.client, name, ensure.ServerSideApply(), ensure.Manages(desired), ensure.Succeeds(ownership.Claim{Manager: former}))
+		rbac := w.ensurer(w.client, name, ensure.Manages(desired), ensure.Succeeds(ownership.Claim{Manager: former}))
 		w.sync(rbac.For(w.parent).Add(desired))
 		w.catchUp(desired)
 	}
@@ -325,7 +325,7 @@ func TestAnOperatorThatGetsAnEarlierNameBackCanDropWhatItAppliedMeanwhile(t *tes
 func TestKeepFinishesASuccessionThatWasStoppedAfterItsApply(t *testing.T) {
 	w := newApplyWorld(t)
 	desired, successor := w.deployment(), w.owner(w.ns, "successor")
-	opts := []ensure.Option{ensure.ServerSideApply(), ensure.Manages(desired), ensure.WithoutFinalizer()}
+	opts := []ensure.Option{ensure.Manages(desired), ensure.WithoutFinalizer()}
 	succeeds := ensure.Succeeds(ownership.Claim{Owner: ownership.Ref{Name: w.parent.Name}})
 	w.restart(opts...)
 	w.sync(w.rbac.For(w.parent).Add(desired))
@@ -355,5 +355,5 @@ func TestWhatAdmissionAddedOnCreationSurvivesTheMoveToApply(t *testing.T) {
 	desired := w.deployment()
 	earlierReleases()["CreateOrUpdate"](w, desired)
 	w.catchUp(desired)
-	assert.NotContains(t, changes(w.ensure(ensure.Patched, desired, ensure.ServerSideApply("manager"))), "~spec")
+	assert.NotContains(t, w.ensure(ensure.Patched, desired, ensure.ServerSideApply("manager")).String(), "~spec")
 }

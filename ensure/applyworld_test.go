@@ -91,7 +91,7 @@ func (w *applyWorld) stripManagedFields() {
 
 // restart replaces the Ensurer by one that remembers nothing.
 func (w *applyWorld) restart(opts ...ensure.Option) {
-	w.rbac = w.ensurer(w.client, manager, ensure.ServerSideApply()).With(opts...)
+	w.rbac = w.ensurer(w.client, manager).With(opts...)
 }
 
 func (w *applyWorld) ensurer(c client.Client, name string, opts ...ensure.Option) *ensure.Ensurer {
@@ -185,6 +185,11 @@ func (w *applyWorld) deployment() *appsv1.Deployment { return sample[*appsv1.Dep
 
 func withImage(d *appsv1.Deployment, image string) *appsv1.Deployment {
 	return with(d, func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[0].Image = image })
+}
+
+// withOtherSelector changes an immutable field.
+func withOtherSelector(d *appsv1.Deployment) *appsv1.Deployment {
+	return with(d, func(d *appsv1.Deployment) { d.Spec.Selector.MatchLabels["b"], d.Spec.Template.Labels["b"] = "1", "1" })
 }
 
 // exhaustiveTest is the name under which the matrices of apply have all their cases. Otherwise they run a sample.

@@ -36,7 +36,7 @@ func TestAClaimThatIsCopiedToAnotherKindOfTheSameNameIsVoid(t *testing.T) {
 			db.SetNamespace(w.ns)
 			db.SetName("db")
 			db.SetFinalizers([]string{"example.com/hold"}) // or the garbage collector would take the Secret with it
-			w.rbac = w.byDefault(ensure.Manages(db), ensure.ServerSideApply(), ensure.Reader(server.admin))
+			w.rbac = w.byDefault(ensure.Manages(db), ensure.Reader(server.admin))
 			w.sync(w.rbac.For(w.parent).Add(db))
 			if age == "older" {
 				w.age(db)

@@ -154,8 +154,8 @@ func ExampleInitialData() {
 	// unchanged first
 }
 
-func ExampleServerSideApply() {
-	rbac := ensure.New(fake.NewClientBuilder().Build(), "backup-operator", ensure.ServerSideApply())
+func ExampleEnsurer_Ensure_otherKinds() {
+	rbac := ensure.New(fake.NewClientBuilder().Build(), "backup-operator")
 	for _, port := range []int32{80, 80, 8080} {
 		result, _ := rbac.Ensure(context.Background(), &corev1.Service{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "team-a", Name: "backup"},
@@ -166,7 +166,7 @@ func ExampleServerSideApply() {
 	// Output:
 	// Service team-a/backup created
 	// Service team-a/backup unchanged
-	// Service team-a/backup patched: ~spec
+	// Service team-a/backup patched: ~spec ports
 }
 
 func ExampleSucceeds() {

@@ -116,7 +116,7 @@ func applyingAsBefore(c client.WithWatch) client.Client {
 
 func TestAnUpgradeWritesAnAppliedObjectOnceAndChangesOnlyItsMetadata(t *testing.T) {
 	forEachAppliedKind(t, isSample, func(w *applyWorld, desired client.Object) {
-		before := w.ensurer(applyingAsBefore(w.client), manager, ensure.ServerSideApply(), ensure.Disposable())
+		before := w.ensurer(applyingAsBefore(w.client), manager, ensure.Disposable())
 		w.expectError(ensure.ErrContested)(before.Ensure(w.ctx, desired, ownedBy(w.parent))) // it is stored, but not as it was meant
 		old := w.live(desired)
 		require.NotContains(w, old.GetAnnotations()[keysWith(old.GetAnnotations(), "owner.")[0]], `"kind":"`+old.GetKind())

@@ -163,7 +163,7 @@ func TestAnOlderOrMissingClaimOnAKindThatHoldsOthersCountsAsRetained(t *testing.
 func TestANamespaceThatLeavesItsSetKeepsAllThatIsInIt(t *testing.T) {
 	w := newWorld(t)
 	ns, owner := &corev1.Namespace{ObjectMeta: named("", w.ns+"-made")}, w.clusterOwner()
-	rbac, key := w.byDefault(ensure.Manages(ns), ensure.ServerSideApply()), secret(ns.Name, "key", strs{"key": "only copy"})
+	rbac, key := w.byDefault(ensure.Manages(ns)), secret(ns.Name, "key", strs{"key": "only copy"})
 	w.sync(rbac.For(owner).Add(ns).Add(key, ensure.Retain()))
 	theirs := create(w, secret(ns.Name, "theirs", nil))
 

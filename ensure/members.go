@@ -163,7 +163,8 @@ func wantTheSame(a, b *syncer.Call, ofA, ofB *settings) bool {
 	case !a.Kind.SameForm(b.Kind) || !ofA.wantTheSame(ofB):
 		return false
 	case a.Kind.Form != kinds.BuiltIn:
-		return equality.Semantic.DeepEqual(a.Desired, b.Desired)
+		sameRecreate := ofA.given.has(recreate) == ofB.given.has(recreate) // an apply ignores the default
+		return sameRecreate && equality.Semantic.DeepEqual(a.Desired, b.Desired)
 	}
 	first, second := a.Kind.Read(a.Desired), b.Kind.Read(b.Desired)
 	return len(fields.Diff(&first, &second)) == 0 && (first.CheckRules() == nil) == (second.CheckRules() == nil)

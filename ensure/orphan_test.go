@@ -43,7 +43,7 @@ func TestOrphanDeletionLeavesWhatIsInTheOwnersNamespaceWhoeverComesFirst(t *test
 		t.Run(first, func(t *testing.T) {
 			w := newApplyWorld(t)
 			server.RequireControllers(t)
-			rbac, far := w.byDefault(ensure.Manages(&appsv1.Deployment{}), ensure.ServerSideApply(), anywhere()), w.namespace()
+			rbac, far := w.byDefault(ensure.Manages(&appsv1.Deployment{}), anywhere()), w.namespace()
 			r := role(w.ns, "reader", rule("get", "pods"))
 			stay := []client.Object{w.deployment(), secret(w.ns, "key", strs{"key": "1"}), r, bindingOf(r, users("alice", "bob")...), binding(w.ns, "wide", "edit", user("bob"))}
 			gone := []client.Object{binding(far, "x", "view", user("alice")), secret(far, "copy", nil), clusterBinding(w.ns, "view", user("alice"))}
@@ -127,7 +127,7 @@ func TestAMissingReferenceIsNoSignOfOrphaningUnlessThisOwnerHadOne(t *testing.T)
 func TestACallWithACopyFromBeforeOrphanDeletionPutsNoReferenceBack(t *testing.T) {
 	w := newApplyWorld(t)
 	server.RequireControllers(t)
-	rbac := w.byDefault(ensure.Manages(&appsv1.Deployment{}), ensure.ServerSideApply())
+	rbac := w.byDefault(ensure.Manages(&appsv1.Deployment{}))
 	owner, members := create(w.world, held(configMap(w.ns, "owner", nil))), []client.Object{secret(w.ns, "key", nil), w.deployment()}
 	set := rbac.For(owner).Add(members[0]).Add(members[1])
 	w.sync(set)

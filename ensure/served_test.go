@@ -126,7 +126,7 @@ func testAnUnservedVersion(w *versionedWorld) {
 	const group = "versions.example.com"
 	w.serve(group, "v1alpha1")
 	start := func(c client.Client) *ensure.Ensurer {
-		return newUnbounded(c, manager, ensure.Manages(widget(group, "v1alpha1", "")), ensure.ServerSideApply())
+		return newUnbounded(c, manager, ensure.Manages(widget(group, "v1alpha1", "")))
 	}
 	var afterwards []func(restarted map[string]client.Client)
 	for sort, running := range w.clients() {
@@ -155,7 +155,7 @@ func testAnAPIThatIsDown(w *versionedWorld) {
 	const group = "down.example.com"
 	w.serve(group, "v1")
 	start := func(c client.Client) *ensure.Ensurer {
-		return newUnbounded(c, manager, managesRBAC(), ensure.Manages(widget(group, "v1", "")), ensure.ServerSideApply())
+		return newUnbounded(c, manager, managesRBAC(), ensure.Manages(widget(group, "v1", "")))
 	}
 	owners := map[string]*corev1.ConfigMap{}
 	for sort, c := range w.clients() {

@@ -44,7 +44,7 @@ func TestASyncFailsIfItCannotReadAKeptMemberThatMayUseAnUnwantedObject(t *testin
 			return apierrors.NewInternalError(errors.New("the Deployment cannot be read"))
 		}
 		return c.Get(ctx, key, obj, opts...)
-	}}, ensure.Manages(&corev1.ConfigMap{}, &appsv1.Deployment{}), ensure.ServerSideApply())
+	}}, ensure.Manages(&corev1.ConfigMap{}, &appsv1.Deployment{}))
 
 	results, err := rbac.For(w.parent).Keep(app).Add(conf).Sync(w.ctx)
 	require.Equal(t, []string{"conf unchanged", "unused skipped"}, outcomesOf(results))
@@ -59,7 +59,7 @@ func TestAConfigMapStaysWhileTheWorkloadsThatMayUseItCannotBeListed(t *testing.T
 			return apierrors.NewInternalError(errors.New("the list has failed"))
 		}
 		return c.List(ctx, list, opts...)
-	}}, ensure.Manages(&corev1.ConfigMap{}, &appsv1.Deployment{}), ensure.ServerSideApply())
+	}}, ensure.Manages(&corev1.ConfigMap{}, &appsv1.Deployment{}))
 
 	results, err := rbac.For(w.parent).Sync(w.ctx)
 	require.Error(t, err)

@@ -36,7 +36,7 @@ func newUsesWorld(t *testing.T, managed ...client.Object) *usesWorld {
 	w := &usesWorld{world: newWorld(t)}
 	w.parent = w.owner(w.ns, "owner")
 	managed = append(managed, &corev1.ServiceAccount{}, &corev1.ConfigMap{}, &appsv1.Deployment{})
-	w.rbac = newUnbounded(w.client, manager, ensure.Manages(managed...), ensure.ServerSideApply())
+	w.rbac = newUnbounded(w.client, manager, ensure.Manages(managed...))
 	return w
 }
 
@@ -136,7 +136,7 @@ func TestACRDAndAnObjectOfItsKindAreCreatedInOneSync(t *testing.T) {
 			spec["scope"] = scope
 			spec["versions"].([]any)[0].(map[string]any)["served"] = true
 			object.SetNamespace(w.ns)
-			w.rbac = newUnbounded(w.delayEstablishing(crd, group), manager, ensure.Manages(crd, object), ensure.ServerSideApply())
+			w.rbac = newUnbounded(w.delayEstablishing(crd, group), manager, ensure.Manages(crd, object))
 
 			results := w.sync(w.set(object, crd))
 			assert.Equal(t, []ensure.Operation{ensure.Created, ensure.Created}, operations(results))

@@ -21,7 +21,7 @@ func TestTreeShowsAllThatAnOwnerHoldsByManagerScopeAndNamespace(t *testing.T) {
 		Add(binding(w.far, "readers", "alice"), ensure.Shared()))
 	w.sync(operator(manager).For(nightly).Scope("keys").Add(&corev1.Secret{ObjectMeta: named(w.ns, "key")}, ensure.Retain()))
 	_, err := operator("audit").Ensure(w.ctx, custom("example.com/v1", "Backup", w.far, "copy"),
-		ensure.OwnedBy(nightly), ensure.WithoutFinalizer(), ensure.ServerSideApply())
+		ensure.OwnedBy(nightly), ensure.WithoutFinalizer())
 	assert.NoError(t, err)
 	copied := w.claimedBy(w.backupRef("nightly"), configMap(w.far, "original"))
 	copied.SetName("copied")

@@ -51,7 +51,7 @@ func (r *Reconciler) addDeployments(ctx context.Context, set *ensure.Set, worklo
 			continue
 		}
 		deployment.Spec.Template.Spec = pod
-		set.Add(deployment, ensure.ServerSideApply())
+		set.Add(deployment)
 	}
 	return unread
 }

@@ -77,7 +77,7 @@ func (l *launcher) restart() {
 	config.Wrap(l.deletions.transport)
 	cached, err := l.cachedClient(config, l.process.replica.cache)
 	l.report(err)
-	l.process.rbac = ensure.New(cached, launcherPrefix, ensure.Manages(appKinds()...), ensure.ServerSideApply(),
+	l.process.rbac = ensure.New(cached, launcherPrefix, ensure.Manages(appKinds()...),
 		ensure.Allow(access.Anywhere()), ensure.Concurrency(l.process.concurrency))
 	l.unseen = sets.KeySet(l.stored)
 }

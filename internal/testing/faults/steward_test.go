@@ -102,7 +102,7 @@ func (s *steward) restart() {
 	s.report(err)
 	s.flaky, s.unseen = flaky, true
 	s.process.rbac = ensure.New(cached, stewardManager, ensure.Manages(estateKinds()...), ensure.InNamespaces(s.namespace, s.keepersNamespace),
-		ensure.Concurrency(s.process.concurrency), ensure.ServerSideApply(), s.stewardsDefault)
+		ensure.Concurrency(s.process.concurrency), s.stewardsDefault)
 }
 
 // step lets others act, and changes what the steward wants or deletes its owner. Then it reconciles.
