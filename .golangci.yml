@@ -46,6 +46,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/rbackit/rbackit/access$
+            - github.com/rbackit/rbackit/internal/apply
             - github.com/rbackit/rbackit/internal/inventory
             - github.com/rbackit/rbackit/internal/policy
             - github.com/rbackit/rbackit/internal/uses
@@ -135,7 +136,8 @@ linters:
             - github.com/rbackit/rbackit/internal/errs
             - github.com/rbackit/rbackit/internal/object
             - github.com/rbackit/rbackit/retry
-            - github.com/rbackit/rbackit/internal/applied
+            - github.com/rbackit/rbackit/internal/managed
+            - github.com/rbackit/rbackit/internal/claim
           deny:
             - pkg: github.com/rbackit/rbackit
               desc: imports point down the layers in CONTRIBUTING.md
@@ -148,7 +150,6 @@ linters:
             - github.com/rbackit/rbackit/internal/claim
             - github.com/rbackit/rbackit/internal/errs
             - github.com/rbackit/rbackit/internal/object
-            - github.com/rbackit/rbackit/internal/applied
             - github.com/rbackit/rbackit/internal/apipath
             - github.com/rbackit/rbackit/internal/expiring
           deny:
@@ -167,15 +168,29 @@ linters:
             - github.com/rbackit/rbackit/internal/object
             - github.com/rbackit/rbackit/ownership
             - github.com/rbackit/rbackit/merge
-            - github.com/rbackit/rbackit/internal/applied
+            - github.com/rbackit/rbackit/internal/managed
             - github.com/rbackit/rbackit/internal/tracking
           deny:
             - pkg: github.com/rbackit/rbackit
               desc: imports point down the layers in CONTRIBUTING.md
-        applied:
-          files: ["**/internal/applied/**", "!$test"]
+        managed:
+          files: ["**/internal/managed/**", "!$test"]
           list-mode: lax
           allow:
+            - github.com/rbackit/rbackit/internal/record
+          deny:
+            - pkg: github.com/rbackit/rbackit
+              desc: imports point down the layers in CONTRIBUTING.md
+        apply:
+          files: ["**/internal/apply/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/rbackit/rbackit/internal/writer$
+            - github.com/rbackit/rbackit/internal/expiring
+            - github.com/rbackit/rbackit/internal/kube
+            - github.com/rbackit/rbackit/internal/plan
+            - github.com/rbackit/rbackit/internal/managed
+            - github.com/rbackit/rbackit/internal/kinds
             - github.com/rbackit/rbackit/internal/fields
             - github.com/rbackit/rbackit/internal/claim
             - github.com/rbackit/rbackit/internal/record

@@ -17,7 +17,7 @@ import (
 // Request is what a [Policy] is asked about. A Policy must not change it.
 type Request struct {
 	// Owner is nil for a call without one. Object is as it would be stored, with what others have added, and is typed if it
-	// is one of the seven kinds with built-in rules. Of an object that is written with ServerSideApply it is what is applied.
+	// is one of the seven kinds with built-in rules. Of an object that is applied, it is the desired one.
 	Owner, Object client.Object
 	// Role returns the Role or ClusterRole of a binding, as this Sync leaves it; it is an error if there is none. For any
 	// other Object it returns nil.

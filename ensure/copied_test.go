@@ -71,6 +71,19 @@ func TestARecordThatCameWithACopiedClaimRemovesNothing(t *testing.T) {
 	assert.Equal(t, theirs.StringData, dataOf(stored(w.world, theirs)))
 }
 
+func TestARecordThatCameWithACopiedClaimRemovesNothingFromAnAppliedObject(t *testing.T) {
+	w := newApplyWorld(t)
+	desired := w.fromYAML(serviceYAML(""), true)
+	original := labelled(configMap(w.ns, desired.GetName(), nil), strs{"theirs": "too"})
+	w.sync(w.byDefault().For(w.parent).Add(original))
+	live := stored(w.world, original)
+	w.catchUp(create(w.world, annotated(labelled(desired, live.Labels), live.Annotations)))
+
+	w.sync(w.rbac.With(ensure.Manages(desired), ensure.WithoutFinalizer()).For(w.parent).Add(desired, ensure.WhenForeign(ensure.Adopt)))
+	assert.Equal(t, strs{"theirs": "too"}, usersKeys(w.live(desired).GetLabels()))
+	assert.Empty(t, keysWith(w.live(desired).GetAnnotations(), "record.rbackit"))
+}
+
 func TestAnOlderClaimStillCountsWhereItCannotBeACopyOrOnlyTakesAccessAway(t *testing.T) {
 	w := newWorld(t)
 	rbac, owner, namesake := w.byDefault(), w.owner(w.ns, "db"), create(w, account(w.ns, "db"))

@@ -1,5 +1,5 @@
 // Package ensure makes ServiceAccounts, roles, bindings, ConfigMaps and Secrets exist as an operator wants them, and
-// keeps what others added to them. With [ServerSideApply] it does so for any other kind too.
+// keeps what others added to them. It does so for any other kind too, by server-side apply.
 //
 // Make one [Ensurer] in main with [New], and call it from the reconcilers that you have: [Ensurer.Ensure] and its typed
 // forms for one object, or [Ensurer.For] and [Set.Sync] for all that a custom resource needs, in any namespace, with

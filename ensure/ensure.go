@@ -15,10 +15,14 @@ import (
 
 // Ensure creates desired, or merges it into the stored object. It never changes desired.
 //
-// desired is a ServiceAccount, Role, RoleBinding, ClusterRole, ClusterRoleBinding, ConfigMap or Secret, typed or
-// Unstructured; other kinds need [ServerSideApply], [MergeWith] or [MetadataOnly]. The typed methods say how each kind
-// is merged. Labels and annotations are set key by key, and rbackit's own keys are ignored. Owner references and
-// finalizers are set on creation only.
+// desired is typed or Unstructured. A ServiceAccount, Role, RoleBinding, ClusterRole, ClusterRoleBinding, ConfigMap or
+// Secret is merged, as the typed methods say. Labels and annotations are set key by key, and rbackit's own keys are ignored.
+// Owner references and finalizers are set on creation only.
+//
+// Any other kind, such as a Deployment, is written by a forced server-side apply, unless it has a [MergeWith] function.
+// Desired holds only what you have an opinion on. A field that leaves it is removed, a change to one is undone, and what the
+// server and others add stays; so does replicas, unless desired sets it. That is [ErrInvalid] with [Shared] or [Contribute].
+// docs/applying.md has the details.
 //
 // A copy of a live object, known by its UID or resourceVersion, will do, also for another namespace: its server-set
 // metadata, owner references and finalizers are ignored, and so are the keys by which Argo CD, Flux, Helm, kapp and

@@ -66,22 +66,21 @@ func (i irreplaceable) with(opts ...ensure.Option) []ensure.Option {
 // forEachIrreplaceable runs test on the server for the given kinds, and in memory for the others.
 func forEachIrreplaceable(t *testing.T, onServer []string, test func(w *world, owner client.Object, member irreplaceable)) {
 	t.Parallel()
-	applied := []ensure.Option{ensure.ServerSideApply()}
 	storage := corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}
 	modes := []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
 	for kind, makeFor := range map[string]func(ns string) irreplaceable{
 		"Namespace": func(ns string) irreplaceable {
-			return irreplaceable{&corev1.Namespace{ObjectMeta: named("", ns+"-made")}, applied}
+			return irreplaceable{&corev1.Namespace{ObjectMeta: named("", ns+"-made")}, nil}
 		},
-		"CRD": func(ns string) irreplaceable { return irreplaceable{widgetCRD(ns + ".example.com"), applied} },
+		"CRD": func(ns string) irreplaceable { return irreplaceable{widgetCRD(ns + ".example.com"), nil} },
 		"PersistentVolume": func(ns string) irreplaceable {
 			source := corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/data"}}
 			spec := corev1.PersistentVolumeSpec{Capacity: storage, AccessModes: modes, PersistentVolumeSource: source}
-			return irreplaceable{&corev1.PersistentVolume{ObjectMeta: named("", ns), Spec: spec}, applied}
+			return irreplaceable{&corev1.PersistentVolume{ObjectMeta: named("", ns), Spec: spec}, nil}
 		},
 		"PersistentVolumeClaim": func(ns string) irreplaceable {
 			spec := corev1.PersistentVolumeClaimSpec{AccessModes: modes, Resources: corev1.VolumeResourceRequirements{Requests: storage}}
-			return irreplaceable{&corev1.PersistentVolumeClaim{ObjectMeta: named(ns, "data"), Spec: spec}, applied}
+			return irreplaceable{&corev1.PersistentVolumeClaim{ObjectMeta: named(ns, "data"), Spec: spec}, nil}
 		},
 		"Secret with InitialData": func(ns string) irreplaceable {
 			return irreplaceable{secret(ns, "db", strs{"password": "first"}), []ensure.Option{ensure.InitialData("password")}}

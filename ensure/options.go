@@ -76,8 +76,8 @@ func InitialData(keys ...string) Option {
 // Cancelling the context does not stop it half way. If the create fails it tries to put the old object back, and the
 // error says how that went.
 //
-// With [ServerSideApply] it is ignored as a default, and nothing of others' carries over. It acts when validation refuses
-// the change of a field. It is [ErrInvalid] for a Namespace, a CRD, a PersistentVolume or a PersistentVolumeClaim.
+// For a kind that is applied it is ignored as a default, and nothing of others' carries over. It acts where the call would
+// fail with [ErrImmutable], if the server names the field. It is [ErrInvalid] for a Namespace, a CRD, a PersistentVolume or a PersistentVolumeClaim.
 func Recreate() Option { return func(s *settings) { s.set(recreate) } }
 
 // UpdateOnly skips an object that does not exist.
@@ -91,11 +91,11 @@ func MetadataOnly() Option { return func(s *settings) { s.set(metadataOnly) } }
 // DryRun stores nothing: Changes is the diff, and the server checks the write.
 func DryRun() Option { return func(s *settings) { s.set(dryRun) } }
 
-// MergeWith lets Ensure write objects of type T, a kind that it has no rules for. A missing object is created as
+// MergeWith has Ensure merge objects of type T, a kind that it would otherwise apply. A missing object is created as
 // desired. For an existing one, labels and annotations are merged as usual, and then merge brings the rest of live to
 // what desired wants. Both are copies, without rbackit's own labels and annotations; those, and the ownerReferences
 // that go with claims, are kept whatever it does. It should leave the server's defaults in place, or every call sends a patch.
-// [ServerSideApply] needs no such care, but leaves what others add.
+// An apply needs no such care, but leaves what others add.
 func MergeWith[T client.Object](merge func(live, desired T) error) Option {
 	return func(s *settings) {
 		s.set(mergeWith)
@@ -112,16 +112,11 @@ func MergeWith[T client.Object](merge func(live, desired T) error) Option {
 	}
 }
 
-// ServerSideApply lets Ensure write any kind that it has no rules for, such as a Deployment, by a forced server-side apply.
-// Desired holds only what you have an opinion on. A field that leaves it is removed, a change to one is undone, and what
-// the server and others add stays; so does replicas, unless desired sets it. An object at rest costs no request.
+// ServerSideApply names the field managers that wrote an object before rbackit applied it, such as "manager" for an operator
+// that called CreateOrUpdate. Their fields become this manager's before its first apply, so that they can be removed. The
+// names add up, and the Ensurer's own and those given to [Succeeds] are always among them.
 //
-// formerManagers are the field managers that wrote the object before, such as "manager" for an operator that called
-// CreateOrUpdate. Their fields become this manager's before its first apply, so that they can be removed. They add up,
-// and the Ensurer's own name and those given to [Succeeds] are always among them.
-//
-// As a default it leaves out the kinds with built-in rules, and the types that have a [MergeWith] function. It is
-// [ErrInvalid] with [Shared] or [Contribute]. docs/applying.md has the details.
+// It is not needed otherwise: [Ensurer.Ensure] applies every kind that has neither built-in rules nor a [MergeWith] function.
 func ServerSideApply(formerManagers ...string) Option {
 	return func(s *settings) {
 		s.set(serverSideApply)

@@ -74,7 +74,7 @@ func (f flag) describe() (name, where string) {
 		{"Succeeds", "New, With and For"},
 		{"AdoptControlled", "For"},
 		{"Concurrency", "New, With and For"},
-		{"ServerSideApply", "ensuring a whole object of a kind without built-in rules, since those have lists that an apply would replace whole"},
+		{"ServerSideApply", "ensuring a whole object of a kind that is applied, and so not of one with built-in rules, since those have lists that an apply would replace whole"},
 		{"Allow", "ensuring an object, since no policy holds up a removal"},
 		{"Disposable", "ensuring a whole object with an owner, and not to a binding, which is never retained"},
 	}[bits.TrailingZeros32(uint32(f))]

@@ -91,7 +91,7 @@ func (a *Applier) Run(ctx context.Context, turn *writer.Turn) error {
 			return nil
 		case s.action == migrate:
 			migrated = reply.GetResourceVersion()
-		case !sentTwice && c.body.lostEmpty(reply, c.request.Manager):
+		case s.action == send && !sentTwice && c.body.lostEmpty(s.live, reply):
 			sentTwice = true
 		default:
 			c.remember(c.stateOf(reply))

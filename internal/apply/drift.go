@@ -25,14 +25,21 @@ func (b *body) isOwnedWhole(live *stored) bool {
 	return live.own.Exists() && !b.walk(b.expected(live), live).lostField
 }
 
-// lostEmpty reports whether the reply to the body has null for one of its empty maps or lists. The server stores that when an
-// apply removes the last entry, and the empty value at the next.
-func (b *body) lostEmpty(reply client.Object, manager string) bool {
-	if !b.kind.IsCustom() {
+// lostEmpty reports whether the reply to the body lacks one of its empty maps or lists. The server drops one from which an apply
+// removes the last entry, and stores it at the next. before is what the body was applied to, or nil.
+func (b *body) lostEmpty(before *stored, reply client.Object) bool {
+	if before == nil || !before.own.Exists() {
 		return false
 	}
-	live := newStored(reply, manager)
-	return live.own.Exists() && b.walk(b.content, live).lostEmpty
+	if b.kind.IsCustom() {
+		after := newStored(reply, before.manager)
+		return after.own.Exists() && b.walk(b.content, after).lostEmpty
+	}
+	// The server's own kinds omit most empty maps in any case, so only one that this apply has emptied counts.
+	if !b.walk(b.content, before).emptiesMap {
+		return false
+	}
+	return b.walk(b.content, &stored{own: before.own, content: contentOf(reply)}).lostEmpty
 }
 
 func (b *body) walk(content map[string]any, live *stored) *walk {
@@ -47,8 +54,9 @@ type walk struct {
 	custom  bool
 	drifted []string
 	// lostField says that somebody may have taken one of those from the manager.
-	lostField    bool
-	lostEmpty bool
+	lostField bool
+	// emptiesMap says that the manager owns fields in a map that is sent empty, and lostEmpty that an empty value is not stored.
+	emptiesMap, lostEmpty bool
 }
 
 func (w *walk) note(path fieldpath.Path) {
@@ -69,6 +77,9 @@ func (w *walk) value(path fieldpath.Path, sent any, parent *fieldpath.Set, store
 	// Without children, a map or a list is atomic. But in a custom resource it may also be one from which somebody has
 	// taken all of the manager's entries, and only the values tell which.
 	switch sentMap, sentList := asMap(sent), asList(sent); {
+	case hasChildren && sentMap != nil && len(sentMap) == 0:
+		w.emptiesMap, w.lostEmpty = true, w.lostEmpty || stored == nil
+		return
 	case hasChildren && sentMap != nil:
 		w.fields(path, sentMap, children, asMap(stored))
 		return
@@ -124,7 +135,7 @@ func (w *walk) items(path fieldpath.Path, sent []any, owned *fieldpath.Set, stor
 		if id == "" || !isStored {
 			w.lostField = true
 			w.note(path)
-			return
+			continue
 		}
 		if position < last {
 			w.note(path)

@@ -2,6 +2,7 @@ package apply
 
 import (
 	"cmp"
+	"errors"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
@@ -12,6 +13,16 @@ import (
 func (b *body) deletesVolumes(live *stored) bool {
 	policy := valueAt(live.content, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
 	return b.kind.GVK.GroupKind().String() == "StatefulSet.apps" && policy == "Delete"
+}
+
+// checkHeadless refuses to take the address from a Service. So would the server, but for a dual-stack one it panics instead.
+func (b *body) checkHeadless(live *stored) (immutable error) {
+	spec := asMap(live.content["spec"])
+	hasAddress := asText(spec["clusterIP"]) != "" && !isHeadless(spec)
+	if b.kind.GVK.GroupKind().String() == "Service" && hasAddress && isHeadless(asMap(b.content["spec"])) {
+		return errors.New("spec.clusterIP is set, and cannot become None")
+	}
+	return nil
 }
 
 // mirrorServiceAccount sets both names of a pod's ServiceAccount. The server fills in each from the other, so one that

@@ -4,22 +4,11 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rbackit/rbackit/internal/applied"
-	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/record"
 )
-
-func entry(manager string, operation metav1.ManagedFieldsOperationType, version, owned string) metav1.ManagedFieldsEntry {
-	e := metav1.ManagedFieldsEntry{Manager: manager, Operation: operation, APIVersion: version, FieldsType: "FieldsV1", FieldsV1: &metav1.FieldsV1{}}
-	_ = e.FieldsV1.UnmarshalJSON([]byte(owned)) // which only copies
-	return e
-}
 
 func TestOnlyFieldsThatABodyCouldHaveChangeHands(t *testing.T) {
 	type entries = []metav1.ManagedFieldsEntry
@@ -45,12 +34,10 @@ func TestOnlyFieldsThatABodyCouldHaveChangeHands(t *testing.T) {
 		"an unreadable entry":         {before: entries{entry("old", "Update", "x/v1", `{"k:{":{}}`)}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			live := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "x/v1", "kind": "Thing"}}
-			body, err := applied.NewBody(live.GroupVersionKind(), client.ObjectKey{Name: "x"}, live, &fields.Metadata{})
-			require.NoError(t, err)
+			b, live := scene{}.build(t, "x/v1", "Thing")
 			live.SetManagedFields(c.before)
-			recorded := sets.New(record.Entry{Field: record.Label, Key: "recorded"})
-			assert.Equal(t, c.after, body.MigrateManagedFields(live, applied.Migration{Manager: "new", From: []string{"old", "new"}, Recorded: recorded}))
+			m := migration{manager: "new", from: []string{"old", "new"}, recorded: sets.New(record.Entry{Field: record.Label, Key: "recorded"})}
+			assert.Equal(t, c.after, b.migrateManagedFields(newStored(live.Object, "new"), m))
 		})
 	}
 }

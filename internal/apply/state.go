@@ -1,12 +1,12 @@
 package apply
 
 import (
-	"encoding/json"
+	"crypto/sha256"
+	"fmt"
 
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/managed"
 )
 
@@ -23,7 +23,7 @@ type state struct {
 
 	// generation and the hashes of the metadata and of the Apply entry stand for the content. They are zero if they cannot.
 	generation      int64
-	metadata, entry string
+	metadata, entry [sha256.Size]byte
 }
 
 // stateOf returns the state of live, which has the body.
@@ -43,26 +43,26 @@ func (s state) at(live client.Object) *state {
 	if s.generation == 0 {
 		return &s
 	}
-	s.generation, s.metadata, s.entry = live.GetGeneration(), hashOfMetadata(live), hashOfEntry(live, s.manager)
+	s.generation, s.metadata = live.GetGeneration(), hashOfMetadata(live)
+	s.entry, _ = hashOfEntry(live, s.manager)
 	return &s
 }
 
-func hashOfMetadata(live client.Object) string {
-	text, _ := json.Marshal(struct { // strings always marshal
-		Labels      map[string]string `json:",omitempty"`
-		Annotations map[string]string `json:",omitempty"`
-	}{live.GetLabels(), live.GetAnnotations()})
-	return claim.Hash(string(text))
+func hashOfMetadata(live client.Object) (sum [sha256.Size]byte) {
+	hash := sha256.New()
+	_, _ = fmt.Fprintf(hash, "%q%q", live.GetLabels(), live.GetAnnotations()) // which sorts the keys
+	hash.Sum(sum[:0])
+	return sum
 }
 
-// hashOfEntry is empty if live has no Apply entry of the manager.
-func hashOfEntry(live client.Object, manager string) string {
+// hashOfEntry is about the manager's Apply entry, if live has one.
+func hashOfEntry(live client.Object, manager string) (sum [sha256.Size]byte, ok bool) {
 	all := live.GetManagedFields()
 	i := managed.IndexOfApply(all, manager)
 	if i < 0 || all[i].FieldsV1 == nil {
-		return ""
+		return sum, false
 	}
-	return claim.Hash(string(managed.TextOf(all[i])))
+	return sha256.Sum256(managed.TextOf(all[i])), true
 }
 
 // isFrom reports whether the state's body was made from this source.
@@ -82,6 +82,6 @@ func (s *state) holds(live client.Object) bool {
 	case s.generation == 0 || s.generation != live.GetGeneration() || s.metadata != hashOfMetadata(live):
 		return false
 	}
-	entry := hashOfEntry(live, s.manager)
-	return entry == "" || entry == s.entry
+	entry, hasEntry := hashOfEntry(live, s.manager)
+	return !hasEntry || entry == s.entry
 }

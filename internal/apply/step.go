@@ -70,7 +70,7 @@ func (c *call) plan(obj client.Object, migrated string, immutable error) (s step
 		}
 	}
 	content := c.body.contentFor(live)
-	if immutable := c.body.rederive(content, live); immutable != nil {
+	if immutable := cmp.Or(c.body.rederive(content, live), c.body.checkHeadless(live)); immutable != nil {
 		return c.planImmutable(live, immutable)
 	}
 	if c.dryRun {

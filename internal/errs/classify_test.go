@@ -102,8 +102,19 @@ func samples() map[error]verdict {
 		apierrors.NewResourceExpired("The resourceVersion for the provided list is too old."),
 		&url.Error{Op: "Post", URL: "https://127.0.0.1/namespaces/team/secrets", Err: context.DeadlineExceeded},
 		errors.New("http2: client connection lost"))
+	add(verdict{remedy: "less of that quota"}, forbidden("x", "exceeded quota: q"))
+	const definition = "create not allowed while custom resource definition is terminating"
+	add(verdict{class: errs.ErrTerminating, remedy: "its CRD"}, forbidden("x", definition), answer(405, "MethodNotAllowed", definition))
+	const pruning = "failed to prune fields: failed to convert merged object to last applied version: "
+	add(again, answer(500, "", pruning+`conversion webhook for example.com/v1, Kind=Thing failed: Post "https://127.0.0.1/": EOF`))
+	add(verdict{class: errs.ErrInvalid}, answer(500, "", pruning+".spec.mode: field not declared in schema"))
+	for _, words := range []string{
+		"field cannot be modified once set", "field cannot be cleared once set", "field cannot be set once created",
+		"failed rule: self == oldSelf", "may not be changed in an update.",
+	} {
+		add(immutable, invalid(field.Invalid(spec, "x", words)))
+	}
 	add(permission,
-		forbidden("x", "exceeded quota: q"),
 		forbidden(`x" is forbidden: `+quota, `User "u" cannot create`),
 		forbidden(webhook+policy, `User "u" cannot create`),
 		forbidden(mutating, `User "u" cannot create`),
@@ -176,7 +187,7 @@ func TestARedactedValueIsInNoPartOfTheStatus(t *testing.T) {
 	assert.Equal(t, value, original.ErrStatus.Details.Causes[0].Message, "the original is not changed")
 }
 
-func TestOnlyARefusalOfNamedFieldsOutsideTheStatusCallsForANewObject(t *testing.T) {
+func TestOnlyARefusalByValidationOutsideTheStatusIsAboutTheBody(t *testing.T) {
 	refusal := func(paths ...*field.Path) *apierrors.StatusError {
 		var causes field.ErrorList
 		for _, path := range paths {
@@ -185,17 +196,43 @@ func TestOnlyARefusalOfNamedFieldsOutsideTheStatusCallsForANewObject(t *testing.
 		return apierrors.NewInvalid(schema.GroupKind{Kind: "Job"}, "x", causes)
 	}
 	spec := field.NewPath("spec", "template")
-	assert.True(t, errs.RefusesChange(refusal(spec, field.NewPath("statusPage"))))
+	assert.True(t, errs.RefusesChange(refusal(spec, field.NewPath("statusPage"), nil)))
 
 	denial := refusal(spec)
 	denial.ErrStatus.Message = `admission webhook "a.example.com" denied the request: spec.template`
 	for name, err := range map[string]error{
 		"no cause":   refusal(),
-		"no field":   refusal(spec, nil),
 		"the status": refusal(spec, field.NewPath("status", "phase")),
 		"a policy":   denial,
 		"no 422":     apierrors.NewBadRequest("spec.template"),
 	} {
 		assert.False(t, errs.RefusesChange(err), name)
+	}
+}
+
+func TestOnlyAFailureToConvertBlamesAnotherVersion(t *testing.T) {
+	const undeclared = ".spec.mode: field not declared in schema"
+	for message, blames := range map[string]bool{
+		"request to convert CR to an invalid group/version: example.com/v1alpha1": true,
+		undeclared: true,
+		"errors:\n  " + undeclared + "\n  " + undeclared: true,
+		"failed to prune fields: failed add back owned items: failed to convert merged object at version example.com/v1alpha1: " + undeclared: true,
+		"failed to create typed patch object (ns/x; example.com/v1, Kind=Thing): " + undeclared:                                               false,
+		"failed to create typed live object (ns/x; example.com/v1, Kind=Thing): " + undeclared:                                                false,
+		`conversion webhook for example.com/v1, Kind=Thing failed: Post "https://127.0.0.1/": EOF`:                                            false,
+		`admission webhook "a.example.com" denied the request: ` + undeclared:                                                                 false,
+	} {
+		assert.Equal(t, blames, errs.BlamesOtherVersion(answer(500, "", message)), message)
+	}
+}
+
+func TestEachWordingOfFieldsThatExcludeEachOtherIsKnown(t *testing.T) {
+	for message, excludes := range map[string]bool{
+		"Forbidden: may not specify more than 1 volume type":                 true,
+		"Forbidden: may not be specified when strategy `type` is 'Recreate'": true,
+		"Forbidden: may only be specified when `type` is \"Localhost\"":      true,
+		"Invalid value: \"1\": must be less than or equal to cpu limit":      false,
+	} {
+		assert.Equal(t, excludes, errs.IsExclusion(metav1.StatusCause{Message: message}), message)
 	}
 }

@@ -49,6 +49,9 @@ func IDs(changes []Change) sets.Set[string] {
 
 // Combine lists the changes of two writes on one object, each entry once, with what became of it in the end.
 func Combine(first, second []Change) []Change {
+	if len(first) == 0 {
+		return second
+	}
 	combined := slices.Clone(first)
 	positions := make(map[string]int, len(first))
 	for i, change := range first {

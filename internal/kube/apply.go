@@ -1,11 +1,12 @@
 package kube
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
-	"regexp"
+	"strings"
 	"unicode/utf8"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,9 +24,23 @@ import (
 // otherwise checks it, so this one cannot take an object that a cache has not shown yet.
 const createOnly = "1"
 
-// notYAML is the characters that JSON leaves as they are, and that the server, which reads an apply as YAML, refuses or
+// asYAML escapes the characters that JSON leaves as they are, and that the server, which reads an apply as YAML, refuses or
 // turns into a space.
-var notYAML = regexp.MustCompile(`[\x{7f}-\x{9f}\x{feff}\x{fffe}\x{ffff}]`)
+func asYAML(text []byte) []byte {
+	needsEscape := func(r rune) bool { return 0x7f <= r && r <= 0x9f || strings.ContainsRune("\ufeff\ufffe\uffff", r) }
+	if !bytes.ContainsFunc(text, needsEscape) {
+		return text
+	}
+	var escaped []byte
+	for _, r := range string(text) {
+		if needsEscape(r) {
+			escaped = fmt.Appendf(escaped, `\u%04x`, r)
+		} else {
+			escaped = utf8.AppendRune(escaped, r)
+		}
+	}
+	return escaped
+}
 
 // Apply sends body, by force, and returns the server's reply. It is locked to the version base, or with nil to there being
 // no object. Without the UID, an apply would bring a deleted object back.
@@ -42,12 +57,8 @@ func (c *Client) Apply(ctx context.Context, k *kinds.Kind, body *unstructured.Un
 	if err != nil {
 		return nil, err
 	}
-	text = notYAML.ReplaceAllFunc(text, func(character []byte) []byte {
-		r, _ := utf8.DecodeRune(character)
-		return fmt.Appendf(nil, `\u%04x`, r)
-	})
 	reply := k.Blank(client.ObjectKeyFromObject(body))
-	err = c.client.Patch(ctx, reply, client.RawPatch(types.ApplyPatchType, text), client.ForceOwnership, c.writeOption(opts))
+	err = c.client.Patch(ctx, reply, client.RawPatch(types.ApplyPatchType, asYAML(text)), client.ForceOwnership, c.writeOption(opts))
 	switch {
 	case base == nil && apierrors.IsConflict(err) && !errs.IsDenial(err):
 		return nil, apierrors.NewAlreadyExists(schema.GroupResource{Group: k.GVK.Group, Resource: k.GVK.Kind}, body.GetName())

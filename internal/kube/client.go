@@ -3,8 +3,10 @@
 package kube
 
 import (
+	"reflect"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -32,6 +34,8 @@ type Client struct {
 	cacheFailed atomic.Bool
 	// cachesUnstructured holds, by kind, whether the client answers Unstructured reads from its cache.
 	cachesUnstructured expiring.Map[kinds.ID, bool]
+	// described holds the server's own kinds. Asking the mapper would be most of what an applied object at rest allocates.
+	described expiring.Map[typeOf, *kinds.Kind]
 	// absent holds the kinds that the server has lately lacked.
 	absent expiring.Map[schema.GroupVersionKind, struct{}]
 }
@@ -71,11 +75,28 @@ func (c *Client) Scheme() *runtime.Scheme { return c.client.Scheme() }
 
 // KindOf is kinds.Of with the wrapped client's scheme and mapper.
 func (c *Client) KindOf(obj client.Object, metadataSuffices bool) (*kinds.Kind, error) {
-	k, err := kinds.Of(obj, c.client, metadataSuffices)
-	if err == nil && k.Form != kinds.BuiltIn && !k.Unmapped {
-		c.NoteServed(k.GVK)
+	if k, isNil := kinds.BuiltInOf(obj); k != nil || isNil {
+		return kinds.Of(obj, c.client, metadataSuffices)
 	}
-	return k, err
+	goType := typeOf{reflect.TypeOf(obj), obj.GetObjectKind().GroupVersionKind()}
+	if k, ok := c.described.Get(goType); ok {
+		return k, nil
+	}
+	k, err := kinds.Of(obj, c.client, metadataSuffices)
+	if err != nil || k.Form == kinds.BuiltIn || k.Unmapped {
+		return k, err
+	}
+	c.NoteServed(k.GVK)
+	if k.Form == kinds.Typed && !k.IsCustom() { // a CRD may go, or come back with another scope
+		c.described.Set(goType, k, time.Hour)
+	}
+	return k, nil
+}
+
+// typeOf is all that kinds.Of looks at in a typed object whose kind is served.
+type typeOf struct {
+	goType reflect.Type
+	gvk    schema.GroupVersionKind
 }
 
 // Reads says where a caller wants objects read from.

@@ -15,7 +15,7 @@
 // Collector, and an older release and strangers leave objects beside theirs. No version of a Secret may differ from the
 // last in a generated value, and nothing may go that is retained or a stranger's.
 //
-// Deployers write Deployments by ServerSideApply, beside the tenants. Their processes crash between two writes, and restart
+// Deployers apply Deployments, beside the tenants. Their processes crash between two writes, and restart
 // on any cache, one of which strips managedFields. Others scale, add to, edit and delete the Deployments, or take their
 // names first. An acknowledged call has stored what it wanted and no more, unless its cache could not know of such an edit.
 // No version may lose an addition or its replicas, or be a write to a stranger's object. The test fails if the deployers
