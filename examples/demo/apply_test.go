@@ -22,18 +22,18 @@ import (
 
 const converged = `Second pass: \d+ objects?, 0 with changes, 0 failed, 0 requests\.`
 
-func TestAManifestIsEnsuredBindingsLastAndIsFreeTheSecondTime(t *testing.T) {
+func TestAManifestIsEnsuredInOrderAndIsFreeTheSecondTime(t *testing.T) {
 	t.Parallel()
 
 	got := demoOnUsersCluster(t, "", "-f", sample, "-f", sample, "-n", newNamespace(t))
 
 	assert.Zero(t, got.code)
 	assertLines(t, got.stdout,
-		`Service reporter skipped \(v1\)`,
 		`ServiceAccount test-\w+/reporter created.*\[1 request: create\]`,
 		`Role test-\w+/reporter created`,
 		`RoleBinding test-\w+/reporter created`,
-		`First pass: 3 objects, 3 with changes, 0 failed, 3 requests\.`,
+		`Service test-\w+/reporter created.*\[1 request: patch\]`,
+		`First pass: 4 objects, 4 with changes, 0 failed, 4 requests\.`,
 		converged)
 }
 
@@ -58,12 +58,12 @@ func TestEverySavedFormOfAManifestMeansTheSameToTheServer(t *testing.T) {
 		"UTF-16":                        "\xFF\xFE" + strings.Join(strings.Split(string(data), ""), "\x00") + "\x00",
 		"JSON stream":                   strings.Join(items, ""),
 		"List":                          `{"apiVersion": "v1", "kind": "List", "items": [` + strings.Join(items, ",") + `]}`,
-		"typed list":                    "{apiVersion: v1, kind: ServiceAccountList, items: [{metadata: {name: reporter}}]}\n---\n" + items[0] + "---\n" + items[1],
+		"typed list":                    "{apiVersion: v1, kind: ServiceAccountList, items: [{metadata: {name: reporter}}]}\n---\n" + items[0] + "---\n" + items[1] + "---\n" + items[3],
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := demoOnUsersCluster(t, text, "-f", "-", "-n", namespace)
 			assert.Zero(t, got.code)
-			assert.Contains(t, got.stdout, "First pass: 3 objects, 0 with changes, 0 failed, 0 requests.")
+			assert.Contains(t, got.stdout, "First pass: 4 objects, 0 with changes, 0 failed, 0 requests.")
 		})
 	}
 }
@@ -107,8 +107,8 @@ func TestAFailedObjectNamesItsCauseAndDoesNotStopTheOthers(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			got := demoOnUsersCluster(t, tc.text, "-f", "-", "-f", sample, "-n", newNamespace(t))
 			assert.Equal(t, exitFailed, got.code)
-			assertLines(t, got.stdout, tc.want, `RoleBinding .*/reporter created`, converged)
-			assert.Contains(t, got.stderr, "1 of 4 objects failed")
+			assertLines(t, got.stdout, tc.want, `Service .*/reporter created`, converged)
+			assert.Contains(t, got.stderr, "1 of 5 objects failed")
 			assert.NotContains(t, got.stdout+got.stderr, "hunter2")
 		})
 	}
@@ -147,7 +147,8 @@ func TestAUserWithPermissionsInOneNamespaceIsServedWithoutACache(t *testing.T) {
 	}))
 
 	assert.Zero(t, got.code)
-	assertLines(t, got.stdout, `may not list and watch roles`, `Role `+namespace+`/reporter unchanged  \[1 request: get\]`)
+	assertLines(t, got.stdout, `may not list and watch roles`, `Role `+namespace+`/reporter unchanged  \[1 request: get\]`,
+		`Service `+namespace+`/reporter unchanged  \[1 request: get\]`)
 }
 
 // The manifests of public projects are other people's files, so they lie outside the repository.
@@ -163,28 +164,26 @@ func TestManifestsOfPublicProjectsConverge(t *testing.T) {
 		`ClusterRoleBinding metallb-system:controller.*namespace`,
 		`ClusterRoleBinding metallb-system:speaker.*namespace`,
 	}}
+	// One has a webhook configuration, and the other a custom resource without its CRD.
+	skipped := map[string]int{"ingress-nginx.yaml": 1, "rook.yaml": 1}
 
 	for _, path := range paths {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			objects, err := manifest.ReadFile(path)
 			require.NoError(t, err)
-			supported := 0
 			for _, obj := range objects {
-				if manifest.Supported(obj) {
-					supported++
-				}
 				if obj.GetNamespace() != "" {
 					createNamespaces(t, obj.GetNamespace())
 				}
 			}
-			causes := refused[filepath.Base(path)]
+			causes, left := refused[filepath.Base(path)], skipped[filepath.Base(path)]
 
 			got := demoOnUsersCluster(t, "", "-f", path)
 
 			assert.Equal(t, min(len(causes), exitFailed), got.code)
-			assert.Equal(t, len(objects)-supported, strings.Count(got.stdout, " skipped ("))
+			assert.Equal(t, left, strings.Count(got.stdout, " skipped: "))
 			assertLines(t, got.stdout, append(causes,
-				fmt.Sprintf(`Second pass: %s, 0 with changes, 0 failed, 0 requests\.`, count(supported-len(causes), "object")))...)
+				fmt.Sprintf(`Second pass: %s, 0 with changes, 0 failed, 0 requests\.`, count(len(objects)-left-len(causes), "object")))...)
 		})
 	}
 }

@@ -12,41 +12,42 @@ import (
 	"github.com/rbackit/rbackit/ensure"
 )
 
-// watch fills the cache with these kinds, as a manager does when it starts. A
-// kind that the user may not watch is read live: its informer would never fill.
-func (s *stage) watch(ctx context.Context, kinds ...string) error {
-	for _, kind := range kinds {
-		if _, decided := s.cached[kind]; decided {
-			continue
-		}
-		obj, err := s.newObject(kind)
-		if err != nil {
-			return err
-		}
-		if s.cached[kind], err = s.mayWatch(ctx, kind); err != nil {
-			return err
-		}
-		if !s.cached[kind] {
-			s.say("You may not list and watch %s in every namespace, so each call reads them live.", resourceOf(kind))
-			s.rbac = s.rbac.With(ensure.Uncached(obj))
-			continue
-		}
-		if _, err := s.cache.GetInformer(ctx, obj); err != nil {
-			return err
-		}
+// patience is how long the demo waits for the cluster or the cache.
+const patience = time.Minute
+
+// watch fills the cache with a kind, as a manager does when it starts. A kind
+// that the user may not watch is read live: its informer would never fill.
+func (s *stage) watch(ctx context.Context, k kind) error {
+	if _, decided := s.cached[k]; decided {
+		return nil
 	}
-	if !s.cache.WaitForCacheSync(ctx) {
-		return fmt.Errorf("fill the cache: %w", ctx.Err())
+	obj, err := k.newObject()
+	if err != nil {
+		return err
 	}
+	allowed, err := s.mayWatch(ctx, k)
+	if err != nil {
+		return err
+	}
+	if !allowed {
+		s.say("  You may not list and watch %s in every namespace, so each call reads them live.", k.resource)
+		s.rbac = s.rbac.With(ensure.Uncached(obj))
+		s.cached[k] = false
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if _, err := s.cache.GetInformer(ctx, obj); err != nil {
+		return fmt.Errorf("fill the cache with %s: %w", k.resource, err)
+	}
+	s.cached[k] = true
 	return nil
 }
 
-func (s *stage) mayWatch(ctx context.Context, kind string) (bool, error) {
+func (s *stage) mayWatch(ctx context.Context, k kind) (bool, error) {
 	for _, verb := range []string{"list", "watch"} {
 		review := &authorizationv1.SelfSubjectAccessReview{}
-		review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{
-			Verb: verb, Group: typeOf(kind).Group, Resource: resourceOf(kind),
-		}
+		review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{Verb: verb, Group: k.Group, Resource: k.resource}
 		if err := s.admin.Create(ctx, review); err != nil {
 			return false, fmt.Errorf("ask the cluster for your permissions: %w", err)
 		}
@@ -73,7 +74,7 @@ func (s *stage) catchUp(ctx context.Context) error {
 			return cached == stored, err
 		})
 		if err != nil {
-			return fmt.Errorf("wait for the cache to see %s %s: %w", id.kind, id.key.Name, err)
+			return fmt.Errorf("wait for the cache to see %s %s: %w", id.kind.Kind, id.key.Name, err)
 		}
 	}
 	return nil
@@ -81,7 +82,7 @@ func (s *stage) catchUp(ctx context.Context) error {
 
 // versionIn returns the object's resourceVersion, or "" if it is missing.
 func (s *stage) versionIn(ctx context.Context, reader client.Reader, id objectID) (string, error) {
-	obj, err := s.newObject(id.kind)
+	obj, err := id.kind.newObject()
 	if err != nil {
 		return "", err
 	}
@@ -89,15 +90,6 @@ func (s *stage) versionIn(ctx context.Context, reader client.Reader, id objectID
 	return obj.GetResourceVersion(), client.IgnoreNotFound(err)
 }
 
-func (s *stage) newObject(kind string) (client.Object, error) {
-	made, err := s.admin.Scheme().New(typeOf(kind))
-	obj, ok := made.(client.Object)
-	if !ok {
-		return nil, fmt.Errorf("no type for kind %s: %w", kind, err)
-	}
-	return obj, nil
-}
-
 func eventually(ctx context.Context, done wait.ConditionWithContextFunc) error {
-	return wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, time.Minute, true, done)
+	return wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, patience, true, done)
 }

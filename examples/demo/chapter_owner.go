@@ -107,7 +107,7 @@ func (g grants) deleteOwner(ctx context.Context) error {
 
 // react stands for the watch that enqueues an operator when an owner changes.
 func (g grants) react(ctx context.Context) error {
-	g.touched[objectID{"ConfigMap", g.owner}] = true
+	g.touched[objectID{storyKind("ConfigMap"), g.owner}] = true
 	if err := g.catchUp(ctx); err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ func policyChapter() chapter {
 					"\nRun the demo without --kubeconfig to see it.")
 				return nil
 			}
-			if err := s.watch(ctx, "Namespace"); err != nil {
+			if err := s.watch(ctx, storyKind("Namespace")); err != nil {
 				return err
 			}
 			g := newGrants(s, "auditor", teams, access.Namespaces(s.operator, consents))
@@ -51,7 +51,7 @@ func (g grants) labelFirstTeam(ctx context.Context) error {
 	if err := g.admin.Patch(ctx, namespace, client.RawPatch(types.MergePatchType, patch)); err != nil {
 		return err
 	}
-	g.touched[objectID{"Namespace", client.ObjectKeyFromObject(namespace)}] = true
+	g.touched[objectID{storyKind("Namespace"), client.ObjectKeyFromObject(namespace)}] = true
 	g.say("  Namespace %s has the label %s=%s.", namespace.Name, consentLabel, namespace.Labels[consentLabel])
 	return nil
 }

@@ -1,23 +1,44 @@
 package main
 
 import (
+	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// These hold for the seven kinds that package ensure knows and for Namespace, not for every kind.
+// kind is a kind of object, in the form in which rbackit reads it.
+type kind struct {
+	schema.GroupVersionKind
+	resource string // the plural
+	// typed says which informer to fill: a cache has one for the Go type, and another for Unstructured.
+	typed bool
+}
 
-func isRole(kind string) bool        { return strings.HasSuffix(kind, "Role") }
-func isBinding(kind string) bool     { return strings.HasSuffix(kind, "Binding") }
-func isClusterWide(kind string) bool { return strings.HasPrefix(kind, "Cluster") }
-func resourceOf(kind string) string  { return strings.ToLower(kind) + "s" }
-
-func typeOf(kind string) schema.GroupVersionKind {
-	if isRole(kind) || isBinding(kind) {
-		return rbacv1.SchemeGroupVersion.WithKind(kind)
+// storyKind returns one of the story's kinds, which are all in the core group or RBAC's, and have regular plurals.
+func storyKind(name string) kind {
+	gvk := rbacv1.SchemeGroupVersion.WithKind(name)
+	if !scheme.Scheme.Recognizes(gvk) {
+		gvk = corev1.SchemeGroupVersion.WithKind(name)
 	}
-	return corev1.SchemeGroupVersion.WithKind(kind)
+	return kind{GroupVersionKind: gvk, resource: strings.ToLower(name) + "s", typed: true}
+}
+
+func (k kind) newObject() (client.Object, error) {
+	if !k.typed {
+		obj := &unstructured.Unstructured{}
+		obj.SetGroupVersionKind(k.GroupVersionKind)
+		return obj, nil
+	}
+	made, err := scheme.Scheme.New(k.GroupVersionKind)
+	obj, ok := made.(client.Object)
+	if !ok {
+		return nil, fmt.Errorf("no type for kind %s: %w", k.Kind, err)
+	}
+	return obj, nil
 }

@@ -82,6 +82,9 @@ func perform(ctx context.Context, opts options, stdin io.Reader, stdout, stderr 
 
 	switch {
 	case len(opts.files) > 0:
+		if target.own == nil && !opts.dryRun {
+			_, _ = fmt.Fprintln(stderr, "The objects will stay there, and workloads will run. --dry-run stores nothing.")
+		}
 		return applyManifest(ctx, s, objects, opts)
 	case opts.dryRun:
 		return previewDrift(ctx, s)

@@ -23,7 +23,10 @@ import (
 	"github.com/rbackit/rbackit/internal/testing/controlplane"
 )
 
-const sample = "testdata/rbac.yaml"
+const (
+	sample         = "testdata/rbac.yaml"
+	operatorSample = "testdata/operator.yaml"
+)
 
 // usersCluster plays the cluster that a user names with --kubeconfig.
 var usersCluster *controlplane.ControlPlane
@@ -102,7 +105,7 @@ func assertLines(t *testing.T, output string, patterns ...string) {
 	assert.Regexp(t, "(?m)"+strings.Join(patterns, `.*\n(?s:.*)`), output)
 }
 
-func TestWithoutTheFlagTheDemoUsesOnlyItsOwnClusterAndCreatesNamespaces(t *testing.T) {
+func TestWithoutTheFlagTheDemoUsesOnlyItsOwnClusterAndStoresWhatADryRunNeeds(t *testing.T) {
 	var contacted atomic.Bool
 	other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { contacted.Store(true) }))
 	defer other.Close()
@@ -113,10 +116,14 @@ func TestWithoutTheFlagTheDemoUsesOnlyItsOwnClusterAndCreatesNamespaces(t *testi
 		}
 	}))
 
-	got := demo(t, "", "-f", sample, "-n", "brand-new")
+	got := demo(t, "", "-f", sample, "-f", operatorSample, "-n", "brand-new", "--dry-run")
 
 	assert.Zero(t, got.code)
-	assert.Contains(t, got.stdout, "ServiceAccount brand-new/reporter created")
+	assertLines(t, got.stdout,
+		`Namespace reports created \(dry run\).*\[1 request: patch\]`,
+		`ServiceAccount brand-new/reporter created`,
+		`Report reports/weekly created \(dry run\).*\[1 request: patch\]`) // checked by the server, although its CRD and Namespace are new
+	assert.NotContains(t, got.stderr, "will stay")
 	assert.False(t, contacted.Load())
 }
 

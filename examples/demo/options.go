@@ -27,7 +27,7 @@ func parseOptions(args []string, stderr io.Writer) (options, error) {
 			return nil
 		})
 	flags.StringVar(&opts.namespace, "n", "", "with -f, the `namespace` for objects that name none (default: the kubeconfig's, or \"default\")")
-	flags.BoolVar(&opts.dryRun, "dry-run", false, "print the diff, checked by the server, and store nothing")
+	flags.BoolVar(&opts.dryRun, "dry-run", false, "print the diff, checked by the server, and store nothing on your cluster")
 	flags.StringVar(&opts.kubeconfig, "kubeconfig", "", "use the cluster in this `file`, instead of a throwaway one (KUBECONFIG is ignored)")
 	if err := flags.Parse(args); err != nil {
 		return options{}, err

@@ -13,24 +13,17 @@ func (s *stage) say(format string, args ...any) {
 	_, _ = fmt.Fprintf(s.out, format+"\n", args...)
 }
 
-// report prints results, each with the requests that it cost, and returns how
-// many requests were sent since the last report.
+// report prints the story's results, each with the requests that it cost, and
+// returns how many requests were sent since the last report.
 func (s *stage) report(results ...ensure.Result) int {
 	rest := s.requests.Take()
 	total := len(rest)
 	for _, result := range results {
 		var own requestlog.Requests
 		own, rest = split(rest, result)
-		var diff []ensure.Change
-		if result.DryRun {
-			diff, result.Changes = result.Changes, nil // the one-line form cuts a long list short
-		}
-		s.say("  %s  [%s]", result, cost(own))
-		for _, change := range diff {
-			s.say("      %s", change)
-		}
+		s.print(result, own)
 		if result.Err == nil {
-			s.touched[objectID{result.Kind, result.Key}] = true
+			s.touched[objectID{storyKind(result.Kind), result.Key}] = true
 		}
 	}
 	if len(rest) > 0 {
@@ -39,9 +32,20 @@ func (s *stage) report(results ...ensure.Result) int {
 	return total
 }
 
+func (s *stage) print(result ensure.Result, sent requestlog.Requests) {
+	var diff []ensure.Change
+	if result.DryRun {
+		diff, result.Changes = result.Changes, nil // the one-line form cuts a long list short
+	}
+	s.say("  %s  [%s]", result, cost(sent))
+	for _, change := range diff {
+		s.say("      %s", change)
+	}
+}
+
 func split(requests requestlog.Requests, result ensure.Result) (own, rest requestlog.Requests) {
 	for _, r := range requests {
-		if r.Resource == resourceOf(result.Kind) && r.Namespace == result.Key.Namespace && r.Name == result.Key.Name {
+		if r.Resource == storyKind(result.Kind).resource && r.Namespace == result.Key.Namespace && r.Name == result.Key.Name {
 			own = append(own, r)
 		} else {
 			rest = append(rest, r)

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -26,34 +27,48 @@ type stage struct {
 	rbac     *ensure.Ensurer
 	operator client.Client // reads from the cache, as a manager's client does
 	requests requestlog.Log
-	admin    client.Client
+
+	admin     client.Client
+	discovery discovery.DiscoveryInterface
 
 	cache   cache.Cache
-	cached  map[string]bool // by kind
+	cached  map[kind]bool
 	touched map[objectID]bool
 	close   func()
 }
 
-// objectID names an object of one of the seven kinds, or a Namespace.
+// objectID names an object in the cache.
 type objectID struct {
-	kind string
+	kind kind
 	key  client.ObjectKey
 }
 
 func newStage(ctx context.Context, target cluster, out io.Writer) (*stage, error) {
-	s := &stage{cluster: target, out: out, cached: map[string]bool{}, touched: map[objectID]bool{}}
+	s := &stage{cluster: target, out: out, cached: map[kind]bool{}, touched: map[objectID]bool{}}
 	var err error
 	if s.admin, err = client.New(target.config, client.Options{}); err != nil {
 		return nil, err
 	}
-	if s.cache, err = cache.New(target.config, cache.Options{}); err != nil {
+	if s.discovery, err = discovery.NewDiscoveryClientForConfig(target.config); err != nil {
 		return nil, err
 	}
-	s.operator, err = client.New(s.requests.Wrap(target.config), client.Options{Cache: &client.CacheOptions{Reader: s.cache}})
+	// With one mapper, all clients know a new CRD's kind as soon as one does.
+	mapper := s.admin.RESTMapper()
+	if s.cache, err = cache.New(target.config, cache.Options{Mapper: mapper}); err != nil {
+		return nil, err
+	}
+	// A file's objects are Unstructured, which a client reads from its cache only if told to. rbackit then needs
+	// another one for its live reads.
+	counted := s.requests.Wrap(target.config)
+	s.operator, err = client.New(counted, client.Options{Mapper: mapper, Cache: &client.CacheOptions{Reader: s.cache, Unstructured: true}})
 	if err != nil {
 		return nil, err
 	}
-	s.rbac = ensure.New(s.operator, managerName)
+	live, err := client.New(counted, client.Options{Mapper: mapper})
+	if err != nil {
+		return nil, err
+	}
+	s.rbac = ensure.New(s.operator, managerName, ensure.Reader(live), ensure.ServerSideApply())
 
 	ctx, cancel := context.WithCancel(ctx)
 	stopped := make(chan struct{})
@@ -65,6 +80,7 @@ func newStage(ctx context.Context, target cluster, out io.Writer) (*stage, error
 		cancel()
 		<-stopped
 	}
+	s.cache.WaitForCacheSync(ctx) // only a cache that has started waits for a new informer to fill
 	return s, nil
 }
 

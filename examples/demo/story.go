@@ -61,12 +61,13 @@ func setUp(ctx context.Context, s *stage, chapters ...chapter) error {
 				return err
 			}
 		}
-		if err := s.watch(ctx, c.kinds...); err != nil {
-			return err
-		}
-		for _, kind := range c.kinds {
-			if !s.cached[kind] {
-				return fmt.Errorf("the story needs the permission to list and watch %s in every namespace", resourceOf(kind))
+		for _, name := range c.kinds {
+			k := storyKind(name)
+			if err := s.watch(ctx, k); err != nil {
+				return err
+			}
+			if !s.cached[k] {
+				return fmt.Errorf("the story needs the permission to list and watch %s in every namespace", k.resource)
 			}
 		}
 	}
