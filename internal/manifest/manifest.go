@@ -24,23 +24,10 @@ import (
 )
 
 var (
-	rbacV1      = "rbac.authorization.k8s.io/v1"
-	apiVersions = map[string]string{
-		"ServiceAccount": "v1", "ConfigMap": "v1", "Secret": "v1",
-		"Role": rbacV1, "RoleBinding": rbacV1, "ClusterRole": rbacV1, "ClusterRoleBinding": rbacV1,
-	}
 	jsonStart = regexp.MustCompile(`^\s*(\[\s*)?\{\s*"`)
 	lineBreak = regexp.MustCompile(`(\r\n?|\n)\x{FEFF}*`) // files joined by cat keep a byte order mark each
 	knownTag  = regexp.MustCompile(`^!!(str|int|float|bool|null|binary|timestamp|merge|map|seq)$`)
-	// The messages that quote at most a key. Others quote values, as for password: *hunter2.
-	duplicateKey = regexp.MustCompile(`line \d+: mapping key .* already defined at line \d+|^duplicate field .*`)
-	syntaxError  = regexp.MustCompile(`^(yaml: )?(line \d+:|found|did not find|mapping values|control char|map merge|document contains).*`)
 )
-
-// Supported reports whether obj is of one of the seven kinds that package ensure knows.
-func Supported(obj *unstructured.Unstructured) bool {
-	return obj.GetAPIVersion() != "" && obj.GetAPIVersion() == apiVersions[obj.GetKind()]
-}
 
 // ReadFile is Parse for the contents of a file.
 func ReadFile(path string) ([]*unstructured.Unstructured, error) {
@@ -69,7 +56,7 @@ func Parse(name string, data []byte) ([]*unstructured.Unstructured, error) {
 		case errors.Is(err, io.EOF):
 			return flatten(values, name+": document", nil)
 		case err != nil:
-			return nil, fmt.Errorf("%s: document %d: %s", name, len(values)+1, cause(err))
+			return nil, fmt.Errorf("%s: document %d: %s", name, len(values)+1, cause(err, text))
 		case doc.value != nil:
 			values = append(values, doc.value)
 		}
@@ -102,6 +89,8 @@ func normalize(node *yaml.Node) error {
 			return fmt.Errorf("line %d: a value starts with !, which makes it a tag: put it in quotes", child.Line)
 		case isKey && child.Kind != yaml.ScalarNode:
 			return fmt.Errorf("line %d: a key is not text: if this is a {{ template }}, render it first", child.Line)
+		case isKey && child.Style == 0 && strings.HasPrefix(child.Value, "\u00A0"): // it would become a key of an outer mapping
+			return fmt.Errorf("line %d: a key starts with white space", child.Line)
 		case isKey && tag == "!!merge": // goes first, or it would override the keys before it
 			node.Content = slices.Concat(node.Content[i:i+2], node.Content[:i], node.Content[i+2:])
 		case isKey, tag == "!!str" && child.Style != 0:
@@ -112,23 +101,6 @@ func normalize(node *yaml.Node) error {
 		}
 	}
 	return nil
-}
-
-// cause words a decoder's error without the values that it may quote.
-func cause(err error) string {
-	var jsonErr *json.SyntaxError
-	switch message := err.Error(); {
-	case errors.As(err, &jsonErr):
-		return fmt.Sprintf("not valid JSON at byte %d: check quotes and commas, and remove comments", jsonErr.Offset)
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		return "not valid JSON: the file ends too early"
-	case duplicateKey.MatchString(message):
-		return duplicateKey.FindString(message) + ": keep one, or put --- between two objects"
-	case syntaxError.MatchString(message):
-		return "not valid YAML: " + strings.TrimPrefix(syntaxError.FindString(message), "yaml: ")
-	default:
-		return "a YAML alias, tag or number cannot be read: quote a value that starts with *, ! or ."
-	}
 }
 
 // flatten returns the objects in values, which errors call noun. Items of a typed list inherit its apiVersion and kind.
@@ -170,31 +142,4 @@ func objectsOf(value any, inherited map[string]string) ([]*unstructured.Unstruct
 	}
 	items, _ := fields["items"].([]any)
 	return flatten(items, "item", map[string]string{"kind": itemKind, "apiVersion": obj.GetAPIVersion()})
-}
-
-// check refuses what would be misread. A misspelt type would be skipped as some
-// other kind, and Unstructured's getters take namespace: 2024 for no namespace.
-func check(obj *unstructured.Unstructured) error {
-	gvk := obj.GroupVersionKind()
-	metadata, hasMetadata := obj.Object["metadata"].(map[string]any)
-	switch {
-	case Supported(obj) && !hasMetadata:
-		return fmt.Errorf("%s: metadata is missing, or is not a mapping", gvk.Kind)
-	case Supported(obj):
-		for _, key := range []string{"name", "namespace"} {
-			if _, isText := metadata[key].(string); !isText && metadata[key] != nil {
-				return fmt.Errorf("%s: metadata.%s is not text: put it in quotes", gvk.Kind, key)
-			}
-		}
-	case !strings.Contains(gvk.Group, "."), strings.HasSuffix(strings.ToLower(gvk.Group), "authorization.k8s.io"): // other projects have a Role too
-		for kind, apiVersion := range apiVersions {
-			if strings.EqualFold(strings.TrimSpace(obj.GetKind()), kind) {
-				return fmt.Errorf("kind %q of apiVersion %q is not served: write kind: %s and apiVersion: %s", obj.GetKind(), obj.GetAPIVersion(), kind, apiVersion)
-			}
-		}
-		if (gvk.Group == "" || gvk.Group == "rbac.authorization.k8s.io") && !scheme.Scheme.Recognizes(gvk) {
-			return fmt.Errorf("apiVersion %q has no kind %q: check the spelling of both", obj.GetAPIVersion(), obj.GetKind())
-		}
-	}
-	return nil
 }

@@ -137,20 +137,15 @@ spec:
 	}, objects[0].Object["spec"])
 }
 
-func TestParseReturnsOtherKindsAsUnsupported(t *testing.T) {
+func TestParseLeavesKindsThatItDoesNotKnowToTheCluster(t *testing.T) {
 	objects, err := manifest.Parse("in.yaml", []byte(`
-- {apiVersion: v1, kind: Namespace}
-- {apiVersion: apps/v1, kind: Deployment}
-- {apiVersion: iam.example.com/v1, kind: Role}
+- {apiVersion: networking.k8s.io/v1, kind: FutureRoute, metadata: {name: a}}
+- {apiVersion: iam.example.com/v1, kind: Role, metadata: {name: a}}
 - {apiVersion: example.com/v1, kind: AllowList, metadata: {name: a}, items: [x]}
-- {apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: a}}
+- {apiVersion: kustomize.config.k8s.io/v1beta1, kind: Kustomization}
 `))
 	require.NoError(t, err)
-	var supported []bool
-	for _, obj := range objects {
-		supported = append(supported, manifest.Supported(obj))
-	}
-	assert.Equal(t, []bool{false, false, false, false, true}, supported)
+	assert.Len(t, objects, 4)
 }
 
 func TestParseRefusesWhatCouldBeMisreadAndQuotesNoValue(t *testing.T) {
@@ -168,6 +163,16 @@ func TestParseRefusesWhatCouldBeMisreadAndQuotesNoValue(t *testing.T) {
 		"wrong group":           {"{apiVersion: v1, kind: Role}", "apiVersion: rbac.authorization.k8s.io/v1"},
 		"wrong case":            {"{apiVersion: rbac.authorization.k8s.io/v1, kind: Rolebinding}", "write kind: RoleBinding"},
 		"misspelt kind":         {"{apiVersion: v1, kind: ServiceAcount}", `has no kind "ServiceAcount"`},
+		"case of other kind":    {"{apiVersion: batch/v1, kind: Cronjob}", "write kind: CronJob"},
+		"misspelt workload":     {"{apiVersion: apps/v1, kind: Deploy}", `has no kind "Deploy"`},
+		"impossible kind":       {"{apiVersion: example.com/v1, kind: Report.}", `has no kind "Report."`},
+		"impossible group":      {"{apiVersion: Batch/v1, kind: Job}", `"Batch/v1" has no kind`},
+		"impossible version":    {"{apiVersion: batch/V1, kind: Job}", `"batch/V1" has no kind`},
+		"Job without metadata":  {"{apiVersion: batch/v1, kind: Job}", "metadata is missing"},
+		"custom, numeric name":  {"{apiVersion: example.com/v1, kind: Report, metadata: {name: 424242}}", "metadata.name is not text"},
+		"no-break indentation":  {secretHead + "stringData:\n\u00A0\u00A0a: hunter2", "line 5 has a no-break space"},
+		"tab after spaces":      {"a:\n  b: c\n\td: hunter2", "line 3 is indented with a tab"},
+		"comment above JSON":    {"// saved\n{\n\"a\": \"hunter2\"\n}", "line 1 is a comment"},
 		"no kind":               {secondYAML + "---\napiVersion: v1\npassword: hunter2", "document 2: kind is missing"},
 		"no apiVersion":         {"kind: Role", "apiVersion is missing"},
 		"kind is no text":       {"{apiVersion: v1, kind: [hunter2]}", "kind is missing, or is not text"},
@@ -181,11 +186,11 @@ func TestParseRefusesWhatCouldBeMisreadAndQuotesNoValue(t *testing.T) {
 		"value as an alias":     {secretHead + "stringData:\n  a: *hunter2", "starts with *"},
 		"value with bad tag":    {secretHead + "stringData:\n  a: !!int hunter2", "tag or number cannot be read"},
 		"bare wildcard":         {"verbs: [*]", "did not find expected alphabetic or numeric character"},
-		"tab":                   {"metadata:\n\tname: hunter2", "line 2: found character that cannot start any token"},
+		"tab":                   {"metadata:\n\tname: hunter2", "line 2 is indented with a tab: use spaces"},
 		"template":              {secretHead + "stringData:\n  a: {{ hunter2 }}", "line 5: a key is not text: if this is a {{ template }}"},
-		"Markdown fence":        {"```yaml\n" + secondYAML + "```", "found character that cannot start any token"},
+		"Markdown fence":        {"```yaml\n" + secondYAML + "```", "line 1 is a Markdown fence"},
 		"comment in JSON":       {"// saved\n" + `{"a":"hunter2"}`, "not a Kubernetes object"},
-		"no-break after key":    {"kind: Role\napiVersion:\u00A0v1\nrules: []", "not valid YAML: line 2"},
+		"no-break after key":    {"kind: Role\napiVersion:\u00A0v1\nrules: []", "line 2 has a no-break space"},
 		"bad merge":             {"<<: hunter2", "map merge requires map"},
 		"infinity":              {"a: .inf", "number cannot be read"},
 		"alias loop":            {"a: &a [*a]", "a YAML alias"},
