@@ -68,7 +68,7 @@ func newStage(ctx context.Context, target cluster, out io.Writer) (*stage, error
 	if err != nil {
 		return nil, err
 	}
-	s.rbac = ensure.New(s.operator, managerName, ensure.Reader(live), ensure.ServerSideApply())
+	s.rbac = ensure.New(s.operator, managerName, ensure.Reader(live))
 
 	ctx, cancel := context.WithCancel(ctx)
 	stopped := make(chan struct{})

@@ -45,7 +45,7 @@ func rbackitPeer(n int) peer {
 	return peer{fmt.Sprintf("rbackit, `Concurrency(%d)`", n), func(ctx context.Context, o *operator) (calls, error) {
 		// A first Sync lists the claimed objects of each kind. In all namespaces it would pay for those of earlier rounds.
 		ensurer := ensure.New(o.cached, manager, ensure.Manages(o.shape.kinds...), ensure.InNamespaces(o.owner.Namespace),
-			ensure.Concurrency(n), ensure.ServerSideApply())
+			ensure.Concurrency(n))
 		syncSet := func(ctx context.Context, members []client.Object) error {
 			set := ensurer.For(o.owner)
 			for _, member := range members {
