@@ -11,7 +11,7 @@ const applyRounds = 5
 
 // measureApplies compares the writes of Deployments with the least that an operator could send.
 func measureApplies(ctx context.Context, c *cluster) error {
-	peers := []peer{bareApplyPeer(), rbackitPeer(concurrency)}
+	peers := []peer{bareApplyPeer(), clientApplyPeer(), rbackitPeer(concurrency)}
 	first, change := make([]passes, len(peers)), make([]passes, len(peers))
 	for range applyRounds {
 		for i, p := range peers {
@@ -23,8 +23,8 @@ func measureApplies(ctx context.Context, c *cluster) error {
 		}
 	}
 	printPeerHeader(fmt.Sprintf("Deployments, %d", setSize), peers)
-	printOverFloor("First Sync", first[0].median(), first[1].median())
-	printOverFloor("Changing every image", change[0].median(), change[1].median())
+	printOverFloor("First Sync", first)
+	printOverFloor("Changing every image", change)
 	return nil
 }
 
@@ -56,12 +56,17 @@ func timeApplies(ctx context.Context, c *cluster, p peer) (first, change pass, e
 	return first, change, nil
 }
 
-// printOverFloor prints rows of time, requests and memory, with p's also as a multiple of the floor's.
-func printOverFloor(work string, floor, p pass) {
-	row := func(title string, base, value float64, format func(float64) string) {
-		printRow(title, format(base), fmt.Sprintf("%s (%s×)", format(value), rounded(value/base)))
+// printOverFloor prints rows of time, requests and memory, each also as a multiple of the first peer's.
+func printOverFloor(work string, peers []passes) {
+	row := func(title string, value func(pass) float64, format func(float64) string) {
+		floor := value(peers[0].median())
+		cells := []string{title, format(floor)}
+		for _, p := range peers[1:] {
+			cells = append(cells, fmt.Sprintf("%s (%s×)", format(value(p.median())), rounded(value(p.median())/floor)))
+		}
+		printRow(cells...)
 	}
-	row(work, floor.seconds, p.seconds, duration)
-	row("… requests", floor.requests, p.requests, func(n float64) string { return fmt.Sprintf("%.4g", n) })
-	row("… allocated for each Deployment", floor.allocated, p.allocated, func(bytes float64) string { return rounded(bytes/setSize/1e3) + " kB" })
+	row(work, func(p pass) float64 { return p.seconds }, duration)
+	row("… requests", func(p pass) float64 { return p.requests }, func(n float64) string { return fmt.Sprintf("%.4g", n) })
+	row("… allocated for each Deployment", func(p pass) float64 { return p.allocated / setSize }, func(bytes float64) string { return rounded(bytes/1e3) + " kB" })
 }

@@ -12,6 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
@@ -128,20 +130,36 @@ func barePeer() peer {
 // bareApplyPeer is the floor for applied kinds: it sends each typed object as a forced apply, and reads nothing. The
 // replies are decoded into its objects, so it needs a reload between two syncs.
 func bareApplyPeer() peer {
-	return peer{fmt.Sprintf("Bare applies, %d workers", concurrency), func(_ context.Context, o *operator) (calls, error) {
+	return applyPeer(fmt.Sprintf("Bare applies, %d workers", concurrency), func(ctx context.Context, c client.Client, obj client.Object) error {
+		body, err := json.Marshal(obj)
+		if err != nil {
+			return err
+		}
+		return c.Patch(ctx, obj, client.RawPatch(types.ApplyPatchType, body), client.FieldOwner(manager), client.ForceOwnership)
+	})
+}
+
+// clientApplyPeer is the floor by controller-runtime's own call, which takes a typed object only as Unstructured.
+func clientApplyPeer() peer {
+	return applyPeer("The same by `client.Apply`", func(ctx context.Context, c client.Client, obj client.Object) error {
+		content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
+		if err != nil {
+			return err
+		}
+		body := client.ApplyConfigurationFromUnstructured(&unstructured.Unstructured{Object: content})
+		return c.Apply(ctx, body, client.FieldOwner(manager), client.ForceOwnership)
+	})
+}
+
+func applyPeer(name string, apply func(context.Context, client.Client, client.Object) error) peer {
+	return peer{name, func(_ context.Context, o *operator) (calls, error) {
 		var members []client.Object
 		reload := func() (err error) {
 			members, err = o.ownedCopies()
 			return err
 		}
 		applyAll := func(ctx context.Context) error {
-			return inParallel(members, func(obj client.Object) error {
-				body, err := json.Marshal(obj)
-				if err != nil {
-					return err
-				}
-				return o.cached.Patch(ctx, obj, client.RawPatch(types.ApplyPatchType, body), client.FieldOwner(manager), client.ForceOwnership)
-			})
+			return inParallel(members, func(obj client.Object) error { return apply(ctx, o.cached, obj) })
 		}
 		return calls{sync: applyAll, reload: reload}, reload()
 	}}
