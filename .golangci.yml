@@ -27,6 +27,7 @@ linters:
           allow:
             - github.com/rbackit/rbackit/access$
             - github.com/rbackit/rbackit/internal/syncer
+            - github.com/rbackit/rbackit/internal/digest
             - github.com/rbackit/rbackit/internal/writer$
             - github.com/rbackit/rbackit/internal/kube
             - github.com/rbackit/rbackit/internal/plan
@@ -47,6 +48,7 @@ linters:
           allow:
             - github.com/rbackit/rbackit/access$
             - github.com/rbackit/rbackit/internal/apply
+            - github.com/rbackit/rbackit/internal/digest
             - github.com/rbackit/rbackit/internal/inventory
             - github.com/rbackit/rbackit/internal/policy
             - github.com/rbackit/rbackit/internal/uses
@@ -170,6 +172,14 @@ linters:
             - github.com/rbackit/rbackit/merge
             - github.com/rbackit/rbackit/internal/managed
             - github.com/rbackit/rbackit/internal/tracking
+          deny:
+            - pkg: github.com/rbackit/rbackit
+              desc: imports point down the layers in CONTRIBUTING.md
+        digest:
+          files: ["**/internal/digest/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/rbackit/rbackit/internal/claim
           deny:
             - pkg: github.com/rbackit/rbackit
               desc: imports point down the layers in CONTRIBUTING.md

@@ -98,7 +98,7 @@ func (e *Ensurer) FinalizerName() string {
 
 // Index adds an index to the cache for each kind given to [Manages] that is not [Uncached]. It is optional: with it, the
 // cost of a Sync no longer grows with the number of others' objects. Pass the GetFieldIndexer() of the manager whose
-// client the Ensurer has, before that manager starts.
+// client the Ensurer has, before that manager starts. [Ensurer.Source] does this by itself.
 func (e *Ensurer) Index(ctx context.Context, indexer client.FieldIndexer) error {
 	s := e.settings(nil)
 	managed, err := e.managed(s)

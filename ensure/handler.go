@@ -17,8 +17,8 @@ import (
 	"github.com/rbackit/rbackit/ownership"
 )
 
-// Handler returns the handler to watch each managed kind with, where Owns would stand. owner is an empty object of the
-// owners' kind. It is [ownership.EnqueueOwners] with the Ensurer's scheme and [Trust] policy, which in a watch
+// Handler returns the handler with which [Ensurer.Source] watches each managed kind. Use it where Owns would stand, for a watch
+// with predicates, or of another kind. owner is an empty object of the owners' kind. It is [ownership.EnqueueOwners] with the Ensurer's scheme and [Trust] policy, which in a watch
 // of metadata gets a PartialObjectMetadata.
 //
 // It also enqueues an owner when an object that blocked one of its calls changes, comes or goes: a foreign one of the same

@@ -127,6 +127,17 @@ func ServerSideApply(formerManagers ...string) Option {
 	}
 }
 
+// RestartOnChange rolls the pods of a Deployment, StatefulSet or DaemonSet in a Set when data that they read changes in the Set's
+// ConfigMaps and Secrets. It puts a digest of that data on the pod template, so turning it on or off rolls them once.
+//
+// The digest covers the keys of desired, with desired's values, or the stored ones under [InitialData]. For an object that is kept,
+// has failed or has left the Set, it covers the keys that were last wanted, as they are stored. Metadata, others' keys and pull
+// secrets do not count.
+//
+// Each such Secret gets a random annotation that keys its part, so that whoever reads pods cannot test a guess at its values.
+// That survives [Recreate] and a restore; but if the Secret is deleted and made again, the pods roll.
+func RestartOnChange() Option { return func(s *settings) { s.set(restartOnChange) } }
+
 // Reader sets what reads from the API server when the cache will not do, such as the manager's GetAPIReader(). The
 // default is an Unstructured read on the client, which skips the cache unless the client sets Cache.Unstructured. With such
 // a client and without this option, calls fail with [ErrInvalid].

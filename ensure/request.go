@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/internal/digest"
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/kinds"
@@ -206,6 +207,9 @@ func ensureOptions(c *syncer.Call, s *settings, hasMergeFunc bool) flag {
 	default:
 		// A default that was meant for bindings must not come to delete a StatefulSet.
 		applicable |= serverSideApply | s.given&recreate
+	}
+	if c.Holder != nil && c.Holder.InSet() && digest.Rolls(c.Kind.ID.Value()) {
+		applicable |= restartOnChange
 	}
 	switch {
 	case c.Holder == nil:

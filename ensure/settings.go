@@ -43,6 +43,7 @@ const (
 	serverSideApply
 	allow
 	disposable
+	restartOnChange
 	// reaching stands for Trust and Reader, which apply everywhere, and change what a clean-up can reach.
 	reaching
 )
@@ -77,6 +78,7 @@ func (f flag) describe() (name, where string) {
 		{"ServerSideApply", "ensuring a whole object of a kind that is applied, and so not of one with built-in rules, since those have lists that an apply would replace whole"},
 		{"Allow", "ensuring an object, since no policy holds up a removal"},
 		{"Disposable", "ensuring a whole object with an owner, and not to a binding, which is never retained"},
+		{"RestartOnChange", "a whole Deployment, StatefulSet or DaemonSet in a Set"},
 	}[bits.TrailingZeros32(uint32(f))]
 	return "ensure." + option[0], option[1]
 }
@@ -164,7 +166,7 @@ func (s *settings) set(option flag) {
 
 	o, has := &s.options, s.flags.has
 	o.DryRun, o.WithoutFinalizer, o.MetadataOnly = has(dryRun), has(withoutFinalizer), has(metadataOnly)
-	o.PruneStale, o.Exact, o.Recreate = has(pruneStale), has(exact), has(recreate)
+	o.PruneStale, o.Exact, o.Recreate, o.RestartOnChange = has(pruneStale), has(exact), has(recreate), has(restartOnChange)
 	o.Shared, o.Retain, o.Disposable = has(shared), has(retain), has(disposable)
 }
 

@@ -28,6 +28,9 @@ const (
 	RetainedAnnotation = "rbackit/retained"
 	// RetainedForNobody is what releases stored that did not name the former claim.
 	RetainedForNobody = "true"
+	// DigestAnnotation is on a pod template, and sums up the data that the pods read. DigestKeyAnnotation is on each Secret among that.
+	DigestAnnotation    = "rbackit/digest"
+	DigestKeyAnnotation = "rbackit/digest-key"
 
 	format = 1
 	// retainFormat is for claims with Retain alone. A release that knows only format 1 would ignore that field, and delete

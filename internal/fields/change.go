@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/record"
 )
 
@@ -101,6 +102,9 @@ func (f *Fields) valueOf(c Change) string {
 	case "label":
 		return f.Labels[c.Key]
 	case "annotation":
+		if c.Key == claim.DigestKeyAnnotation { // it is new in each call
+			return ""
+		}
 		return f.Annotations[c.Key]
 	case "claim", "record":
 		return f.Annotations[c.annotation]

@@ -66,8 +66,10 @@ func (c *changes) data(before, after *Fields) {
 func (c *changes) metadata(before, after *Metadata) {
 	diffMap(c, "label", record.Label, before.Labels, after.Labels, equal)
 	diffMap(c, "annotation", record.Annotation, before.Annotations, after.Annotations, equal)
-	if was, is := has(before.Annotations, claim.RetainedAnnotation), has(after.Annotations, claim.RetainedAnnotation); was != is {
-		c.whole("annotation", claim.RetainedAnnotation, was, is)
+	for _, key := range [...]string{claim.RetainedAnnotation, claim.DigestKeyAnnotation} {
+		if was, is := has(before.Annotations, key), has(after.Annotations, key); was != is {
+			c.whole("annotation", key, was, is)
+		}
 	}
 	byName := func(refs []metav1.OwnerReference) map[string]metav1.OwnerReference {
 		named := make(map[string]metav1.OwnerReference, len(refs))

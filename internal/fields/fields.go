@@ -47,7 +47,7 @@ type Fields struct {
 
 // Reserved reports whether a label or annotation key is rbackit's own.
 func Reserved(key string) bool {
-	return key == claim.OwnedLabel || key == claim.RetainedAnnotation ||
+	return key == claim.OwnedLabel || key == claim.RetainedAnnotation || key == claim.DigestKeyAnnotation ||
 		strings.HasPrefix(key, claim.Prefix) || strings.HasPrefix(key, record.Prefix) || strings.HasPrefix(key, claim.AppliedPrefix)
 }
 

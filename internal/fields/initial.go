@@ -43,3 +43,14 @@ func (f *Fields) DropData(keys []string) {
 
 // HasAnyData reports whether f has one of these keys of data.
 func (f *Fields) HasAnyData(keys []string) bool { return slices.ContainsFunc(keys, f.hasData) }
+
+// AllData returns a new map of a ConfigMap's or a Secret's data, as pods see it. The values may share memory with f.
+func (f *Fields) AllData() map[string][]byte {
+	all := make(map[string][]byte, len(f.Text)+len(f.Binary)+len(f.SecretData))
+	for key, text := range f.Text {
+		all[key] = []byte(text)
+	}
+	maps.Copy(all, f.Binary)
+	maps.Copy(all, f.SecretData)
+	return all
+}

@@ -1,6 +1,8 @@
 package kube
 
 import (
+	"context"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -39,6 +41,49 @@ func (u unmapped) RESTMapper() meta.RESTMapper { return meta.NewDefaultRESTMappe
 func (c *Client) NoteServed(gvk schema.GroupVersionKind) {
 	if c.absent.Has(gvk) {
 		c.absent.Delete(gvk)
+	}
+	c.awaited.end(gvk)
+}
+
+// AwaitServed returns once the server has the kind, or ctx has ended. It asks at each interval, and when a call has met the kind.
+func (c *Client) AwaitServed(ctx context.Context, gvk schema.GroupVersionKind, interval time.Duration) {
+	for ctx.Err() == nil {
+		met := c.awaited.begin(gvk)
+		if c.Discover(gvk) {
+			return
+		}
+		select {
+		case <-met:
+		case <-time.After(interval):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// awaitedKinds holds a channel for each kind that somebody waits for, which is closed when that is served.
+type awaitedKinds struct {
+	mu       sync.Mutex
+	channels map[schema.GroupVersionKind]chan struct{}
+}
+
+func (a *awaitedKinds) begin(gvk schema.GroupVersionKind) <-chan struct{} {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.channels == nil {
+		a.channels = map[schema.GroupVersionKind]chan struct{}{}
+	}
+	if a.channels[gvk] == nil {
+		a.channels[gvk] = make(chan struct{})
+	}
+	return a.channels[gvk]
+}
+
+func (a *awaitedKinds) end(gvk schema.GroupVersionKind) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if channel := a.channels[gvk]; channel != nil {
+		close(channel)
+		delete(a.channels, gvk)
 	}
 }
 

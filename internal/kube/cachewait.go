@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/errs"
@@ -32,6 +34,8 @@ type cacheWait struct {
 	// namespace is that of the read. If it is empty, likely has some that a cache of several namespaces may cover.
 	namespace string
 	likely    iter.Seq[string]
+	// cache is what is waited for, if that is not the client's.
+	cache client.Reader
 
 	once sync.Once
 	// watch is nil unless the read has looked at its context.
@@ -43,6 +47,13 @@ type watch struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	timer  *time.Timer
+}
+
+// AwaitCache starts the informer of kind k, and waits until that has synced, or the server has shown that it cannot.
+func (c *Client) AwaitCache(ctx context.Context, informers cache.Cache, k *kinds.Kind) error {
+	wait := &cacheWait{Context: ctx, client: c, kind: k, likely: slices.Values(c.namespaces), cache: informers}
+	_, err := informers.GetInformer(wait, k.New())
+	return wait.end(err)
 }
 
 // cacheFailure is the cause with which a cacheWait ends.
@@ -117,7 +128,11 @@ func (w *cacheWait) whyUnsynced(ctx context.Context, namespace string) error {
 // unsyncedNamespaces returns where informers have yet to sync, with the empty namespace for all. There are none if the client
 // has no cache, and it is the server that is slow.
 func (w *cacheWait) unsyncedNamespaces(ctx context.Context) (unsynced []string) {
-	isUnsynced := func(namespace string) bool { return apierrors.IsTimeout(w.client.probe(ctx, w.kind.New(), namespace)) }
+	reader := w.cache
+	if reader == nil {
+		reader = w.client.client
+	}
+	isUnsynced := func(namespace string) bool { return apierrors.IsTimeout(probe(ctx, reader, w.kind.New(), namespace)) }
 	if isUnsynced("no.such.namespace") { // a cache of some namespaces refuses that one at once
 		return []string{""}
 	}
@@ -137,10 +152,10 @@ func (w *cacheWait) unsyncedNamespaces(ctx context.Context) (unsynced []string) 
 
 // probe finds out what would answer a read into obj, without a request or a wait. A client that would ask the server refuses
 // the empty name. A cache answers NotFound or, if it has not synced, Timeout.
-func (c *Client) probe(ctx context.Context, obj client.Object, namespace string) error {
+func probe(ctx context.Context, reader client.Reader, obj client.Object, namespace string) error {
 	ctx, cancel := context.WithCancel(ctx)
 	cancel()
-	return c.client.Get(ctx, client.ObjectKey{Namespace: namespace}, obj, skipReadYourWrites{})
+	return reader.Get(ctx, client.ObjectKey{Namespace: namespace}, obj, skipReadYourWrites{})
 }
 
 func cacheForbidden(k *kinds.Kind, verb, namespace string) error {

@@ -37,7 +37,8 @@ type Client struct {
 	// described holds the server's own kinds. Asking the mapper would be most of what an applied object at rest allocates.
 	described expiring.Map[typeOf, *kinds.Kind]
 	// absent holds the kinds that the server has lately lacked.
-	absent expiring.Map[schema.GroupVersionKind, struct{}]
+	absent  expiring.Map[schema.GroupVersionKind, struct{}]
+	awaited awaitedKinds
 }
 
 // New returns a Client that writes through c, with manager as the field manager. If namespaces are given, it lists

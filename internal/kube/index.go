@@ -19,6 +19,8 @@ import (
 // Index adds an index of the claim labels and the controllers of objects of kind k to a cache, unless this Client has done so before.
 // It skips a kind that the client does not read from a cache, and one whose CRD is absent: those are matched by label.
 func (c *Client) Index(ctx context.Context, indexer client.FieldIndexer, k *kinds.Kind) error {
+	c.indexes.adding.Lock()
+	defer c.indexes.adding.Unlock()
 	if c.indexes.has(k) {
 		return nil
 	}
@@ -93,6 +95,9 @@ func indexValues(obj client.Object) (values []string) {
 
 // indexes is the kinds that have been indexed.
 type indexes struct {
+	// adding is held while an index is added, which a cache refuses to do twice. Two controllers may start at once.
+	adding sync.Mutex
+
 	mu    sync.RWMutex
 	kinds sets.Set[kinds.ID]
 }

@@ -34,7 +34,7 @@ func (c *Client) readsUnstructuredFromCache(ctx context.Context, k *kinds.Kind, 
 	}
 	obj := &unstructured.Unstructured{}
 	obj.SetGroupVersionKind(k.GVK)
-	if err := c.probe(ctx, obj, namespace); !apierrors.IsNotFound(err) {
+	if err := probe(ctx, c.client, obj, namespace); !apierrors.IsNotFound(err) {
 		return apierrors.IsTimeout(err)
 	}
 	// A fake client answers as a cache that has synced, but does not mark its lists.

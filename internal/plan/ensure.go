@@ -7,10 +7,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/object"
+	"github.com/rbackit/rbackit/merge"
 )
 
 // Ensure creates an object, or merges the desired one into it.
@@ -22,6 +24,8 @@ type Ensure struct {
 
 	// InitialData lists the keys of data that are written only where the stored object lacks them.
 	InitialData []string
+	// DigestKey is stored on a Secret that has none. It may be empty.
+	DigestKey string
 	// MergeWith merges the body of a kind that is not one of the seven.
 	MergeWith MergeFunc
 	// Withheld is what a binding must not gain, since something that it relies on has failed. It may be nil.
@@ -88,7 +92,7 @@ func (r *Ensure) planInitialData(live client.Object, desired *fields.Fields) Dec
 	}
 	d := r.plan(live, desired)
 	endsRetention := r.RetainIfStored && !r.Ownership.Retain && r.Target.Holder.HasRetainOn(live)
-	d.NeedsLive = lacks || endsRetention
+	d.NeedsLive = d.NeedsLive || lacks || endsRetention
 	return d
 }
 
@@ -97,6 +101,8 @@ func (r *Ensure) plan(live client.Object, desired *fields.Fields) (d Decision) {
 		d = r.planCreate(desired)
 	} else {
 		d = r.planMerge(live, desired)
+		addsKey := r.DigestKey != "" && !hasDigestKey(live.GetAnnotations())
+		d.NeedsLive = d.NeedsLive || addsKey // to replace one that a cache hides would roll pods
 	}
 	d.Opaque, d.MayBackOff, d.Generated = r.MergeWith != nil, d.Err == nil, r.InitialData
 	return d
@@ -180,8 +186,15 @@ func (r *Ensure) merge(live client.Object, f, desired *fields.Fields, c *desired
 			return false, err
 		}
 	}
+	if r.DigestKey != "" && !hasDigestKey(f.Annotations) {
+		f.Annotations, changed = merge.Annotations(f.Annotations, map[string]string{claim.DigestKeyAnnotation: r.DigestKey})
+	}
 	changed = t.setReferences(f, c, r.Ownership.Anchor) || changed
 	return t.setClaim(f, c) || changed, nil
+}
+
+func hasDigestKey(annotations map[string]string) bool {
+	return annotations[claim.DigestKeyAnnotation] != ""
 }
 
 // planCreate merges into a blank object, so that what is created is what a later call will find unchanged.

@@ -207,6 +207,9 @@ func (r *Release) planLeave(live client.Object, claims *existingClaims) Decision
 	removable := func(entry record.Entry) bool { return !adoptedItself && !before.Requires(entry) }
 	changed := t.revise(live, &f, record.Revision{ShouldDrop: anyEntry}, removable)
 	changed = r.detach(&f, claims) || changed
+	if changed && !claim.Any(f.Annotations) { // no pods rely on the key any more
+		f.DropKeys(nil, []string{claim.DigestKeyAnnotation})
+	}
 	return t.write(live, &f, changed)
 }
 

@@ -43,9 +43,9 @@ type Options struct {
 	Formers          []ownership.Claim
 	FormerRecordKeys []string
 
-	DryRun, WithoutFinalizer, MetadataOnly bool
-	PruneStale, Exact, Recreate            bool
-	Shared, Retain, Disposable             bool
+	DryRun, WithoutFinalizer, MetadataOnly       bool
+	PruneStale, Exact, Recreate, RestartOnChange bool
+	Shared, Retain, Disposable                   bool
 	// Timed has Outcome.Took measured: reading the clock twice is a tenth of a call that changes nothing.
 	Timed bool
 }

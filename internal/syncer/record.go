@@ -87,7 +87,7 @@ func (s *State) record(action Action, c *Call, o *Outcome) {
 	case narrow, narrowToOperator:
 		s.journal[entry{c, action}] = *o
 		recordNarrowing(c, o)
-	case awaitCRD, readUser:
+	case awaitCRD, readUser, readInput:
 		s.journal[entry{c, action}] = *o
 	case checkKept:
 		o.conclude(c)

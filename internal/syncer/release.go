@@ -3,6 +3,7 @@ package syncer
 import (
 	"cmp"
 	"errors"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -54,13 +55,13 @@ func releaseRank(r rank) Phase {
 // releasesOf returns the steps of the selected releases that are pending, one for each object. The Collector releases an object
 // once for each owner, and each time the version that it has read: together, all but one would conflict.
 func (s *State) releasesOf(selected func(*Call) bool) (steps []Step) {
-	objects, inUse := sets.New[kinds.Key](), s.findUsage().inUse
+	objects, usage := sets.New[kinds.Key](), sync.OnceValue(s.findUsage)
 	for _, c := range s.releases {
 		if c.status == pending && !objects.Has(c.objectKey()) && selected(c) {
 			objects.Insert(c.objectKey())
 			step := s.releaseOf(c)
-			if inUse[c] != nil {
-				step.Withheld = &plan.Withheld{Err: inUse[c], Skip: true}
+			if mayBeUsed(c) && usage().inUse[c] != nil {
+				step.Withheld = &plan.Withheld{Err: usage().inUse[c], Skip: true}
 			}
 			steps = append(steps, step)
 		}

@@ -69,6 +69,9 @@ func (r *runner) take(ctx context.Context, step *Step, scratch *plan.Ensure) Out
 		if c.Intent == collect {
 			return r.collect(ctx, c)
 		}
+		if step.Request != nil {
+			return r.write(ctx, c, step, step.Request)
+		}
 		return r.write(ctx, c, step, c.request(scratch))
 	case revokeAfterFailure, takeOverWithheld, retainAfterFailure, dropDeniedSubjects, narrow, narrowToOperator, checkKept:
 		return r.write(ctx, c, step, step.Request)
@@ -76,6 +79,8 @@ func (r *runner) take(ctx context.Context, step *Step, scratch *plan.Ensure) Out
 		return r.read(ctx, c, false)
 	case readUser:
 		return r.read(ctx, c, true)
+	case readInput:
+		return r.readInput(ctx, c)
 	case awaitCRD:
 		return r.awaitCRD(ctx, c)
 	case judgeAhead, judgeStored:

@@ -51,6 +51,9 @@ type State struct {
 	postponed map[string]urgency
 	// successors holds a member that could not be created, and may be the new name of any unwanted object of its kind there.
 	successors map[kindIn]*Call
+	// inputs holds those of each workload with RestartOnChange, and digestKeys a new key for each Secret among them.
+	inputs     map[*Call][]*Call
+	digestKeys map[*Call]string
 	// neededRoles are those of the bindings that could not be released.
 	neededRoles sets.Set[kinds.Key]
 }

@@ -57,6 +57,7 @@ const (
 	checkKept
 	awaitCRD
 	readUser
+	readInput
 
 	// About the owner, and the operator.
 	checkOwnerUID

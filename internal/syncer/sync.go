@@ -35,6 +35,7 @@ func syncPhases() []Phase {
 
 		writeStage(kinds.Bindings),
 		writeStage(kinds.Inputs),
+		readInputs, // of workloads that restart when those change
 		writeStage(kinds.Rest),
 
 		// The stored members may show a need for the finalizer that the desired ones did not.
@@ -80,6 +81,7 @@ func (sy *Syncer) Sync(ctx context.Context, set *Set, covered *Coverage) Summary
 	r.findHeld(ctx, sy.ownKinds(set.Options, set.Managed), false)
 	state.finalizer = sy.finalizerStateOf(set)
 	state.addProtections()
+	state.addRestarts()
 
 	r.runPhases(ctx, syncPhases())
 

@@ -118,6 +118,9 @@ func (w *Waits) note(ctx context.Context, c *Call, request plan.Request, outcome
 	if mayBeNamespace && c.Key.Namespace != "" {
 		began = w.begin(uses.Namespace(c.Key.Namespace), owner, wait)
 	}
+	if c.Kind.Unmapped { // the key without a name stands for the kind's CRD
+		w.begin(c.Kind.KeyOf(client.ObjectKey{}), owner, wait)
+	}
 	return w.begin(c.objectKey(), owner, wait) || began
 }
 

@@ -70,6 +70,9 @@ func (s *State) turnOf(c *Call, mayWithhold bool) Step {
 	if mayWithhold {
 		step.Withheld = s.withheld(c)
 	}
+	if s.inputs != nil {
+		s.addDigest(&step)
+	}
 	if c.Kind.IsRole() && c.status == pending && s.mayHoldBindings && !c.Options.DryRun {
 		step.Action = writeUpToNewRules
 	}

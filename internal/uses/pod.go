@@ -66,7 +66,18 @@ func (r *references) addPod(pod *corev1.PodSpec) {
 	// The server takes the deprecated field only if the new one is unset.
 	r.add(kinds.ServiceAccount.ID, cmp.Or(pod.ServiceAccountName, pod.DeprecatedServiceAccount, "default"), false)
 	for i := range pod.Volumes {
-		r.addVolume(&pod.Volumes[i].VolumeSource)
+		r.addMounting(&pod.Volumes[i].VolumeSource)
+	}
+	r.addData(pod)
+	for _, secret := range pod.ImagePullSecrets {
+		r.add(kinds.Secret.ID, secret.Name, false)
+	}
+}
+
+// addData notes the ConfigMaps and Secrets that the containers can read.
+func (r *references) addData(pod *corev1.PodSpec) {
+	for i := range pod.Volumes {
+		r.addFiles(&pod.Volumes[i].VolumeSource)
 	}
 	for i := range pod.InitContainers {
 		r.addEnvironment(pod.InitContainers[i].Env, pod.InitContainers[i].EnvFrom)
@@ -77,20 +88,14 @@ func (r *references) addPod(pod *corev1.PodSpec) {
 	for i := range pod.EphemeralContainers {
 		r.addEnvironment(pod.EphemeralContainers[i].Env, pod.EphemeralContainers[i].EnvFrom)
 	}
-	for _, secret := range pod.ImagePullSecrets {
-		r.add(kinds.Secret.ID, secret.Name, false)
-	}
 }
 
-func (r *references) addVolume(volume *corev1.VolumeSource) {
+func (r *references) addFiles(volume *corev1.VolumeSource) {
 	if source := volume.ConfigMap; source != nil {
 		r.addConfigMap(source.Name, source.Optional)
 	}
 	if source := volume.Secret; source != nil {
 		r.addSecret(source.SecretName, source.Optional)
-	}
-	if source := volume.PersistentVolumeClaim; source != nil {
-		r.add(kinds.VolumeClaim, source.ClaimName, false)
 	}
 	if volume.Projected != nil {
 		for _, projection := range volume.Projected.Sources {
@@ -102,8 +107,13 @@ func (r *references) addVolume(volume *corev1.VolumeSource) {
 			}
 		}
 	}
+}
 
-	// The rest are the credentials with which a driver mounts the volume.
+// addMounting notes a volume's claim, or the credentials with which a driver mounts it.
+func (r *references) addMounting(volume *corev1.VolumeSource) {
+	if source := volume.PersistentVolumeClaim; source != nil {
+		r.add(kinds.VolumeClaim, source.ClaimName, false)
+	}
 	if source := volume.AzureFile; source != nil {
 		r.add(kinds.Secret.ID, source.SecretName, false)
 	}

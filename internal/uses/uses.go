@@ -46,6 +46,18 @@ func Of(k *kinds.Kind, namespace string, obj client.Object) []Reference {
 	return found.list
 }
 
+// DataOf returns the ConfigMaps and Secrets that the containers of obj can read, some perhaps twice. Pull secrets and the credentials
+// of volumes are not among them. obj must be of a kind that [RunsPods].
+func DataOf(k *kinds.Kind, namespace string, obj client.Object) []kinds.Key {
+	found := references{namespace: namespace}
+	found.addData(podSpecOf(k, obj))
+	keys := make([]kinds.Key, len(found.list))
+	for i, reference := range found.list {
+		keys[i] = reference.Key
+	}
+	return keys
+}
+
 // RefersByContent reports whether [Of] can return anything for objects of kind k, in whichever form.
 func RefersByContent(k *kinds.Kind) bool {
 	switch k.ID {
