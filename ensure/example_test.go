@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"fmt"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -185,6 +186,35 @@ func ExampleSucceeds() {
 	// Output:
 	// writer patched
 	// reader deleted
+}
+
+func ExampleEnsurer_Source() {
+	_ = func(mgr ctrl.Manager, r reconcile.Reconciler) error {
+		rbac := ensure.New(mgr.GetClient(), "backup-operator", ensure.Manages(&corev1.ServiceAccount{}, &rbacv1.RoleBinding{}))
+		owner := &corev1.ConfigMap{} // your custom resource
+		return ctrl.NewControllerManagedBy(mgr).For(owner).WatchesRawSource(rbac.Source(mgr.GetCache(), owner)).Complete(r)
+	}
+}
+
+func ExampleRestartOnChange() {
+	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ops", Name: "nightly"}} // your custom resource
+	c := fake.NewClientBuilder().WithObjects(owner).WithReturnManagedFields().Build()
+	rbac := ensure.New(c, "backup-operator", ensure.Manages(&corev1.ConfigMap{}, &appsv1.Deployment{}))
+
+	name := metav1.ObjectMeta{Namespace: "ops", Name: "backup"}
+	deployment := &appsv1.Deployment{ObjectMeta: name}
+	deployment.Spec.Template.Spec.Containers = []corev1.Container{{Name: "main", EnvFrom: []corev1.EnvFromSource{
+		{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: name.Name}}},
+	}}}
+	for _, level := range []string{"info", "info", "debug"} {
+		config := &corev1.ConfigMap{ObjectMeta: name, Data: map[string]string{"LOG_LEVEL": level}}
+		results, _ := rbac.For(owner).Add(config).Add(deployment, ensure.RestartOnChange()).Sync(context.Background())
+		fmt.Println(results[1].Operation)
+	}
+	// Output:
+	// created
+	// unchanged
+	// patched
 }
 
 func ExampleEnsurer_Handler() {

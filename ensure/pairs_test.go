@@ -68,6 +68,7 @@ func everyOption() []placedOption {
 		{"UpdateOnly", toAdd, fixed(ensure.UpdateOnly())},
 		{"MetadataOnly", toAdd, fixed(ensure.MetadataOnly())},
 		{"MergeWith", toAdd, fixed(ensure.MergeWith(func(_, _ *corev1.LimitRange) error { return nil }))},
+		{"RestartOnChange", toFor, fixed(ensure.RestartOnChange())},
 		{"Disposable", toAdd, fixed(ensure.Disposable())},
 		{"Shared", toAdd, fixed(ensure.Shared())},
 		{"WhenForeign Refuse", toAdd, fixed(ensure.WhenForeign(ensure.Refuse))},
