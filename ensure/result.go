@@ -95,7 +95,12 @@ type Result struct {
 	// Err says why the call was Skipped or Failed.
 	Err    error
 	DryRun bool
-	Stats  Stats
+	// Released says that the call was to let go of the object, whatever came of that: Sync pruned or revoked it, or the result
+	// is from Finalize, EnsureAbsent or a [Collector]. An object that is retained, or that others hold, is not Deleted by that.
+	Released bool
+	// Kept says that the object is a member by [Set.Keep].
+	Kept  bool
+	Stats Stats
 
 	stored client.Object // may belong to a cache
 }
@@ -156,6 +161,8 @@ func resultOf(c *syncer.Call) (r Result) {
 	o, reply := &c.Outcome, c.Outcome.Reply()
 	r.Operation, r.Key, r.Err, r.stored = operationOf(o), c.Key, o.Err, o.Stored
 	r.DryRun = c.Options.DryRun
+	r.Released = c.Intent.Removes() && c.Intent != syncer.RemoveSubjects
+	r.Kept = !c.Intent.Removes() && c.Intent != syncer.Ensure
 	r.Stats = Stats{Duration: o.Took, Conflicts: reply.Conflicts, BatchSize: reply.BatchSize}
 	if c.Kind != nil {
 		r.Kind = c.Kind.GVK.Kind
