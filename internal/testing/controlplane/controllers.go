@@ -43,10 +43,13 @@ type controllerManager struct {
 	exited chan struct{}
 }
 
-func (p *ControlPlane) startControllers(ctx context.Context, defaultAccounts bool) error {
+func (p *ControlPlane) startControllers(ctx context.Context, opts Options) error {
 	controllers := "garbagecollector,namespace,clusterrole-aggregation"
-	if defaultAccounts {
+	if !opts.NoDefaultAccounts {
 		controllers += ",serviceaccount"
+	}
+	if opts.Workloads {
+		controllers += ",deployment,replicaset"
 	}
 	kubeconfig := filepath.Join(p.dir, "kubeconfig")
 	if err := os.WriteFile(kubeconfig, p.kubeconfig, 0o600); err != nil {
@@ -71,7 +74,7 @@ func (p *ControlPlane) startControllers(ctx context.Context, defaultAccounts boo
 			abort(fmt.Errorf("kube-controller-manager exited: %w", err))
 		}
 	}()
-	return awaitControllers(starting, p.Config(), defaultAccounts)
+	return awaitControllers(starting, p.Config(), !opts.NoDefaultAccounts)
 }
 
 func (m *controllerManager) stop() {

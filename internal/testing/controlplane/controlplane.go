@@ -42,6 +42,9 @@ type Options struct {
 	// NoControllers does without kube-controller-manager, even where it is
 	// installed. See [ControlPlane.HasControllers] for what is then missing.
 	NoControllers bool
+	// Workloads also runs the Deployment and ReplicaSet controllers. There
+	// is no node, so their pods stay pending: see package kubelet.
+	Workloads bool
 	// Untuned keeps the servers' defaults, for benchmarks. Otherwise they do
 	// without fsync, priority and fairness, compression and client
 	// certificates, and use more memory, to save time.
@@ -129,7 +132,7 @@ func (p *ControlPlane) start(ctx context.Context, opts Options) error {
 	if !p.HasControllers() {
 		return nil
 	}
-	return p.startControllers(ctx, !opts.NoDefaultAccounts)
+	return p.startControllers(ctx, opts)
 }
 
 func (p *ControlPlane) configure(crdPaths []string) (err error) {
