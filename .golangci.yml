@@ -41,6 +41,22 @@ linters:
           deny:
             - pkg: github.com/rbackit/rbackit
               desc: imports point down the layers in CONTRIBUTING.md
+        status:
+          files: ["**/ensure/status/*.go", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/rbackit/rbackit/ensure$
+            - github.com/rbackit/rbackit/internal/errs
+            - github.com/rbackit/rbackit/internal/object
+          deny:
+            - pkg: github.com/rbackit/rbackit
+              desc: imports point down the layers in CONTRIBUTING.md
+        status-importers: # it is a leaf, also for the packages that have no list of their own
+          files: ["**/ensure/**", "**/access/**", "**/internal/**", "**/cmd/**", "!**/internal/testing/**", "!**/internal/benchmarks/**", "!$test"]
+          list-mode: lax
+          deny:
+            - pkg: github.com/rbackit/rbackit/ensure/status
+              desc: it is a helper for reconcilers, and no Sync waits for readiness
         syncer:
           files: ["**/internal/syncer/**", "!$test"]
           list-mode: lax
