@@ -5,4 +5,6 @@
 // up after them; this package reads them, selects by them, and enqueues their owners. It has no client.
 //
 // Whoever can annotate an object can put a claim on it. A [Policy] says which claims to trust.
+//
+// [Name] gives a dependent a name that no other owner's has.
 package ownership

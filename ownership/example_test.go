@@ -35,3 +35,14 @@ func ExampleSet() {
 	// Backup team-a/nightly Exclusive
 	// owner.rbackit/e03716c9964bffcb015eb5429dcfbb63
 }
+
+func ExampleName() {
+	owner := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "team-a", Name: "nightly"}}
+	lookalike := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "a-nightly"}}
+
+	fmt.Println(ownership.Name(owner, "reader"))
+	fmt.Println(ownership.Name(lookalike, "reader"))
+	// Output:
+	// team-a-nightly-reader-5a1d55ea77df7e7ee0c5
+	// team-a-nightly-reader-fc543f033557842fe486
+}
