@@ -240,6 +240,7 @@ linters:
             - github.com/rbackit/rbackit/internal/subject
             - github.com/rbackit/rbackit/internal/object
             - github.com/rbackit/rbackit/merge
+            - github.com/rbackit/rbackit/internal/tracking
           deny:
             - pkg: github.com/rbackit/rbackit
               desc: imports point down the layers in CONTRIBUTING.md
@@ -250,6 +251,7 @@ linters:
             - github.com/rbackit/rbackit/internal/subject
             - github.com/rbackit/rbackit/internal/lookup
             - github.com/rbackit/rbackit/internal/rules
+            - github.com/rbackit/rbackit/internal/tracking
           deny:
             - pkg: github.com/rbackit/rbackit
               desc: imports point down the layers in CONTRIBUTING.md

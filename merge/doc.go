@@ -5,4 +5,6 @@
 // are the exception: comparing what they grant allocates). Otherwise the result is new, keeps the order of live, and
 // ends with the additions in the order of desired. Long lists take linear time, except that thousands of rules
 // that are written differently take longer, up to the limit that [SameRules] describes.
+//
+// [Inheritable] merges nothing: it picks what a dependent may take from its owner's metadata, and always returns a new map.
 package merge

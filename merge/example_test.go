@@ -39,3 +39,16 @@ func ExamplePod() {
 	fmt.Println(spec.ServiceAccountName, spec.Containers[0].VolumeMounts[0].MountPath, err)
 	// Output: backup /scratch <nil>
 }
+
+func ExampleInheritable() {
+	ownerLabels := map[string]string{
+		"team":                             "storage",
+		"kustomize.toolkit.fluxcd.io/name": "apps",
+		"rbackit/owned":                    "true",
+	}
+
+	labels := merge.Inheritable(ownerLabels)
+	labels["component"] = "agent"
+	fmt.Println(labels)
+	// Output: map[component:agent team:storage]
+}

@@ -6,7 +6,6 @@ package fields
 
 import (
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -46,10 +45,7 @@ type Fields struct {
 }
 
 // Reserved reports whether a label or annotation key is rbackit's own.
-func Reserved(key string) bool {
-	return key == claim.OwnedLabel || key == claim.RetainedAnnotation ||
-		strings.HasPrefix(key, claim.Prefix) || strings.HasPrefix(key, record.Prefix) || strings.HasPrefix(key, claim.AppliedPrefix)
-}
+func Reserved(key string) bool { return claim.Reserved(key) }
 
 // Revoke takes away all that f grants.
 func (f *Fields) Revoke() (changed bool) {

@@ -1,4 +1,4 @@
-// Package tracking knows the labels and annotations that deployment tools keep on the objects that they manage.
+// Package tracking knows the labels and annotations that deployment tools, and rbackit itself, keep on the objects that they manage.
 package tracking
 
 // IsSnapshot reports whether an annotation holds a whole object as a tool last wrote it. Copied to another Secret, it would
