@@ -23,7 +23,8 @@ Usage:
   kubectl rbackit orphans                         Claims without an owner, and owners that wait for a finalizer
   kubectl rbackit release KIND/NAME --manager M   Plan the clean-up of an owner that is gone or being deleted
 
-KIND is a kind, a plural or a short name. If its CRD has gone, write Kind.group, as orphans prints it.
+KIND/NAME may also be written KIND NAME. KIND is a kind, a plural or a short name. If its CRD has gone,
+write Kind.group, as orphans prints it.
 
 Flags:
   -n, --namespace NAME    The namespace of KIND/NAME, or the one that orphans looks through
@@ -42,7 +43,7 @@ Flags:
 // options is the command line, checked as far as that needs no server.
 type options struct {
 	command command
-	// kind and name are the two halves of KIND/NAME.
+	// kind and name are the two halves of KIND/NAME or KIND NAME.
 	kind, name string
 
 	kubeconfig    string
@@ -116,11 +117,14 @@ func (o *options) setCommand(name string, args []string) error {
 	default:
 		return fmt.Errorf("unknown command %q: use tree, owners, orphans or release", name)
 	}
-	if len(args) == 1 {
+	switch {
+	case len(args) == 1:
 		o.kind, o.name, _ = strings.Cut(args[0], "/")
+	case len(args) == 2 && !strings.Contains(args[0], "/"):
+		o.kind, o.name = args[0], args[1]
 	}
 	if o.kind == "" || o.name == "" || !isName(o.name) {
-		return fmt.Errorf("%s needs one KIND/NAME, such as backup/nightly, but got %q", name, args)
+		return fmt.Errorf("%s needs one KIND/NAME or KIND NAME, such as backup/nightly, but got %q", name, args)
 	}
 	return nil
 }

@@ -12,7 +12,11 @@ func TestABadCommandLineIsRefusedBeforeAnyRequest(t *testing.T) {
 	for line, want := range map[string]string{
 		"prune":                                "unknown command \"prune\": use tree, owners, orphans or release",
 		"tree":                                 "tree needs one KIND/NAME",
-		"tree backup nightly":                  "tree needs one KIND/NAME",
+		"tree backup":                          "tree needs one KIND/NAME or KIND NAME",
+		"tree backup nightly weekly":           "tree needs one KIND/NAME",
+		"tree backup/nightly weekly":           "tree needs one KIND/NAME",
+		"tree backup backup/nightly":           "tree needs one KIND/NAME",
+		"owners role ..":                       "owners needs one KIND/NAME",
 		"owners secret/":                       "owners needs one KIND/NAME",
 		"owners role/team-a/reader":            "owners needs one KIND/NAME",
 		"orphans team-a":                       "choose a namespace with -n",
@@ -38,4 +42,13 @@ func TestABadCommandLineIsRefusedBeforeAnyRequest(t *testing.T) {
 	for _, args := range [][]string{nil, {"help"}, {"release", "--help"}} {
 		assert.Equal(t, usage, w.mustRun(args...).stdout)
 	}
+}
+
+func TestKindAndNameMayBeTwoArguments(t *testing.T) {
+	w := newWorld(t)
+	w.stuck("nightly", role(w.far, "reader"))
+
+	assert.Equal(t, w.mustRun("owners", "role/reader", "-n", w.far).stdout, w.mustRun("owners", "role", "-n", w.far, "reader").stdout)
+	assert.Equal(t, w.mustRun("tree", "bk/nightly").stdout, w.mustRun("tree", "bk", "nightly").stdout)
+	assert.Equal(t, w.plan("bk/nightly"), w.plan("bk", "nightly"))
 }
