@@ -15,7 +15,8 @@ const notReady = "it is not ready"
 
 // report is what an object's status says by those conventions.
 type report struct {
-	isOutdated bool
+	generation, observed int64
+	hasObserved          bool
 	// conditions are by type.
 	conditions map[string]reportedCondition
 }
@@ -26,7 +27,7 @@ func (r report) state() (State, string) {
 	stalled := r.conditions["Stalled"]
 	ready, hasReady := r.conditions[readyType]
 	switch {
-	case r.isOutdated:
+	case r.hasObserved && r.generation != 0 && r.observed != r.generation:
 		return Progressing, notReady
 	case stalled.isTrue && !stalled.isOutdated:
 		return Failed, "it is stalled"
@@ -51,23 +52,33 @@ func ofOtherType(obj client.Object) (State, string) {
 		return Failed, unreadable
 	}
 	r := reportIn(content)
+	r.hasObserved = r.observed != 0 // a Go type cannot tell zero from unset
 	// A new custom resource shows nothing until its controller has seen it. Built-in kinds differ: a Namespace has conditions
 	// only when something is wrong.
 	isCustom := !strings.HasPrefix(objType.PkgPath(), "k8s.io/api/")
-	if isCustom && len(r.conditions) == 0 && typeOfField(statusType, "conditions") != nil {
+	if isCustom && r.lacksWhatIsDeclaredIn(statusType) {
 		return Progressing, notReady
 	}
 	return r.state()
+}
+
+// lacksWhatIsDeclaredIn reports whether the type of the status has conditions, or else an observed generation, that r does not show.
+func (r report) lacksWhatIsDeclaredIn(statusType reflect.Type) bool {
+	if typeOfField(statusType, "conditions") != nil {
+		return len(r.conditions) == 0
+	}
+	observedType := typeOfField(statusType, "observedGeneration")
+	return observedType != nil && structOf(observedType).Kind() == reflect.Int64 && !r.hasObserved
 }
 
 // reportIn takes a field of an unexpected type for unset: some custom resources have a hash as their observedGeneration.
 func reportIn(content map[string]any) report {
 	metadata, _ := content["metadata"].(map[string]any)
 	status, _ := content["status"].(map[string]any)
-	generation, hasGeneration := integer(metadata["generation"])
+	generation, _ := integer(metadata["generation"])
 	observed, hasObserved := integer(status["observedGeneration"])
 
-	r := report{isOutdated: hasGeneration && hasObserved && observed != generation, conditions: map[string]reportedCondition{}}
+	r := report{generation: generation, observed: observed, hasObserved: hasObserved, conditions: map[string]reportedCondition{}}
 	items, _ := status["conditions"].([]any)
 	for _, item := range items {
 		condition, _ := item.(map[string]any)

@@ -25,7 +25,8 @@ import (
 //   - A Service is Current, but one of type LoadBalancer only once it has an address.
 //   - A CustomResourceDefinition is Current when established, and Failed if its names were refused.
 //   - Any other object is Failed if its condition Stalled is True, and Progressing if Reconciling is True, or if Ready is there and
-//     is not True for this generation. A typed custom resource that could have conditions is Progressing until it has one.
+//     is not True for this generation. A typed custom resource is Progressing until it has a condition, if its type has
+//     conditions, and otherwise until it has an observedGeneration, if its type has that.
 //
 // What is left is Current: a ConfigMap, a PartialObjectMetadata, or an Unstructured custom resource that has no status yet.
 //

@@ -187,6 +187,35 @@ func (b *nestedBackup) DeepCopyObject() runtime.Object {
 	return &copied
 }
 
+// resource is a custom resource of generation 2 with any type of status.
+type resource[S any] struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Status            S `json:"status"`
+}
+
+func (*resource[S]) DeepCopyObject() runtime.Object { panic("Of needs no copy") }
+
+func withStatus[S any](s S) client.Object {
+	return &resource[S]{ObjectMeta: metav1.ObjectMeta{Generation: 2}, Status: s}
+}
+
+func TestOfGoesByWhatTheTypeOfAStatusDeclares(t *testing.T) {
+	t.Parallel()
+	type observing[G any] struct {
+		ObservedGeneration G `json:"observedGeneration,omitempty"`
+	}
+	type both struct {
+		Shared             `json:",inline"`
+		ObservedGeneration int64 `json:"observedGeneration"`
+	}
+	assert.Equal(t, current, verdictOf(withStatus(struct{ Phase string }{})))
+	assert.Equal(t, notReady, verdictOf(withStatus(observing[int64]{})))
+	assert.Equal(t, current, verdictOf(withStatus(observing[int64]{2})))
+	assert.Equal(t, current, verdictOf(withStatus(observing[string]{"5d8f"})))
+	assert.Equal(t, current, verdictOf(withStatus(both{Shared: Shared{[]metav1.Condition{isReady}}})), "its controller sets only conditions")
+}
+
 func TestOfJudgesObjectsThatShowLittle(t *testing.T) {
 	t.Parallel()
 	untyped := func(apiVersion, kind string, status any) client.Object {
