@@ -15,7 +15,6 @@ import (
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
-	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/kinds"
@@ -38,20 +37,13 @@ type cluster struct {
 }
 
 func connect(ctx context.Context, opts *options, progress *progress) (*cluster, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = opts.kubeconfig
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &opts.overrides)
-	config, err := loader.ClientConfig()
+	config, namespace, err := opts.connection.load()
 	if err != nil {
-		return nil, fmt.Errorf("cannot load the kubeconfig: %w: check --kubeconfig, --context and KUBECONFIG", err)
+		return nil, err
 	}
-	opts.applyTo(config)
 	config.QPS = -1 // requests go one at a time
 
-	c := &cluster{progress: progress, crdChecks: map[schema.GroupKind]error{}, crdKinds: map[types.UID]string{}}
-	if c.namespace, _, err = loader.Namespace(); err != nil {
-		return nil, fmt.Errorf("cannot tell the namespace: %w: give one with -n", err)
-	}
+	c := &cluster{namespace: namespace, progress: progress, crdChecks: map[schema.GroupKind]error{}, crdKinds: map[types.UID]string{}}
 	// Discovery takes no context, and Ctrl-C must not wait for a server that does not answer.
 	done := make(chan error, 1)
 	go func() { done <- c.discover(config) }()
@@ -60,7 +52,7 @@ func connect(ctx context.Context, opts *options, progress *progress) (*cluster, 
 		return nil, ctx.Err()
 	case err := <-done:
 		if err != nil {
-			return nil, fmt.Errorf("cannot ask %s for its kinds: %w: check that kubectl api-resources works", config.Host, err)
+			return nil, fmt.Errorf("cannot ask %s for its kinds: %w: check that kubectl api-resources works %s", config.Host, err, sameConnection)
 		}
 		return c, nil
 	}

@@ -62,7 +62,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (exitCode
 		return 0
 	}
 	if err != nil {
-		_, _ = fmt.Fprintf(stderr, "error: %s\nSee 'kubectl rbackit --help'.\n", printable(err.Error()))
+		_, _ = fmt.Fprintf(stderr, "error: %s\nSee 'kubectl rbackit --help'.\n", printable(withoutURLCredentials(err.Error())))
 		return exitUsage
 	}
 	switch err := perform(ctx, opts, stdout, newProgress(stderr)); {
@@ -72,7 +72,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (exitCode
 		_, _ = fmt.Fprintln(stderr, "error: interrupted")
 		return exitInterrupted
 	default:
-		_, _ = fmt.Fprintln(stderr, "error:", printable(err.Error()))
+		_, _ = fmt.Fprintln(stderr, "error:", printable(withoutURLCredentials(err.Error())))
 		return exitFailed
 	}
 }

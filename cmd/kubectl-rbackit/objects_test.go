@@ -197,7 +197,7 @@ func (w *world) uninstallCRD(crd client.Object, kind string) {
 
 func (w *world) awaitDiscovery(kind string, served bool) {
 	w.eventually(func() bool {
-		c, err := connect(w.ctx, &options{kubeconfig: w.kubeconfig}, nil)
+		c, err := connect(w.ctx, &options{connection: connection{kubeconfig: w.kubeconfig}}, nil)
 		return err == nil && served == (c.servedKind(schema.GroupKind{Group: "example.org", Kind: kind}) != nil)
 	})
 }

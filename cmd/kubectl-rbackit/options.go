@@ -6,13 +6,10 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/pflag"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 )
 
 const usage = `Shows what operators that use rbackit hold, and cleans up after one that was uninstalled.
@@ -33,11 +30,13 @@ Flags:
       --manager NAME      release: the operator's name, as tree prints it
       --kinds KIND,...    release: these kinds, in place of ServiceAccounts, roles, bindings, ConfigMaps and Secrets
       --confirm DIGEST    release: carry out the plan that has this digest
-      --kubeconfig FILE   As for kubectl
-      --context NAME      As for kubectl
-      --as USER           As for kubectl
-      --as-group GROUP    As for kubectl
-      --request-timeout   As for kubectl, such as 30s
+
+Connection flags, as for kubectl:
+  Kubeconfig      --kubeconfig FILE, --context NAME, --cluster NAME, --user NAME
+  Server          -s, --server URL, --proxy-url URL, --request-timeout 30s, --disable-compression
+  TLS             --certificate-authority FILE, --tls-server-name NAME, --insecure-skip-tls-verify
+  Credentials     --token TOKEN, --client-certificate FILE, --client-key FILE, --username NAME, --password PASSWORD
+  Impersonation   --as USER, --as-group GROUP, --as-uid UID
 `
 
 // options is the command line, checked as far as that needs no server.
@@ -46,10 +45,7 @@ type options struct {
 	// kind and name are the two halves of KIND/NAME or KIND NAME.
 	kind, name string
 
-	kubeconfig    string
-	overrides     clientcmd.ConfigOverrides
-	as            rest.ImpersonationConfig
-	timeout       time.Duration
+	connection    connection
 	allNamespaces bool
 	output        format
 
@@ -61,19 +57,14 @@ func parseOptions(args []string) (*options, error) {
 	o := &options{}
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.SetOutput(io.Discard)
-	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "")
-	flags.StringVar(&o.overrides.CurrentContext, "context", "", "")
-	flags.StringVar(&o.as.UserName, "as", "", "")
-	flags.StringArrayVar(&o.as.Groups, "as-group", nil, "")
-	flags.Func("request-timeout", "", o.setTimeout)
-	flags.StringVarP(&o.overrides.Context.Namespace, "namespace", "n", "", "")
+	o.connection.bind(flags)
 	flags.BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "")
 	flags.StringVarP((*string)(&o.output), "output", "o", "", "")
 	flags.StringVar(&o.manager, "manager", "", "")
 	flags.StringVar(&o.confirm, "confirm", "", "")
 	flags.StringSliceVar(&o.kinds, "kinds", nil, "")
 	if err := flags.Parse(args); err != nil {
-		return nil, err
+		return nil, withoutFlagValue(err)
 	}
 	if flags.NArg() == 0 || flags.Arg(0) == "help" {
 		return nil, pflag.ErrHelp
@@ -84,20 +75,15 @@ func parseOptions(args []string) (*options, error) {
 	return o, o.checkFlags(flags.Arg(0), flags)
 }
 
-func (o *options) setTimeout(typed string) (err error) {
-	if o.timeout, err = clientcmd.ParseTimeout(typed); err != nil || o.timeout < 0 {
-		return errors.New("it is no length of time, such as 30s: correct --request-timeout")
+// withoutFlagValue cuts the value from pflag's complaint about -token=..., with one dash, which would put the token in a log.
+func withoutFlagValue(err error) error {
+	var unknown *pflag.NotExistError
+	var malformed *pflag.InvalidSyntaxError
+	if errors.As(err, &unknown) || errors.As(err, &malformed) {
+		complaint, _, _ := strings.Cut(err.Error(), "=")
+		return errors.New(complaint)
 	}
-	return nil
-}
-
-// applyTo sets what clientcmd's overrides would drop in a Pod without a kubeconfig. --as would then do nothing, and a release
-// would run with all the permissions of the Pod.
-func (o *options) applyTo(config *rest.Config) {
-	if o.as.UserName != "" {
-		config.Impersonate = o.as
-	}
-	config.Timeout = o.timeout
+	return err
 }
 
 func (o *options) setCommand(name string, args []string) error {
@@ -137,7 +123,7 @@ func (o *options) checkFlags(command string, flags *pflag.FlagSet) error {
 			return fmt.Errorf("--%s is only for %s: drop it", only.flag, only.command)
 		}
 	}
-	switch namespace := o.overrides.Context.Namespace; {
+	switch namespace := o.connection.overrides.Context.Namespace; {
 	case !slices.Contains([]format{asText, asJSON, asYAML}, o.output):
 		return fmt.Errorf("unknown output format %q: use json or yaml, or drop -o", o.output)
 	case namespace != "" && len(validation.IsDNS1123Label(namespace)) > 0:
@@ -146,12 +132,10 @@ func (o *options) checkFlags(command string, flags *pflag.FlagSet) error {
 		return errors.New("release needs --manager: tree and orphans show the managers of an owner")
 	case len(metav1validation.ValidateFieldManager(o.manager, nil)) > 0:
 		return fmt.Errorf("no operator can have the name %q: correct --manager, or remove such a claim by hand", o.manager)
-	case len(o.as.Groups) > 0 && o.as.UserName == "":
-		return errors.New("--as-group needs --as: name a user")
 	case flags.Changed("confirm") && o.confirm == "": // a script's variable was unset, and a mere plan would pass for success
 		return errors.New("--confirm is empty: pass the digest that release prints without it")
 	case flags.Changed("kinds") && (len(o.kinds) == 0 || slices.Contains(o.kinds, "")):
 		return errors.New("--kinds has an empty kind: name each, or drop the flag")
 	}
-	return nil
+	return o.connection.check()
 }

@@ -122,7 +122,7 @@ func TestAnAggregatedAPIThatIsDownIsReportedAndTheRestIsShown(t *testing.T) {
 			"service": {"namespace": "`+w.ns+`", "name": "none"}}}`)))
 	awaitBroken := func(broken bool) {
 		w.eventually(func() bool {
-			c, err := connect(w.ctx, &options{kubeconfig: w.kubeconfig}, nil)
+			c, err := connect(w.ctx, &options{connection: connection{kubeconfig: w.kubeconfig}}, nil)
 			return err == nil && broken == (len(c.undiscovered) > 0)
 		})
 	}

@@ -92,7 +92,7 @@ func freeOwner(ctx context.Context, pl *planner, p *releasePlan) error {
 // the Secret, in a denial or when it breaks. The library masks the present values, but not very short ones, nor earlier ones
 // in the last-applied annotation.
 func describeFailure(kind string, key client.ObjectKey, err error) string {
-	const withheld = ", in words that may quote the Secret: try it with kubectl and --dry-run=server to see them"
+	const withheld = ", in words that may quote the Secret: try it with kubectl and --dry-run=server, " + sameConnection + ", to see them"
 	switch code := int(errs.StatusOf(err).Code); {
 	case kind != kinds.Secret.GVK.Kind:
 	case errs.IsDenial(err) || apierrors.IsInvalid(err):

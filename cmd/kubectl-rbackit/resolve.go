@@ -34,7 +34,7 @@ func (c *cluster) resolveKind(typed string) (*kinds.Kind, error) {
 	if i := slices.IndexFunc(c.kinds, func(k *kinds.Kind) bool { return k.ID.Value().String() == typed }); i >= 0 {
 		return c.kinds[i], nil
 	}
-	return nil, fmt.Errorf("the server has no kind %q (kubectl api-resources lists them)", typed)
+	return nil, fmt.Errorf("the server has no kind %q (kubectl api-resources lists them, %s)", typed, sameConnection)
 }
 
 // refIn names an object of kind k. As for kubectl, a cluster-scoped kind ignores the namespace.
