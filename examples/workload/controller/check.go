@@ -20,7 +20,7 @@ func CheckPermissions(ctx context.Context, mgr ctrl.Manager) error {
 	}
 	// What a Workload's Role grants adds nothing: the Ensurer gets Workloads and Secrets itself.
 	return access.Check(ctx, mgr.GetClient(), needs.With(access.In("",
-		rbacv1.PolicyRule{APIGroups: []string{v1alpha1.Group}, Resources: []string{"workloads/status"}, Verbs: []string{"update"}},
+		rbacv1.PolicyRule{APIGroups: []string{v1alpha1.Group}, Resources: []string{"workloads/status"}, Verbs: []string{"patch"}},
 		rbacv1.PolicyRule{APIGroups: []string{corev1.GroupName}, Resources: []string{"namespaces"}, Verbs: []string{"list", "watch"}},
 	)))
 }

@@ -108,6 +108,10 @@ func TestTheCRDRefusesAnInvalidWorkloadAndSaysWhy(t *testing.T) {
 		"namespace pattern": {
 			func(w *workload, _ *component) { w.Spec.Credentials.Namespaces = []string{"*"} }, "spec.credentials.namespaces[0]: Invalid value",
 		},
+		"path without credentials": {
+			func(w *workload, c *component) { w.Spec.Credentials, c.CredentialsPath = nil, "/etc/key" }, "credentialsPath needs spec.credentials",
+		},
+		"relative path":      {func(_ *workload, c *component) { c.CredentialsPath = "key" }, "credentialsPath: Invalid value"},
 		"component twice":    {func(_ *workload, c *component) { c.Name = "jobs" }, "spec.components[1]: Duplicate value"},
 		"bad component name": {func(_ *workload, c *component) { c.Name = "Web" }, "spec.components[0].name: Invalid value"},
 		"no image":           {func(_ *workload, c *component) { c.Image = "" }, "spec.components[0].image: Invalid value"},

@@ -263,6 +263,7 @@ func (f *fixture) useEverything() {
 	}
 	web := &spec.Components[0]
 	web.ServiceAccountName, web.Command, web.Replicas = "own", []string{"serve"}, new(int32)
+	web.CredentialsPath = "/etc/key"
 	mountSettings(web, "/etc/settings")
 	web.ExtraVolumes = append(web.ExtraVolumes,
 		corev1.Volume{Name: "secret", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "key"}}},

@@ -52,7 +52,6 @@ func NewManager(ctx context.Context, config *rest.Config, options ctrl.Options, 
 		return nil, err
 	}
 	return mgr, errors.Join(
-		r.ensurer.Index(ctx, mgr.GetFieldIndexer()),
 		r.watch(ctx, mgr),
 		mgr.Add(collector),
 		mgr.AddHealthzCheck("ping", healthz.Ping),

@@ -4,7 +4,7 @@ package controller
 
 // Patch is for the finalizer.
 // +kubebuilder:rbac:groups=workload.rbackit.example,resources=workloads,verbs=get;list;watch;patch
-// +kubebuilder:rbac:groups=workload.rbackit.example,resources=workloads/status,verbs=update
+// +kubebuilder:rbac:groups=workload.rbackit.example,resources=workloads/status,verbs=patch
 
 // The dependents. No update, since rbackit only patches. No bind or escalate, since the operator holds all that it grants.
 // +kubebuilder:rbac:groups="",resources=serviceaccounts;secrets,verbs=get;list;watch;create;patch;delete

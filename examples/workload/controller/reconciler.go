@@ -14,6 +14,7 @@ import (
 
 	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/ensure"
+	"github.com/rbackit/rbackit/ensure/status"
 	"github.com/rbackit/rbackit/examples/workload/api/v1alpha1"
 )
 
@@ -28,15 +29,9 @@ type Reconciler struct {
 
 // NewReconciler returns a Reconciler that works through c. opts are further defaults for its Ensurer.
 func NewReconciler(c client.Client, opts ...ensure.Option) *Reconciler {
-	return &Reconciler{
-		client: c,
-		ensurer: ensure.New(c, Name, ensure.Manages(dependents()...),
-			ensure.Allow(access.Namespaces(c, mayWriteIn)), ensure.Trust(plausible)).With(opts...),
-	}
-}
-
-func dependents() []client.Object {
-	return []client.Object{&corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{}, &appsv1.Deployment{}, &corev1.Secret{}}
+	return &Reconciler{client: c, ensurer: ensure.New(c, Name,
+		ensure.Manages(&corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{}, &appsv1.Deployment{}, &corev1.Secret{}),
+		ensure.Allow(access.Namespaces(c, mayWriteIn)), ensure.Trust(plausible)).With(opts...)}
 }
 
 // Reconcile implements reconcile.Reconciler.
@@ -47,8 +42,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 	// First, so that no early return below can block the deletion.
 	if workload.DeletionTimestamp != nil {
-		_, err := r.ensurer.Finalize(ctx, workload)
-		return ctrl.Result{}, err
+		results, err := r.ensurer.Finalize(ctx, workload)
+		return ctrl.Result{}, errors.Join(err, status.Patch(ctx, r.client, workload, &workload.Status.Conditions, status.Ready(results, err)))
 	}
 
 	set, found := r.ensurer.For(workload), &findings{}
@@ -61,6 +56,6 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	unreadErr := r.addDeployments(ctx, set, workload, account, found)
 
 	results, syncErr := set.Sync(ctx)
-	found.addResults(results, syncErr)
-	return ctrl.Result{}, errors.Join(unreadErr, syncErr, r.updateStatus(ctx, workload, found))
+	statusErr := status.Patch(ctx, r.client, workload, &workload.Status.Conditions, found.conditions(results, syncErr)...)
+	return ctrl.Result{}, errors.Join(unreadErr, syncErr, statusErr)
 }

@@ -8,7 +8,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -64,6 +67,76 @@ func TestASecondReconcileWritesNothing(t *testing.T) {
 	recorder := ensuretest.Record(f.direct())
 	ensuretest.AssertIdempotent(t, recorder, f.reconciler(recorder))
 	f.awaitCondition(v1alpha1.Synced, asExpected)
+}
+
+func TestAWorkloadIsReadyOnlyWhileAllItsComponentsAre(t *testing.T) {
+	f := newFixture(t)
+	f.workload.Finalizers = []string{"example.com/hold"}
+	f.create(f.workload)
+	reconcile := f.reconciler(f.direct())
+	assertReady := func(status metav1.ConditionStatus, reason string) {
+		t.Helper()
+		require.NoError(t, reconcile())
+		ready := meta.FindStatusCondition(get(f, f.workload).Status.Conditions, v1alpha1.Ready)
+		require.NotNil(t, ready)
+		assert.Equal(t, status, ready.Status)
+		assert.Equal(t, reason, ready.Reason, ready.Message)
+	}
+
+	for _, component := range []string{"web", "jobs"} {
+		assertReady(metav1.ConditionFalse, "Progressing")
+		d := get(f, f.deployment(component)) // this control plane runs no Deployment controller
+		d.Status = appsv1.DeploymentStatus{ObservedGeneration: d.Generation, Replicas: 1, UpdatedReplicas: 1, ReadyReplicas: 1, AvailableReplicas: 1}
+		require.NoError(t, admin.Status().Update(t.Context(), d))
+	}
+	assertReady(metav1.ConditionTrue, "Ready")
+
+	edit(f, f.workload, func(w *v1alpha1.Workload) { w.Spec.Components[0].ServiceAccountName = "absent" })
+	assertReady(metav1.ConditionFalse, "ServiceAccountMissing")
+
+	f.delete(f.workload)
+	assertReady(metav1.ConditionFalse, "Deleting")
+}
+
+func TestChangedCredentialsRestartOnlyThePodsThatMountThemAndWithdrawnOnesAreEmptied(t *testing.T) {
+	f := newFixture(t)
+	source := f.offer()
+	f.workload.Spec.Components[0].CredentialsPath = "/etc/key"
+	f.create(f.workload)
+	reconcile := f.reconciler(f.direct())
+	require.NoError(t, reconcile())
+	web, jobs := get(f, f.deployment("web")), get(f, f.deployment("jobs"))
+	pod := web.Spec.Template.Spec
+	assert.Contains(t, pod.Containers[0].VolumeMounts, corev1.VolumeMount{Name: "credentials", MountPath: "/etc/key", ReadOnly: true})
+	mounted := &corev1.Secret{ObjectMeta: f.named(pod.Volumes[1].Secret.SecretName)}
+	assert.Equal(t, source.Data, get(f, mounted).Data)
+
+	edit(f, source, func(s *corev1.Secret) { s.Data["password"] = []byte("second") })
+	require.NoError(t, reconcile())
+	assert.Equal(t, "second", string(get(f, mounted).Data["password"]))
+	assert.NotEqual(t, web.Spec.Template.Annotations, get(f, web).Spec.Template.Annotations)
+	assert.Equal(t, jobs.Generation, get(f, jobs).Generation)
+	assert.Empty(t, jobs.Spec.Template.Annotations, "a digest would have rolled these pods at the upgrade")
+
+	edit(f, source, func(s *corev1.Secret) { s.Labels = nil })
+	require.NoError(t, reconcile())
+	assert.Empty(t, get(f, mounted).Data)
+
+	edit(f, f.workload, func(w *v1alpha1.Workload) { w.Spec.Components[0].CredentialsPath = "" })
+	require.NoError(t, reconcile())
+	assert.False(t, f.exists(t, mounted))
+}
+
+func TestADeploymentInheritsTheWorkloadsLabelsButNotThoseThatTrackIt(t *testing.T) {
+	f := newFixture(t)
+	f.workload.Labels = map[string]string{"team": "shop", "app.kubernetes.io/instance": "argo", v1alpha1.NameLabel: "another"}
+	f.create(f.workload)
+	require.NoError(t, f.reconciler(f.direct())())
+
+	web := get(f, f.deployment("web"))
+	assert.Subset(t, web.Labels, map[string]string{"team": "shop", v1alpha1.NameLabel: "app"})
+	assert.NotContains(t, web.Labels, "app.kubernetes.io/instance")
+	assert.NotContains(t, web.Spec.Template.Labels, "team")
 }
 
 func TestALaggingCacheCausesNoSecondCreateAndHidesNoCopyFromPruning(t *testing.T) {
@@ -152,12 +225,12 @@ func TestNothingWritesIntoTheWorkloadsSlices(t *testing.T) {
 	web.ExtraVolumes, web.ExtraVolumeMounts, web.Command = withSpare(&volumes), withSpare(&mounts), withSpare(&command)
 	before := whole.DeepCopy()
 
-	reconcile := f.reconciler(withoutStatus{afterGet{f.direct(), func(obj client.Object) error {
+	reconcile := f.reconciler(afterGet{f.direct(), func(obj client.Object) error {
 		if w, ok := obj.(*v1alpha1.Workload); ok {
 			w.Spec = given
 		}
 		return nil
-	}}})
+	}})
 	require.NoError(t, reconcile()) // creates
 	require.NoError(t, reconcile()) // merges
 	assert.Equal(t, *before, whole)
@@ -171,15 +244,4 @@ func withSpare[T any](list *[]T) []T {
 	var zero T
 	*list = slices.Clip(append(*list, zero))
 	return (*list)[:len(*list)-1]
-}
-
-// withoutStatus drops status updates, since a client decodes the answer into the object that it sent.
-type withoutStatus struct{ client.Client }
-
-func (withoutStatus) Status() client.SubResourceWriter { return droppedStatus{} }
-
-type droppedStatus struct{ client.SubResourceWriter }
-
-func (droppedStatus) Update(context.Context, client.Object, ...client.SubResourceUpdateOption) error {
-	return nil
 }

@@ -2,17 +2,14 @@ package controller
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/ensure"
+	"github.com/rbackit/rbackit/ensure/status"
 	"github.com/rbackit/rbackit/examples/workload/api/v1alpha1"
 )
 
@@ -29,10 +26,23 @@ func (p *problems) add(reason, message string) {
 	p.reason, p.messages = cmp.Or(p.reason, reason), append(p.messages, message)
 }
 
-func (f *findings) addResults(results []ensure.Result, syncErr error) {
+// conditions joins the findings with what Sync returned.
+func (f *findings) conditions(results []ensure.Result, syncErr error) []metav1.Condition {
 	copies := slices.DeleteFunc(slices.Clone(results), func(r ensure.Result) bool { return r.Kind != "Secret" })
 	f.objects.addCondition(ensure.Condition(v1alpha1.Synced, results, syncErr))
 	f.credentials.addCondition(ensure.Condition(v1alpha1.CredentialsDelivered, copies, nil))
+
+	// status.Ready judges no kept member, so it would overlook a component that waits for its account.
+	ready := f.objects.condition(v1alpha1.Ready)
+	if ready.Status == metav1.ConditionTrue {
+		ready = status.Ready(results, syncErr)
+	}
+	return []metav1.Condition{
+		ready,
+		f.objects.condition(v1alpha1.Synced),
+		f.accounts.condition(v1alpha1.ServiceAccountsFound),
+		f.credentials.condition(v1alpha1.CredentialsDelivered),
+	}
 }
 
 // addCondition adds a false condition of the library's, under one of the reasons that a Workload documents.
@@ -43,31 +53,12 @@ func (p *problems) addCondition(condition metav1.Condition) {
 	}
 }
 
-func (p *problems) condition(conditionType string, generation int64) metav1.Condition {
-	condition := metav1.Condition{Type: conditionType, Status: metav1.ConditionTrue, Reason: "AsExpected", ObservedGeneration: generation}
+func (p *problems) condition(conditionType string) metav1.Condition {
+	condition := metav1.Condition{Type: conditionType, Status: metav1.ConditionTrue, Reason: "AsExpected"}
 	if p.reason != "" {
 		condition.Status, condition.Reason = metav1.ConditionFalse, p.reason
 		// The server refuses a message of more than 32,768 characters.
 		condition.Message = fmt.Sprintf("%.32000s", strings.Join(slices.Sorted(slices.Values(p.messages)), "; "))
 	}
 	return condition
-}
-
-func (r *Reconciler) updateStatus(ctx context.Context, workload *v1alpha1.Workload, found *findings) error {
-	changed := false
-	for _, condition := range []metav1.Condition{
-		found.objects.condition(v1alpha1.Synced, workload.Generation),
-		found.accounts.condition(v1alpha1.ServiceAccountsFound, workload.Generation),
-		found.credentials.condition(v1alpha1.CredentialsDelivered, workload.Generation),
-	} {
-		changed = meta.SetStatusCondition(&workload.Status.Conditions, condition) || changed
-	}
-	if !changed {
-		return nil
-	}
-	err := r.client.Status().Update(ctx, workload)
-	if apierrors.IsConflict(err) {
-		return nil // a newer Workload is on its way to the cache, and will be reconciled
-	}
-	return client.IgnoreNotFound(err)
 }

@@ -13,6 +13,7 @@ import (
 // such a policy, since an owner that is gone has no UID to check a claim by. Sync and Finalize get it too: each copy shows
 // the Workload's UID, with which whoever can annotate an object could have it deleted. Nobody can rename or move one.
 func plausible(owner ownership.Ref, dependent client.Object) bool {
-	return dependent.GetName() == v1alpha1.CopyName(owner.Namespace, owner.Name) ||
-		dependent.GetNamespace() == owner.Namespace && strings.HasPrefix(dependent.GetName(), owner.Name+"-")
+	name := dependent.GetName()
+	isLocalName := strings.HasPrefix(name, owner.Name+"-") || name == mountedName(owner.Namespace, owner.Name)
+	return name == v1alpha1.CopyName(owner.Namespace, owner.Name) || isLocalName && dependent.GetNamespace() == owner.Namespace
 }

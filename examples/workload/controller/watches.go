@@ -19,15 +19,12 @@ func (r *Reconciler) watch(ctx context.Context, mgr ctrl.Manager) error {
 	if err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.Workload{}, inputsIndex, inputsOf); err != nil {
 		return err
 	}
-	builder := ctrl.NewControllerManagedBy(mgr).For(&v1alpha1.Workload{}).
+	return ctrl.NewControllerManagedBy(mgr).For(&v1alpha1.Workload{}).
+		WatchesRawSource(r.ensurer.Source(mgr.GetCache(), &v1alpha1.Workload{})).
 		Watches(&corev1.ServiceAccount{}, r.enqueueReaders("ServiceAccount")).
 		Watches(&corev1.Secret{}, r.enqueueReaders("Secret")).
-		Watches(&corev1.Namespace{}, r.enqueueReaders("Namespace"))
-	owners := r.ensurer.Handler(&v1alpha1.Workload{})
-	for _, kind := range dependents() {
-		builder = builder.Watches(kind, owners)
-	}
-	return builder.Complete(r)
+		Watches(&corev1.Namespace{}, r.enqueueReaders("Namespace")).
+		Complete(r)
 }
 
 func input(kind, namespace, name string) string { return kind + "/" + namespace + "/" + name }

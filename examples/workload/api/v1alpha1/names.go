@@ -19,6 +19,8 @@ const (
 
 // The types of a Workload's conditions.
 const (
+	// Ready says that the Workload is Synced, and that the pods of every component are up to date and available.
+	Ready = "Ready"
 	// Synced says that every object is as the spec asks. It says nothing about pods.
 	Synced = "Synced"
 	// ServiceAccountsFound says that every supplied account exists.

@@ -9,12 +9,14 @@ import (
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name=Synced,type=string,JSONPath=`.status.conditions[?(@.type=="Synced")].status`
 // +kubebuilder:printcolumn:name=Accounts,type=string,JSONPath=`.status.conditions[?(@.type=="ServiceAccountsFound")].status`
 // +kubebuilder:printcolumn:name=Delivered,type=string,JSONPath=`.status.conditions[?(@.type=="CredentialsDelivered")].status`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63 && !self.metadata.name.contains('.')",message="the name must have at most 63 characters and no dot, since it labels and names pods"
 // +kubebuilder:validation:XValidation:rule="self.spec.components.all(c, !has(c.serviceAccountName) || c.serviceAccountName != self.metadata.name + '-workload')",message="serviceAccountName must not name the managed account, NAME-workload: leave it unset to use that one"
+// +kubebuilder:validation:XValidation:rule="has(self.spec.credentials) || self.spec.components.all(c, !has(c.credentialsPath))",message="credentialsPath needs spec.credentials"
 type Workload struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
@@ -80,6 +82,11 @@ type Component struct {
 	// +kubebuilder:validation:Pattern=`^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$`
 	ServiceAccountName string `json:"serviceAccountName,omitempty"`
 
+	// CredentialsPath is where the main container finds the Workload's credentials. The pods restart when those change.
+	// +kubebuilder:validation:MaxLength=1024
+	// +kubebuilder:validation:Pattern=`^/[^:]*$`
+	CredentialsPath string `json:"credentialsPath,omitempty"`
+
 	// ExtraVolumes are added to the pods. Kinds that reach the node, such as hostPath, are refused.
 	// +listType=map
 	// +listMapKey=name
@@ -112,7 +119,7 @@ type Credentials struct {
 
 // WorkloadStatus is what the operator last saw.
 type WorkloadStatus struct {
-	// Conditions are Synced, ServiceAccountsFound and CredentialsDelivered.
+	// Conditions are Ready, Synced, ServiceAccountsFound and CredentialsDelivered.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

@@ -15,6 +15,9 @@ spec:
   scope: Namespaced
   versions:
   - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Synced")].status
       name: Synced
       type: string
@@ -64,6 +67,12 @@ spec:
                         type: string
                       type: array
                       x-kubernetes-list-type: atomic
+                    credentialsPath:
+                      description: CredentialsPath is where the main container finds
+                        the Workload's credentials. The pods restart when those change.
+                      maxLength: 1024
+                      pattern: ^/[^:]*$
+                      type: string
                     extraVolumeMounts:
                       description: ExtraVolumeMounts go to the component's main container
                         only.
@@ -2171,7 +2180,8 @@ spec:
             description: WorkloadStatus is what the operator last saw.
             properties:
               conditions:
-                description: Conditions are Synced, ServiceAccountsFound and CredentialsDelivered.
+                description: Conditions are Ready, Synced, ServiceAccountsFound and
+                  CredentialsDelivered.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -2242,6 +2252,8 @@ spec:
             leave it unset to use that one'
           rule: self.spec.components.all(c, !has(c.serviceAccountName) || c.serviceAccountName
             != self.metadata.name + '-workload')
+        - message: credentialsPath needs spec.credentials
+          rule: has(self.spec.credentials) || self.spec.components.all(c, !has(c.credentialsPath))
     served: true
     storage: true
     subresources:

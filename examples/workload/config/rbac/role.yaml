@@ -67,7 +67,7 @@ rules:
   resources:
   - workloads/status
   verbs:
-  - update
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

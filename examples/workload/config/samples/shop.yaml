@@ -44,11 +44,10 @@ spec:
     - name: reports
       image: nginxinc/nginx-unprivileged:1.27
       serviceAccountName: reports
+      credentialsPath: /etc/api-key
       extraVolumes:
-        - name: api-key
-          secret:
-            secretName: api-key
+        - name: scratch
+          emptyDir: {}
       extraVolumeMounts:
-        - name: api-key
-          mountPath: /etc/api-key
-          readOnly: true
+        - name: scratch
+          mountPath: /var/scratch
