@@ -11,7 +11,7 @@ import (
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 )
 
-// Backup asks for a ServiceAccount that may read the ConfigMaps of some namespaces.
+// Backup asks for an agent, whose ServiceAccount may read the ConfigMaps of some namespaces.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status

@@ -18,19 +18,24 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/access/accesstest"
 	"github.com/rbackit/rbackit/internal/manifest"
 	"github.com/rbackit/rbackit/internal/testing/controlplane"
 	"github.com/rbackit/rbackit/internal/testing/exampletest"
+	"github.com/rbackit/rbackit/internal/testing/kubelet"
 	"github.com/rbackit/rbackit/internal/testing/requestlog"
 )
 
-// objectName is that of all objects of the sample Backup.
-const objectName = "backup.default.nightly"
+// The names of the sample Backup's objects. Clusters hold them, so they must never change.
+const (
+	objectName  = "backup.default.nightly"
+	sampleAgent = "default-nightly-agent-25ee8645b7993f23dbed"
+)
 
-// An operator sees every Backup, so the tests take turns on one control plane.
+// An operator sees every Backup, so the tests that run one take turns on one control plane.
 var plane *controlplane.ControlPlane
 
 func TestMain(m *testing.M) {
@@ -40,7 +45,7 @@ func TestMain(m *testing.M) {
 	controlplane.TuneTests()
 	ctrl.SetLogger(logr.Discard())
 	var err error
-	options := controlplane.Options{CRDPaths: []string{"config/minimal.rbackit.example_backups.yaml"}}
+	options := controlplane.Options{CRDPaths: []string{"config/minimal.rbackit.example_backups.yaml"}, Workloads: true}
 	if plane, err = controlplane.Start(context.Background(), options); err == nil {
 		m.Run()
 		err = plane.Stop()
@@ -89,9 +94,16 @@ func (c *cluster) startOperator() {
 	config, c.recorder = accesstest.Record(c.sent.Wrap(config))
 	mgr, err := newManager(c.t.Context(), config, exampletest.ManagerOptions())
 	require.NoError(c.t, err)
-	exampletest.Run(c.t, mgr)
 	c.consent("kube-public", "default")
+	exampletest.Run(c.t, mgr)
 	c.apply("config/sample.yaml")
+}
+
+// startKubelet reports the sample's pods as ready, until it is stopped or the test ends.
+func (c *cluster) startKubelet() (stop func()) {
+	return exampletest.Run(c.t, manager.RunnableFunc(func(ctx context.Context) error {
+		return kubelet.Run(ctx, c.admin, client.InNamespace("default"))
+	}))
 }
 
 // deleteSample waits for the operator to clean up.
@@ -109,10 +121,6 @@ func (c *cluster) apply(path string) {
 	for _, obj := range objects {
 		require.NoError(c.t, client.IgnoreAlreadyExists(c.admin.Create(c.t.Context(), obj, client.FieldValidation("Strict"))))
 	}
-}
-
-func named(namespace, name string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Namespace: namespace, Name: name}
 }
 
 func (c *cluster) create(obj client.Object) {

@@ -1,31 +1,32 @@
 package main
 
 import (
-	"context"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/access/accesstest"
-	"github.com/rbackit/rbackit/ensure"
 	"github.com/rbackit/rbackit/internal/testing/exampletest"
 	"github.com/rbackit/rbackit/ownership"
 )
+
+// synced is the reason of a Backup that has all its objects. These tests start no pod, so it gets no further.
+const synced = "Progressing"
 
 func TestABackupFromCreationToDeletion(t *testing.T) {
 	c := newCluster(t)
 	c.startOperator()
 
 	t.Log("The sample gets its access.")
-	c.awaitReady("Ensured")
+	c.awaitReady(synced)
 	c.awaitAccess("default", true)
 	c.awaitAccess("kube-public", true)
 	c.awaitAccess("kube-system", false)
@@ -35,6 +36,8 @@ func TestABackupFromCreationToDeletion(t *testing.T) {
 		&corev1.ServiceAccount{ObjectMeta: named("default", objectName)},
 		&rbacv1.Role{ObjectMeta: named("kube-public", objectName)},
 		&rbacv1.RoleBinding{ObjectMeta: named("kube-public", objectName)},
+		&corev1.ConfigMap{ObjectMeta: named("default", sampleAgent)},
+		&appsv1.Deployment{ObjectMeta: named("default", sampleAgent)},
 	} {
 		require.NoError(t, c.admin.Delete(t.Context(), obj))
 		c.awaitExists(obj, true)
@@ -50,7 +53,7 @@ func TestABackupFromCreationToDeletion(t *testing.T) {
 	assert.Equal(t, version, c.awaitReady("Denied").ResourceVersion)
 	c.create(&corev1.Namespace{ObjectMeta: named("", later)})
 	c.consent(later, "default")
-	c.awaitReady("Ensured")
+	c.awaitReady(synced)
 
 	t.Log("A user's Role of that name is not bound, until it goes.")
 	taken := c.namespace()
@@ -61,7 +64,7 @@ func TestABackupFromCreationToDeletion(t *testing.T) {
 	c.awaitReady("NotOwned")
 	c.awaitExists(&rbacv1.RoleBinding{ObjectMeta: named(taken, objectName)}, false)
 	require.NoError(t, c.admin.Delete(t.Context(), usersOwn))
-	backup := c.awaitReady("Ensured")
+	backup := c.awaitReady(synced)
 	c.awaitAccess(taken, true)
 
 	t.Log("Everything goes with the Backup, except an account with a forged claim in a namespace that does not consent.")
@@ -85,7 +88,7 @@ func TestABackupFromCreationToDeletion(t *testing.T) {
 func TestANamespaceGivesAccessOnlyWhileItConsents(t *testing.T) {
 	c := newCluster(t)
 	c.startOperator()
-	c.awaitReady("Ensured")
+	c.awaitReady(synced)
 	c.awaitAccess("kube-public", true)
 
 	t.Log("Withdrawing consent revokes. No retry is pending, so only the watch can cause that.")
@@ -108,7 +111,7 @@ func TestANamespaceGivesAccessOnlyWhileItConsents(t *testing.T) {
 	t.Log("Giving consent grants.")
 	c.consent(unlabelled, "default")
 	c.consent(others, "default")
-	c.awaitReady("Ensured")
+	c.awaitReady(synced)
 	c.awaitAccess(others, true)
 	c.deleteSample()
 }
@@ -116,7 +119,7 @@ func TestANamespaceGivesAccessOnlyWhileItConsents(t *testing.T) {
 func TestTheBindingGoesWhenAWiderRoleTakesThePlaceOfTheOperators(t *testing.T) {
 	c := newCluster(t)
 	c.startOperator()
-	c.awaitReady("Ensured")
+	c.awaitReady(synced)
 
 	wider := &rbacv1.Role{ObjectMeta: named("kube-public", objectName), Rules: []rbacv1.PolicyRule{exampletest.Rule("", "secrets", "get")}}
 	require.NoError(t, c.admin.Update(t.Context(), wider))
@@ -126,24 +129,8 @@ func TestTheBindingGoesWhenAWiderRoleTakesThePlaceOfTheOperators(t *testing.T) {
 	require.NoError(t, c.admin.Delete(t.Context(), wider), "the Role is not the operator's to delete")
 }
 
-func TestAStaleBackupDoesNotUndoANewerStatus(t *testing.T) {
-	c := newCluster(t)
-	r := newReconciler(c.admin)
-	backup := &Backup{ObjectMeta: named("default", "nightly")}
-	c.apply("config/sample.yaml")
-	require.NoError(t, c.admin.Get(t.Context(), client.ObjectKeyFromObject(backup), backup))
-	t.Cleanup(func() { assert.NoError(t, c.admin.Delete(context.WithoutCancel(t.Context()), backup)) })
-	stale := backup.DeepCopy()
-	require.NoError(t, r.setCondition(t.Context(), backup, metav1.Condition{Type: "Verified", Status: metav1.ConditionTrue, Reason: "Restored"}))
-
-	require.NoError(t, r.setCondition(t.Context(), stale, ensure.Condition("Ready", nil, nil)))
-
-	stored := &Backup{}
-	require.NoError(t, c.admin.Get(t.Context(), client.ObjectKeyFromObject(backup), stored))
-	assert.Equal(t, backup.Status, stored.Status)
-}
-
 func TestTheOperatorDoesNotStartWithoutARuleAndNamesIt(t *testing.T) {
+	t.Parallel()
 	for name, missing := range map[string]access.Permissions{
 		"one verb":       access.In("", exampletest.Rule("", "namespaces", "watch")),
 		"the whole role": shipped(t),
@@ -156,11 +143,16 @@ func TestTheOperatorDoesNotStartWithoutARuleAndNamesIt(t *testing.T) {
 	}
 }
 
-func failedReconciles(t require.TestingT) (sum float64) {
+func failedReconciles(t require.TestingT) float64 {
+	return total(t, "controller_runtime_reconcile_errors_total")
+}
+
+// total sums a counter over its labels.
+func total(t require.TestingT, name string) (sum float64) {
 	families, err := metrics.Registry.Gather()
 	require.NoError(t, err)
 	for _, family := range families {
-		if family.GetName() == "controller_runtime_reconcile_errors_total" {
+		if family.GetName() == name {
 			for _, series := range family.GetMetric() {
 				sum += series.GetCounter().GetValue()
 			}

@@ -44,5 +44,5 @@ func (v grantValidator) checkGrant(ctx context.Context, backup *Backup) error {
 	if err != nil {
 		return err
 	}
-	return access.CheckGrant(ctx, v.operator.Client, request.UserInfo, v.operator.setFor(backup).Objects()...)
+	return access.CheckGrant(ctx, v.operator.client, request.UserInfo, v.operator.setFor(backup).Objects()...)
 }

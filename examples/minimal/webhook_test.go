@@ -21,6 +21,7 @@ import (
 )
 
 func TestTheWebhookLetsAnAuthorAskOnlyForWhatTheyHold(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t)
 	home, held, other := c.namespace(), c.namespace(), c.namespace()
 	c.startWebhook(home, access.In("", exampletest.Rule("authorization.k8s.io", "subjectaccessreviews", "create")))
@@ -50,6 +51,7 @@ func TestTheWebhookLetsAnAuthorAskOnlyForWhatTheyHold(t *testing.T) {
 }
 
 func TestTheWebhookRefusesWhenItCannotTell(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t)
 	home := c.namespace()
 	c.startWebhook(home, access.Permissions{})

@@ -24,7 +24,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Backup asks for a ServiceAccount that may read the ConfigMaps
+        description: Backup asks for an agent, whose ServiceAccount may read the ConfigMaps
           of some namespaces.
         properties:
           apiVersion:

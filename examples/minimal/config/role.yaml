@@ -8,9 +8,14 @@ rules:
   - ""
   resources:
   - configmaps
+  - serviceaccounts
   verbs:
+  - create
+  - delete
   - get
   - list
+  - patch
+  - watch
 - apiGroups:
   - ""
   resources:
@@ -19,9 +24,9 @@ rules:
   - list
   - watch
 - apiGroups:
-  - ""
+  - apps
   resources:
-  - serviceaccounts
+  - deployments
   verbs:
   - create
   - delete
