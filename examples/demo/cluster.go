@@ -19,17 +19,18 @@ type cluster struct {
 	own              *controlplane.ControlPlane // nil for the user's cluster
 }
 
-func openCluster(ctx context.Context, kubeconfig string, progress io.Writer) (cluster, error) {
-	if kubeconfig != "" {
-		target, err := loadKubeconfig(kubeconfig)
+func openCluster(ctx context.Context, opts options, progress io.Writer) (cluster, error) {
+	if opts.kubeconfig != "" {
+		target, err := loadKubeconfig(opts.kubeconfig)
 		if err != nil {
-			return cluster{}, fmt.Errorf("--kubeconfig %s: %w", kubeconfig, err)
+			return cluster{}, fmt.Errorf("--kubeconfig %s: %w", opts.kubeconfig, err)
 		}
 		_, _ = fmt.Fprintf(progress, "Using the cluster at %s.\n", target.config.Host)
 		return target, nil
 	}
 	_, _ = fmt.Fprintln(progress, "Starting a throwaway control plane on loopback.")
-	plane, err := controlplane.Start(ctx, controlplane.Options{Log: progress})
+	// Only the story rolls out a Deployment. With a file, the controllers would change its objects between the two passes.
+	plane, err := controlplane.Start(ctx, controlplane.Options{Log: progress, Workloads: len(opts.files) == 0})
 	if err != nil {
 		return cluster{}, err
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -20,11 +21,13 @@ type kind struct {
 	typed bool
 }
 
-// storyKind returns one of the story's kinds, which are all in the core group or RBAC's, and have regular plurals.
+// storyKind returns one of the story's kinds, which are all in the core group, apps or RBAC's, and have regular plurals.
 func storyKind(name string) kind {
-	gvk := rbacv1.SchemeGroupVersion.WithKind(name)
-	if !scheme.Scheme.Recognizes(gvk) {
-		gvk = corev1.SchemeGroupVersion.WithKind(name)
+	gvk := corev1.SchemeGroupVersion.WithKind(name)
+	for _, version := range []schema.GroupVersion{appsv1.SchemeGroupVersion, rbacv1.SchemeGroupVersion} {
+		if scheme.Scheme.Recognizes(version.WithKind(name)) {
+			gvk = version.WithKind(name)
+		}
 	}
 	return kind{GroupVersionKind: gvk, resource: strings.ToLower(name) + "s", typed: true}
 }

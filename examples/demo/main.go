@@ -68,7 +68,7 @@ func perform(ctx context.Context, opts options, stdin io.Reader, stdout, stderr 
 	if err != nil {
 		return err
 	}
-	target, err := openCluster(ctx, opts.kubeconfig, stderr)
+	target, err := openCluster(ctx, opts, stderr)
 	if err != nil {
 		return err
 	}

@@ -10,8 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// A chapter is one part of the story. It deletes what it made, so that the
-// story can be told again on the same cluster.
+// A chapter is one part of the story. On the user's cluster it deletes what it
+// made, so that the story can be told there again.
 type chapter struct {
 	title      string
 	namespaces []string // exist before play is called
@@ -24,6 +24,7 @@ func story() []chapter {
 		driftChapter(),
 		ownerChapter(),
 		policyChapter(),
+		rolloutChapter(),
 		namespaceSyncChapter(),
 	}
 }

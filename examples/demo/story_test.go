@@ -53,6 +53,9 @@ func TestTheStoryShowsEachResultWithItsCost(t *testing.T) {
 		`namespace demo-a\n +Role auditor \(Exclusive\)\n +RoleBinding auditor \(Exclusive\)\n\nThe owner is deleted`,
 		`The owner is gone`,
 
+		`Deployment demo/web created`,
+		`Ready is False \(Progressing\): Deployment demo/web`,
+
 		`create serviceaccounts  \[3 requests\]`,
 		`Ready, with 3 namespaces synced`,
 		`holds team-a/pipeline, team-b/pipeline, team-c/pipeline\.`,
@@ -62,6 +65,19 @@ func TestTheStoryShowsEachResultWithItsCost(t *testing.T) {
 		`holds team-a/pipeline, team-b/pipeline\.`,
 		`The configuration is deleted`,
 		`delete clusterrolebindings`,
+	)
+	if !usersCluster.HasControllers() { // it has the same programs as the demo's own
+		assert.Contains(t, got.stdout, "without kube-controller-manager")
+		return
+	}
+	assertLines(t, got.stdout,
+		`the demo stands in for the kubelet`,
+		`reports 1 new pod as ready`,
+		`Deployment demo/web unchanged  \[no request\]\n  Ready is True`,
+		`ConfigMap demo/web patched`,
+		`Deployment demo/web patched.*\n  Ready is False \(Progressing\)`,
+		`reports 1 new pod as ready`,
+		`Deployment demo/web unchanged  \[no request\]\n  Ready is True`,
 	)
 }
 
@@ -83,6 +99,7 @@ func TestOnTheUsersClusterTheStoryAsksForNamespacesAndLeavesNothing(t *testing.T
 	got = demoOnUsersCluster(t, "")
 	require.Zero(t, got.code)
 	assert.Contains(t, got.stdout, "Skipped on your cluster")
+	assert.Contains(t, got.stdout, "A rollout becomes ready ==\n\nSkipped on your cluster")
 	got = demoOnUsersCluster(t, "", "--dry-run")
 	require.Zero(t, got.code)
 	assert.Contains(t, got.stdout, "RoleBinding demo/backup")
