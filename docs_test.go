@@ -9,6 +9,7 @@ import (
 	"go/token"
 	"go/types"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -88,6 +89,20 @@ func TestEveryRelativeLinkLeadsSomewhere(t *testing.T) {
 			assert.True(t, link[2] == "" || slices.Contains(anchors(all[target]), link[2]), "%s in %s", link[0], path)
 		}
 	}
+}
+
+func TestEveryPageThatGoCodeNamesExists(t *testing.T) {
+	mention := regexp.MustCompile(`docs/[a-z]+\.md`)
+	require.NoError(t, filepath.WalkDir(".", func(path string, _ fs.DirEntry, err error) error {
+		if err != nil || filepath.Ext(path) != ".go" {
+			return err
+		}
+		code, err := os.ReadFile(path)
+		for _, page := range mention.FindAll(code, -1) {
+			assert.FileExists(t, string(page), "in %s", path)
+		}
+		return err
+	}))
 }
 
 func anchors(page string) (list []string) {

@@ -4,27 +4,26 @@ package snippet
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
-	kubefake "k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -34,6 +33,7 @@ import (
 	"github.com/rbackit/rbackit/ensure/clientset"
 	"github.com/rbackit/rbackit/ensure/ensuretest"
 	"github.com/rbackit/rbackit/ensure/metrics"
+	"github.com/rbackit/rbackit/ensure/status"
 	"github.com/rbackit/rbackit/merge"
 	"github.com/rbackit/rbackit/ownership"
 )
@@ -42,19 +42,20 @@ type Backup struct {
 	metav1.TypeMeta
 	metav1.ObjectMeta
 	Spec struct {
-		Namespaces, SecretNames []string
-		ServiceAccountName      string
-		ExtraVolumes            []corev1.Volume
-		ExtraVolumeMounts       []corev1.VolumeMount
+		SecretNames        []string
+		Monitoring, Paused bool
+		Expires            metav1.Time
 	}
 	Status struct{ Conditions []metav1.Condition }
 }
 
 func (b *Backup) DeepCopyObject() runtime.Object { return b }
 
+// Reconciler embeds an interface, so that it has the method Reconcile whether or not the snippet declares one.
 type Reconciler struct {
-	client.Client
-	rbac *ensure.Ensurer
+	reconcile.ObjectReconciler[*Backup]
+	client client.Client
+	rbac   *ensure.Ensurer
 }
 
 var (
@@ -62,23 +63,28 @@ var (
 	mgr        ctrl.Manager
 	c          client.Client
 	scheme     *runtime.Scheme
-	reconciler reconcile.Reconciler
+	reconciler *Reconciler
 	rbac       *ensure.Ensurer
-	backup     *Backup
-	account    *corev1.ServiceAccount
-	binding    *rbacv1.RoleBinding
-	role       *rbacv1.Role
-	deployment *appsv1.Deployment
+	set        *ensure.Set
+
+	backup         *Backup
+	account        *corev1.ServiceAccount
+	binding        *rbacv1.RoleBinding
+	role           *rbacv1.Role
+	config         *corev1.ConfigMap
+	generated      *corev1.Secret
+	deployment     *appsv1.Deployment
+	job            *batchv1.Job
+	serviceMonitor client.Object
 
 	newPassword   func() string
+	connection    func(password []byte) *corev1.Secret
 	readerRole    func(namespace string) *rbacv1.Role
 	readerBinding func(namespace string, account *corev1.ServiceAccount) *rbacv1.RoleBinding
-	newReconciler func(client.Client) interface {
-		Reconcile(context.Context, ctrl.Request) (ctrl.Result, error)
-	}
+	newReconciler func(client.Client) reconcile.Reconciler
 
-	_ = []any{errors.Is, testing.Short, labels.Parse, meta.SetStatusCondition, fake.NewClientBuilder, controllerutil.CreateOrUpdate, ctrlmetrics.Registry,
-		ensuretest.Record, metrics.Register, merge.Pod, ownership.Set}
+	_ = []any{errors.Is, fmt.Println, time.Until, fake.NewClientBuilder, ctrlmetrics.Registry,
+		ensuretest.Record, metrics.Register, status.Of, merge.Pod, ownership.Set}
 )
 
 // For the page on permissions.
@@ -94,5 +100,5 @@ var (
 	cs            kubernetes.Interface
 	dynamicClient dynamic.Interface
 
-	_ = []any{memory.NewMemCacheClient, informers.NewSharedInformerFactory, kubefake.NewClientset, restmapper.NewDeferredDiscoveryRESTMapper, clientset.Client}
+	_ = []any{memory.NewMemCacheClient, informers.NewSharedInformerFactory, restmapper.NewDeferredDiscoveryRESTMapper, clientset.Client}
 )
