@@ -64,9 +64,13 @@ func TestRecipeAMemberIsComputedFromThePasswordThatWasStored(t *testing.T) {
 	connection := func(password []byte) *corev1.Secret {
 		return secret(w.ns, "connection", strs{"url": "db://" + string(password)})
 	}
+	deployment := with(w.deployment(), func(d *appsv1.Deployment) {
+		reference := &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: password.Name}}
+		d.Spec.Template.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{SecretRef: reference}}
+	})
 	reconcileOwner := func() error {
 		generated := secret(w.ns, password.Name, strs{"password": uniqueName("random")})
-		set := w.rbac.For(w.parent).Add(generated, ensure.InitialData("password"))
+		set := w.rbac.For(w.parent).Add(generated, ensure.InitialData("password")).Add(deployment, ensure.RestartOnChange())
 		first, firstErr := w.rbac.Ensure(w.ctx, generated, ensure.OwnedBy(w.parent), ensure.InitialData("password"))
 		if first.Err == nil {
 			set.Add(connection(first.Object().(*corev1.Secret).Data["password"]))
@@ -81,6 +85,7 @@ func TestRecipeAMemberIsComputedFromThePasswordThatWasStored(t *testing.T) {
 	url := "db://" + string(stored(w.world, password).Data["password"])
 	assert.Equal(t, url, string(stored(w.world, connection(nil)).Data["url"]))
 
+	w.catchUp(deployment)
 	w.settle()
 	require.NoError(t, reconcileOwner())
 	assert.Empty(t, w.log.Take(), "the single call and the Set agree")
