@@ -22,6 +22,9 @@ import (
 
 const editorManager = "editor"
 
+// eitherOr has the server's words for two fields that are alternatives, such as two sources of a volume.
+const eitherOr = "more than 1|cannot set both|may not be specified when|can only be set when|may only be used when|only allowed for"
+
 func TestAForeignEditIsPutBackOrTheErrorNamesTheField(t *testing.T) {
 	playRounds(t, 4, playEdit, "put back", "left alone")
 }
@@ -64,6 +67,7 @@ func (r *seededRound) answerEdit(ours picks, edit func()) (outcome string) {
 	if err != nil {
 		r.Log(err)
 		assert.Contains(r, []string{"Invalid", "Immutable"}, result.Reason())
+		assert.NotRegexp(r, eitherOr, err.Error(), "theirs has taken the place of ours, and should have gone")
 		r.assertNamesAnEditedField(err, created, edited)
 		return "conflict"
 	}
@@ -156,7 +160,11 @@ func (r *seededRound) assertKeepsTheirs(sent []fieldpath.Path, edited, after *un
 		}
 		both := after.DeepCopy()
 		graft(both.Object, edited.DeepCopy().Object, path)
-		if server.admin.Update(r.ctx, both, client.DryRunAll) == nil {
+		isRefused := server.admin.Update(r.ctx, both, client.DryRunAll) != nil
+		wipesOurs := slices.ContainsFunc(sent, func(ours fieldpath.Path) bool {
+			return valueAtPath(after.Object, ours) != nil && valueAtPath(both.Object, ours) == nil
+		})
+		if !isRefused && !wipesOurs {
 			assert.NotEqual(r, theirs, valueAtPath(both.Object, path), "%s is gone, though it was not in the way", path)
 		}
 	}
