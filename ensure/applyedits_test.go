@@ -26,7 +26,7 @@ const editorManager = "editor"
 const eitherOr = "more than 1|cannot set both|may not be specified when|can only be set when|may only be used when|only allowed for"
 
 func TestAForeignEditIsPutBackOrTheErrorNamesTheField(t *testing.T) {
-	playRounds(t, 4, playEdit, "put back", "left alone")
+	playRounds(t, 6, playEdit, "put back", "left alone")
 }
 
 func TestSlowManyForeignEditsArePutBackOrTheErrorNamesTheField(t *testing.T) {

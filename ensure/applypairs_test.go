@@ -6,7 +6,6 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -31,17 +30,25 @@ var leftovers = []struct {
 	{"DaemonSet", `spec\.updateStrategy\.rollingUpdate\..*`, func(path string, o pairFields) bool {
 		return o.desired["spec.updateStrategy.type"] == `"OnDelete"` && o.kept(path)
 	}},
-	// It means the same as no partition.
+	// One has a partition of 0 and the other has none, which means the same.
 	{"StatefulSet", `spec\.updateStrategy\.rollingUpdate\.partition`, func(path string, o pairFields) bool {
 		return o.changed[path]+o.created[path] == "0"
 	}},
-	// The server copies the template's labels to a Job that has none, and rbackit's own label counts.
+	// The server copies the template's labels only to a Job without labels, and an owned one has rbackit's.
 	{"Job", `metadata\.labels\..*`, func(path string, o pairFields) bool {
-		return o.desired[path] == "" && o.changed[path]+o.created[path] == o.created["spec.template."+path]
+		return o.desired[path] == "" && o.changed[path] == "" && o.created[path] == o.created["spec.template."+path]
 	}},
 	// The server frees no port when allocation is turned off.
 	{"Service", `spec\.ports\.\d+\.nodePort`, func(path string, o pairFields) bool {
-		return o.desired["spec.allocateLoadBalancerNodePorts"] == "false" && o.created[path] == ""
+		return o.desired["spec.allocateLoadBalancerNodePorts"] == "false" && o.created[path] == "" && o.before["spec.allocateLoadBalancerNodePorts"] != "false"
+	}},
+	// The server fills in each of the two from the other, and they matter only until the volume is made.
+	{"PersistentVolumeClaim", `spec\.dataSource(Ref)?\..*`, func(path string, o pairFields) bool {
+		return o.created[path] == "" && o.kept(path)
+	}},
+	// Nobody owns a custom resource's empty set or keyed list, so no apply removes it.
+	{"Gadget", `spec\.(tags|parts)`, func(path string, o pairFields) bool {
+		return o.before[path] == "[]" && o.created[path] == "" && o.kept(path)
 	}},
 }
 
@@ -51,7 +58,7 @@ type pairFields struct{ desired, before, changed, created map[string]string }
 func (o pairFields) kept(path string) bool { return o.changed[path] == o.before[path] }
 
 func TestAChangedObjectEqualsANewOneOrTheChangeIsImmutable(t *testing.T) {
-	playRounds(t, 4, playPair, "changed", "immutable")
+	playRounds(t, 6, playPair, "changed", "immutable")
 }
 
 func TestSlowManyChangedObjectsEqualNewOnesOrTheChangeIsImmutable(t *testing.T) {
@@ -143,7 +150,7 @@ func flatFields(u *unstructured.Unstructured) map[string]string {
 	for _, field := range []string{"labels", "annotations"} {
 		entries, _, _ := unstructured.NestedStringMap(u.Object, "metadata", field)
 		for _, key := range slices.DeleteFunc(keysInOrder(entries), isOwnKey) {
-			add(strings.Join([]string{"metadata", field, key}, "."), entries[key])
+			add("metadata."+field+"."+key, entries[key])
 		}
 	}
 	return flat
