@@ -31,7 +31,25 @@ func TestAForeignEditIsPutBackOrTheErrorNamesTheField(t *testing.T) {
 
 func TestSlowManyForeignEditsArePutBackOrTheErrorNamesTheField(t *testing.T) {
 	controlplane.SkipUnlessSlow(t)
-	playRounds(t, 40, playEdit, "put back", "left alone", "conflict")
+	playRounds(t, 40, playEdit, "put back", "left alone")
+}
+
+// Few random edits end in a conflict, so these are played every time.
+func TestASettingThatOnlyConflictsWithOursStaysAndTheErrorNamesIt(t *testing.T) {
+	t.Parallel()
+	generators := readGenerators(t)
+	for name, c := range map[string]struct{ kind, slot, ours, theirs string }{
+		"a limit below our request":       {"Deployment", "resources", "requests", "small"},
+		"a minimum above our maximum":     {"HorizontalPodAutoscaler", "range", unsetSlot, "high"},
+		"a ban on the privileges we want": {"DaemonSet", "security", "privileged", "restricted"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := generators[slices.IndexFunc(generators, func(g generator) bool { return g.Kind == c.kind })]
+			r := newSeededRound(t, newApplyWorld(t), g, 0)
+			ours, theirs := picks{c.slot: c.ours}, picks{c.slot: c.theirs}
+			assert.Equal(t, "conflict", r.answerEdit(ours, func() { require.True(t, r.tryEdit(ours, theirs, "update")) }))
+		})
+	}
 }
 
 func playEdit(r *seededRound) string {
