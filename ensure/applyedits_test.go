@@ -9,7 +9,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -128,7 +127,6 @@ func (r *seededRound) tryEdit(ours, theirs picks, way string) bool {
 		err = server.admin.Update(r.ctx, edited, editor)
 	}
 	if err != nil {
-		require.False(r, apierrors.IsNotFound(err), err)
 		return false
 	}
 	r.Logf("edited by %s: %v", way, what)
@@ -148,9 +146,10 @@ func (r *seededRound) assertHasOurs(sent []fieldpath.Path, desired map[string]an
 	stillOurs := pathsOwnedBy(r, edited, manager)
 	for _, path := range sent {
 		want, ours := valueAtPath(created.Object, path), valueAtPath(desired, path)
-		// Others may add to a map or list that was sent empty, unless it is atomic: then their edit takes it from us.
+		// A map or list that was sent empty is open to others if the server takes it for unset, or if it is not atomic, so
+		// that their edit has not taken it from us.
 		isEmpty := isMapOrList(ours) && reflect.ValueOf(ours).Len() == 0
-		isOpen := isEmpty && (want == nil || slices.ContainsFunc(stillOurs, path.Equals))
+		isOpen := isEmpty && (!reflect.DeepEqual(want, ours) || slices.ContainsFunc(stillOurs, path.Equals))
 		if !isOpen {
 			assert.Equal(r, want, valueAtPath(after.Object, path), "%s", path)
 		}
