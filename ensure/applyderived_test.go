@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/ensure"
 )
@@ -218,23 +217,4 @@ func TestWhatTheLastReleaseAppliedIsAtRest(t *testing.T) {
 		w.applyAsLastRelease(desired)
 		w.assertAtRestAcrossRestart(desired)
 	}, "a NetworkPolicy")
-}
-
-func TestThePolicyTypesOfARestoredNetworkPolicyFollowItsRules(t *testing.T) {
-	w := newApplyWorld(t)
-	desired := w.fromYAML(networkPolicyYAML(""), true)
-	w.ensure(ensure.Created, desired)
-	backup := w.live(desired)
-	w.delete(backup)
-	backup.SetResourceVersion("")
-	backup.SetManagedFields(nil)
-	require.NoError(t, server.admin.Create(w.ctx, backup, client.FieldOwner("restorer")))
-	w.catchUp(desired)
-	w.restart()
-	w.ensure(ensure.Unchanged, desired)
-
-	for _, next := range []client.Object{labelled(desired, strs{"a": "1"}), w.fromYAML(networkPolicyYAML("egress: [{}]"), true)} {
-		w.ensure(ensure.Patched, next)
-		w.assertAsIfCreated(next)
-	}
 }

@@ -175,7 +175,7 @@ func TestWhatAdmissionMakesOfAnImmutableFieldIsNoReasonToFailOrRecreate(t *testi
 
 		edit(w.world, pod, func(p *corev1.Pod) { p.Spec.Containers[0].Image = "theirs" })
 		w.catchUp(pod)
-		w.ensure(ensure.Recreated, pod, ensure.Recreate())
+		w.ensure(ensure.Patched, pod, ensure.Recreate())
 	})
 }
 

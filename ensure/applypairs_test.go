@@ -46,10 +46,6 @@ var leftovers = []struct {
 	{"PersistentVolumeClaim", `spec\.dataSource(Ref)?\..*`, func(path string, o pairFields) bool {
 		return o.created[path] == "" && o.kept(path)
 	}},
-	// The server removes the map along with its last field. An empty one means the same as none.
-	{"Deployment|StatefulSet|DaemonSet|CronJob", `.*\.containers\.\d+\.securityContext`, func(path string, o pairFields) bool {
-		return o.changed[path] == "" && o.created[path] == "{}"
-	}},
 	// Nobody owns a custom resource's empty set or keyed list, so no apply removes it.
 	{"Gadget", `spec\.(tags|parts)`, func(path string, o pairFields) bool {
 		return o.before[path] == "[]" && o.created[path] == "" && o.kept(path)

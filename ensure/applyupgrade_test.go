@@ -214,7 +214,7 @@ func TestRecreateReplacesAnAppliedObjectOnlyWhenAskedAndSafe(t *testing.T) {
 	}
 	w.expectError(ensure.ErrImmutable)(call(w.rbac.With(ensure.Recreate()), next))
 	invalid := with(next, func(j *batchv1.Job) { j.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyAlways })
-	assert.ErrorContains(t, errorOf(call(w.rbac, invalid, ensure.Recreate())), "replacement would be refused")
+	w.expectError(ensure.ErrInvalid)(call(w.rbac, invalid, ensure.Recreate()))
 	w.patchAs("stranger", job, `{"metadata":{"finalizers":["example.com/hold"]}}`)
 	assert.Regexp(t, "spec.template.*finalizers", w.errorFrom(ensure.ErrImmutable)(call(w.rbac, next, ensure.Recreate())).Error())
 	w.patchAs("stranger", job, `{"metadata":{"finalizers":null}}`)

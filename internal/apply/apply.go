@@ -45,22 +45,30 @@ func (a *Applier) Decide(request plan.Request, live client.Object) (d plan.Decis
 	return d
 }
 
+// progress is what one round of Run leaves for the next.
+type progress struct {
+	// migrated is the version that a migration left. It is not migrated again, even if admission has altered that.
+	migrated string
+	// lostEmpty says that the last apply has lost an empty value, so that one more is due.
+	lostEmpty bool
+	// refused is the last answer to the body, and immutable is set once that is known to be for an immutable field.
+	refused, immutable error
+	// admitted is what admission makes of the body, once askedAdmission.
+	admitted       admitted
+	askedAdmission bool
+	done           bool
+}
+
 // Run implements writer.Procedure.
 func (a *Applier) Run(ctx context.Context, turn *writer.Turn) error {
 	const mostRounds = 16 // twice as many as there are if every step is needed
 	c := a.newCall(turn.Job().Request)
 	c.turn, c.dryRun = turn, turn.Job().DryRun
-	var (
-		// migrated is the version that a migration left. It is not migrated again, even if admission has altered that.
-		migrated string
-		// refused is the last answer to the body, and immutable is set once that is known to be for an immutable field.
-		refused, immutable error
-		sentTwice          bool
-	)
+	var p progress
 	for range mostRounds {
 		var s step
 		writes, err := turn.Plan(ctx, func(live client.Object) writer.Write {
-			s = c.plan(live, migrated, immutable)
+			s = c.plan(live, &p)
 			return s.Write
 		})
 		if err != nil || !writes {
@@ -68,35 +76,25 @@ func (a *Applier) Run(ctx context.Context, turn *writer.Turn) error {
 		}
 
 		reply, err := turn.Store(ctx)
-		if err != nil && s.action == send && s.live != nil {
-			refusal := err
-			switch done, err := c.answer(ctx, &s, refusal, refused); {
-			case err != nil:
-				return err
-			case done == replacement:
-				immutable = refusal
-			case done == patched && c.dryRun: // no write is stored, so none can build on another
-				return nil
-			}
-			refused = refusal
-			continue
-		}
-		if err != nil || c.dryRun {
-			return err
-		}
-
 		switch {
+		case err != nil && s.action == send && s.live != nil:
+			err = c.answer(ctx, &s, err, &p)
+		case err != nil || c.dryRun: // no write of a dry run is stored, so none can build on another
+			p.done = true
+		case s.action == migrate:
+			p.migrated = reply.GetResourceVersion()
+		case s.action == send && !p.lostEmpty && c.body.lostEmpty(s.live, reply):
+			p.lostEmpty = true
 		case s.action == tidy:
 			c.remember(c.known.at(reply))
-			return nil
-		case s.action == migrate:
-			migrated = reply.GetResourceVersion()
-		case s.action == send && !sentTwice && c.body.lostEmpty(s.live, reply):
-			sentTwice = true
-		default:
+			p.done = true
+		default: // it has its body
 			c.remember(c.stateOf(reply))
+			p.immutable, p.lostEmpty = nil, false
 		}
-		immutable = nil
+		if err != nil || p.done {
+			return err
+		}
 	}
 	return errs.Errorf(errs.ErrContested, "it needs another write after each one: exempt it from the cluster's webhooks and policies")
 }

@@ -51,6 +51,7 @@ func newBody(k *kinds.Kind, key client.ObjectKey, desired client.Object, metadat
 	if err != nil {
 		return nil, err
 	}
+	sendEmptyDirs(k.GVK.GroupKind(), content) // after the hash, which is a stored format
 	b := &body{kind: k, key: key, content: content, hash: format + claim.Hash(k.GVK.GroupVersion().String(), string(text))}
 	if k.Form == kinds.Typed && k.IsCustom() {
 		b.said = withoutZeroStructs(desired, content)

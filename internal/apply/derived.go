@@ -6,9 +6,6 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
-
-	"github.com/rbackit/rbackit/internal/managed"
 )
 
 // The server works out some defaults from other fields, but only while they are unset. Nobody owns such a default, so no apply
@@ -19,6 +16,8 @@ type derived struct {
 	// in is the name of the map that has the field.
 	in, field string
 	isStale   func(pair) bool
+	// isDefault reports whether a stored map has the value that the server would derive. It may be nil.
+	isDefault func(stored map[string]any) bool
 	// remedy returns what to send. Without one, the server ignores whatever is sent.
 	remedy func(sent map[string]any) any
 }
@@ -28,13 +27,13 @@ func sendNull(map[string]any) any { return nil }
 func derivedIn(kind schema.GroupKind) []derived {
 	switch kind.String() {
 	case "NetworkPolicy.networking.k8s.io":
-		return []derived{{"spec", "policyTypes", hasStalePolicyTypes, sendNull}}
+		return []derived{{"spec", "policyTypes", hasStalePolicyTypes, hasDefaultPolicyTypes, sendNull}}
 	case "Job.batch": // if that is a change, the server refuses it
-		return []derived{{"spec", "completions", changesCompletions, completionsOf}}
+		return []derived{{"spec", "completions", changesCompletions, nil, completionsOf}}
 	case "Service":
 		return []derived{
-			{"spec", "clusterIP", dropsHeadless, nil},
-			{"spec", "ipFamilyPolicy", hasStaleFamilyPolicy, func(sent map[string]any) any { return familyPolicyOf(sent) }},
+			{"spec", "clusterIP", dropsHeadless, nil, nil},
+			{"spec", "ipFamilyPolicy", hasStaleFamilyPolicy, nil, func(sent map[string]any) any { return familyPolicyOf(sent) }},
 		}
 	case "Pod": // its image can be changed, but not its pull policy
 		return nil
@@ -45,8 +44,8 @@ func derivedIn(kind schema.GroupKind) []derived {
 	}
 	pod := strings.Join(path, ".")
 	return []derived{
-		{pod + ".containers[]", "imagePullPolicy", changesImage, sendNull},
-		{pod + ".initContainers[]", "imagePullPolicy", changesImage, sendNull},
+		{pod + ".containers[]", "imagePullPolicy", changesImage, hasDefaultPullPolicy, sendNull},
+		{pod + ".initContainers[]", "imagePullPolicy", changesImage, hasDefaultPullPolicy, sendNull},
 	}
 }
 
@@ -56,7 +55,10 @@ func (d derived) acts(p pair) bool {
 	if p.name != d.in || !isUnset || p.stored[d.field] == nil {
 		return false
 	}
-	return d.isStale(p) && !p.field(d.field).has(foreign)
+	// A restore writes the defaults too. Only the value tells them from what somebody had chosen.
+	field, isDefault := p.field(d.field), d.isDefault != nil && d.isDefault(p.stored)
+	isOthers := field.has(foreignChoice) || field.has(foreign) && !isDefault
+	return !isOthers && d.isStale(p)
 }
 
 // rederive adds to content what makes the server work out the stale defaults of live again. If nothing can, it says why.
@@ -90,15 +92,6 @@ func (b *body) staleAtRest(live *stored) []string {
 		return nil
 	}
 	return []string{"spec.policyTypes"}
-}
-
-// copiedDefaults returns the derived fields that a restore has written as if they had been chosen. With that owner, policyTypes
-// would never follow the rules again.
-func (b *body) copiedDefaults(live *stored) *fieldpath.Set {
-	if isNetworkPolicy(b.kind.GVK.GroupKind()) && hasDefaultPolicyTypes(asMap(live.content["spec"])) {
-		return fieldpath.NewSet(managed.Path("spec", "policyTypes"))
-	}
-	return fieldpath.NewSet()
 }
 
 func isNetworkPolicy(kind schema.GroupKind) bool {
@@ -139,6 +132,15 @@ func changesImage(p pair) bool {
 	hasTag := strings.Contains(sent[strings.LastIndex(sent, "/"):], ":")
 	isPinned := hasTag && strings.Contains(stored, sent+"@")
 	return !strings.HasSuffix(stored, sent) && !isPinned
+}
+
+func hasDefaultPullPolicy(container map[string]any) bool {
+	name, _, hasDigest := strings.Cut(asText(container["image"]), "@")
+	_, tag, _ := strings.Cut(name[strings.LastIndex(name, "/")+1:], ":")
+	if tag == "latest" || tag == "" && !hasDigest {
+		return container["imagePullPolicy"] == "Always"
+	}
+	return container["imagePullPolicy"] == "IfNotPresent"
 }
 
 func isHeadless(spec map[string]any) bool {

@@ -9,7 +9,7 @@
 //	tidy      Patch the metadata that no apply can be relied on to remove. That is plan.Apply's own Decision.
 //
 // Most calls need none of them, since the object has its body (drift.go, state.go), and a change needs only send. If the server
-// refuses that, refusal.go finds out why, and may have the next round send again, or recreate the object.
+// refuses that, refusal.go has the next round send again or recreate the object, or fails. It goes by the dry runs of inquiry.go.
 //
-// Only refusal.go and the loop make requests. An Applier is shared; a call belongs to one goroutine.
+// Only those two files and the loop make requests. An Applier is shared; a call belongs to one goroutine.
 package apply

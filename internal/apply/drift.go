@@ -39,21 +39,22 @@ func (b *body) lostEmpty(before *stored, reply client.Object) bool {
 	if !b.walk(b.content, before).emptiesMap {
 		return false
 	}
-	return b.walk(b.content, &stored{own: before.own, content: contentOf(reply)}).lostEmpty
+	return b.walk(b.content, &stored{Object: reply, own: before.own, content: contentOf(reply)}).lostEmpty
 }
 
 func (b *body) walk(content map[string]any, live *stored) *walk {
-	w := &walk{custom: b.kind.IsCustom()}
+	w := &walk{live: live, custom: b.kind.IsCustom()}
 	w.fields(nil, content, live.own.Fields, live.content)
 	return w
 }
 
 // walk goes through a body, its manager's fields and the stored object together.
 type walk struct {
+	live *stored
 	// custom says that the kind is a custom resource, whose values the server stores as they are sent.
 	custom  bool
 	drifted []string
-	// lostField says that somebody may have taken one of those from the manager.
+	// lostField says that somebody has taken one of those from the manager.
 	lostField bool
 	// emptiesMap says that the manager owns fields in a map that is sent empty, and lostEmpty that an empty value is not stored.
 	emptiesMap, lostEmpty bool
@@ -88,13 +89,16 @@ func (w *walk) value(path fieldpath.Path, sent any, parent *fieldpath.Set, store
 		return
 	case w.custom && lacksEmpty(stored, sent):
 		w.lostEmpty, holds = true, false
-	case isHollow(sent) && contains(stored, sent):
+	case isHollow(sent) && sentMap != nil:
+		w.fields(path, sentMap, &fieldpath.Set{}, asMap(stored))
+		return
+	case isHollow(sent) && (contains(stored, sent) || w.live.hasOwnedParts(path)): // others' items stay
 		holds = true
 	case sentMap != nil || sentList != nil && w.custom:
 		holds = holds && contains(stored, sent)
 	}
 	if !holds {
-		w.lostField = w.lostField || w.custom || !parent.Members.Has(element)
+		w.lostField = w.lostField || !parent.Members.Has(element) || w.custom && w.live.hasOwnedParts(path)
 		w.note(path)
 	}
 }

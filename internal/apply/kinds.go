@@ -3,6 +3,7 @@ package apply
 import (
 	"cmp"
 	"errors"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
@@ -23,6 +24,41 @@ func (b *body) checkHeadless(live *stored) (immutable error) {
 		return errors.New("spec.clusterIP is set, and cannot become None")
 	}
 	return nil
+}
+
+// withoutAllocated returns a copy of the content, without the address and the node ports that a Service has itself. The server
+// would refuse a second one for those, before it looks at the rest.
+func (b *body) withoutAllocated(live *stored) map[string]any {
+	content := copyOf(b.content)
+	sent, stored := asMap(content["spec"]), asMap(live.content["spec"])
+	if b.kind.GVK.GroupKind().String() != "Service" {
+		return content
+	}
+	for _, name := range []string{"clusterIP", "clusterIPs", "healthCheckNodePort"} {
+		if !isHeadless(sent) && contains(stored[name], sent[name]) {
+			delete(sent, name)
+		}
+	}
+	for _, port := range asList(sent["ports"]) {
+		if slices.ContainsFunc(asList(stored["ports"]), func(own any) bool { return contains(asMap(own)["nodePort"], asMap(port)["nodePort"]) }) {
+			delete(asMap(port), "nodePort")
+		}
+	}
+	return content
+}
+
+// sendEmptyDirs spells out the source of each volume that has none. As a default it would stay beside a later source, which
+// Kubernetes 1.29 accepts in a StatefulSet, and then makes no pod.
+func sendEmptyDirs(kind schema.GroupKind, content map[string]any) {
+	path := podSpecPath(kind)
+	if path == nil {
+		return
+	}
+	for _, volume := range asList(valueAt(content, append(path, "volumes")...)) {
+		if fields := asMap(volume); len(fields) == 1 && fields["name"] != nil {
+			fields["emptyDir"] = map[string]any{}
+		}
+	}
 }
 
 // mirrorServiceAccount sets both names of a pod's ServiceAccount. The server fills in each from the other, so one that

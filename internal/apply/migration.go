@@ -27,9 +27,8 @@ type migration struct {
 	manager string
 	// from names the managers whose fields become manager's. That may be manager itself, for what it wrote without an apply.
 	from []string
-	// wasApplied says that rbackit has applied the object before, and hashKey is the annotation in which the caller says so.
+	// wasApplied says that rbackit has applied the object before.
 	wasApplied bool
-	hashKey    string
 	// recorded is what the object's records list. Those entries are removed by record, and never by an apply.
 	recorded sets.Set[record.Entry]
 }
@@ -37,7 +36,7 @@ type migration struct {
 func migrationOf(r *plan.Apply, live client.Object) migration {
 	annotations := live.GetAnnotations()
 	m := migration{
-		manager: r.Manager, from: append(slices.Clip(r.FormerManagers), r.Manager), hashKey: r.Target.HashKey(),
+		manager: r.Manager, from: append(slices.Clip(r.FormerManagers), r.Manager),
 		recorded: record.Records{Object: r.Target.Key, Annotations: annotations}.Others(),
 	}
 	_, m.wasApplied = annotations[claim.RetainedAnnotation] // its release has removed the hash, but left the Apply entry
@@ -71,10 +70,16 @@ func (b *body) migrateManagedFields(live *stored, m migration) []metav1.ManagedF
 		case own.APIVersion != "" && own.APIVersion != entry.APIVersion: // the paths of one version mean nothing in another
 		case movesWhole(entry):
 			moved = b.movable(theirs, m.recorded)
-		// A field that two own outlives the apply that drops it. That comes of a rollback, and of a restore, whose tool
-		// has written all that we had, the hash too.
-		case slices.Contains(m.from, entry.Manager) || theirs.Has(managed.Path("metadata", "annotations", m.hashKey)):
-			moved = b.movable(theirs.Intersection(had.Union(b.copiedDefaults(live))), m.recorded)
+		// An undo has put back the whole template of an earlier body. To restore only what we send would mix the two.
+		case b.isUndo(entry, theirs, live):
+			if moved = b.movable(within(theirs, managed.Path("spec", "template")), m.recorded); !moved.Empty() {
+				owned = owned.Difference(fieldpath.NewSet(live.marks...)) // or we would own it all, and it would pass for at rest
+			}
+		// A field that two own outlives the apply that drops it. That comes of an operator's rollback, and of a restore.
+		case slices.Contains(m.from, entry.Manager):
+			moved = b.movable(theirs.Intersection(had), m.recorded)
+		case live.isCopy(theirs): // which also has the defaults in what is dropped
+			moved = b.movable(theirs.Intersection(had).Union(within(theirs, b.droppedMaps(live)...)), m.recorded)
 		}
 		if moved.Empty() {
 			next = append(next, entry)
@@ -88,6 +93,30 @@ func (b *body) migrateManagedFields(live *stored, m migration) []metav1.ManagedF
 		return nil
 	}
 	return appendEntry(next, own, owned)
+}
+
+// isUndo reports whether entry is that of kubectl rollout undo, the one command that names no field manager of its own.
+func (b *body) isUndo(entry metav1.ManagedFieldsEntry, theirs *fieldpath.Set, live *stored) bool {
+	isWorkload := b.kind.GVK.Group == "apps" && live.own.Exists()
+	hasDisplaced := len(live.drift) > 0 || live.isCopy(theirs) // a Deployment gets its earlier annotations back too
+	return isWorkload && hasDisplaced && entry.Manager == "kubectl" && !managed.IsApply(entry)
+}
+
+// droppedMaps returns those in which we have applied fields, and which the body no longer has.
+func (b *body) droppedMaps(live *stored) (paths []fieldpath.Path) {
+	for _, p := range pairsOf(b.content, live) {
+		for _, name := range p.unsent() {
+			if field := p.field(name); field.has(ownApplyBelow) && !p.isSafeguard(name) {
+				paths = append(paths, field.path)
+			}
+		}
+	}
+	return paths
+}
+
+// within returns those of the fields that are at or below one of the paths.
+func within(fields *fieldpath.Set, paths ...fieldpath.Path) *fieldpath.Set {
+	return fields.Difference(fields.RecursiveDifference(fieldpath.NewSet(paths...)))
 }
 
 // movesWhole returns which of all give up every field. That happens only before the first apply: many programs write as

@@ -37,8 +37,8 @@ type step struct {
 
 func noStep(d plan.Decision) step { return step{Write: writer.Write{Decision: d}} }
 
-// plan returns the next step for obj, which may be nil. migrated and immutable are those of Run.
-func (c *call) plan(obj client.Object, migrated string, immutable error) (s step) {
+// plan returns the next step for obj, which may be nil.
+func (c *call) plan(obj client.Object, p *progress) (s step) {
 	defer plan.Recover(&s.Decision)
 	r := c.request
 	d := plan.Decide(r, obj)
@@ -52,24 +52,31 @@ func (c *call) plan(obj client.Object, migrated string, immutable error) (s step
 		return c.sending(send, nil, c.body.content, r.EnvelopeForCreate(c.body.hash))
 	}
 
-	live, err := c.compare(cmp.Or(d.Inherited, obj))
+	var live *stored
+	var err error
+	if seen := cmp.Or(d.Inherited, obj); p.lostEmpty { // managedFields do not show that
+		live = c.stored(seen)
+	} else {
+		live, err = c.compare(seen)
+	}
 	switch {
 	case err != nil:
 		return noStep(plan.Decision{Err: err})
 	case live == nil:
 		return step{Write: writer.Write{Decision: d}, action: tidy}
-	case immutable != nil:
-		return c.planImmutable(live, immutable)
+	case p.immutable != nil:
+		return c.planImmutable(live, p.immutable)
 	}
 
 	envelope := r.EnvelopeForChange(live.Object, c.body.hash, live.own)
-	if envelope.Refusal == nil && !c.dryRun && migrated != obj.GetResourceVersion() {
+	if envelope.Refusal == nil && !c.dryRun && p.migrated != obj.GetResourceVersion() {
 		if entries := c.body.migrateManagedFields(live, migrationOf(r, live.Object)); entries != nil {
 			patch := kube.ManagedFieldsPatch(r.Target.Kind, obj, entries)
 			return step{Write: writer.Write{Decision: plan.Decision{Op: plan.Write, Next: obj, Opaque: true}, Patch: patch}, action: migrate}
 		}
 	}
 	content := c.body.contentFor(live)
+	p.admitted.adopt(content, live)
 	if immutable := cmp.Or(c.body.rederive(content, live), c.body.checkHeadless(live)); immutable != nil {
 		return c.planImmutable(live, immutable)
 	}
@@ -137,7 +144,7 @@ func (c *call) compare(obj client.Object) (lacking *stored, err error) {
 		return nil, nil
 	}
 	// An entry without the hash was made by a migration, and has fields that the apply has yet to remove.
-	live := newStored(obj, c.request.Manager)
+	live := c.stored(obj)
 	ownsHash := live.own.HasKey(record.Entry{Field: record.Annotation, Key: c.request.Target.HashKey()})
 	if c.isNewTo(obj) || !ownsHash {
 		return live, nil

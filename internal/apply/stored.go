@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -23,6 +25,8 @@ type stored struct {
 	// content must not be changed.
 	content map[string]any
 	own     managed.Applied
+	// marks are keys that only we write. Another manager that owns one has copied the whole object, as a restore does.
+	marks []fieldpath.Path
 	// drift lists the paths that others have changed since this very body was applied, as far as that is known.
 	drift []string
 }
@@ -31,11 +35,28 @@ func newStored(obj client.Object, manager string) *stored {
 	return &stored{Object: obj, manager: manager, content: contentOf(obj), own: managed.AppliedBy(obj, manager)}
 }
 
+func (c *call) stored(obj client.Object) *stored {
+	t, s := &c.request.Target, newStored(obj, c.request.Manager)
+	s.marks = []fieldpath.Path{managed.Path("metadata", "annotations", t.HashKey())}
+	if t.Holder != nil { // which outlasts a change of the body
+		s.marks = append(s.marks, managed.Path("metadata", "labels", t.Holder.ClaimKey))
+	}
+	return s
+}
+
+// isCopy reports whether another manager's fields are those of a copy.
+func (s *stored) isCopy(theirs *fieldpath.Set) bool { return slices.ContainsFunc(s.marks, theirs.Has) }
+
 // contentOf returns a stored object as JSON values, which must not be changed.
 func contentOf(obj client.Object) map[string]any {
 	if _, isContent := obj.(runtime.Unstructured); !isContent {
 		obj = object.Copy(obj)
 		obj.SetManagedFields(nil) // converting them costs far more than the copy
+	}
+	if set, ok := obj.(*appsv1.StatefulSet); ok {
+		for i := range set.Spec.VolumeClaimTemplates { // JSON has their kind, and protobuf does not
+			set.Spec.VolumeClaimTemplates[i].TypeMeta = metav1.TypeMeta{}
+		}
 	}
 	content, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(obj) // it was decoded from the wire
 	return content
@@ -52,6 +73,7 @@ func (s *stored) root() (root place) {
 			o.below = managed.FieldsOf(entry)
 		}
 		if o.below != nil {
+			o.isCopy = o.isForeign && s.isCopy(o.below)
 			root.owners = append(root.owners, o)
 		}
 	}
@@ -62,6 +84,7 @@ func (s *stored) root() (root place) {
 type place struct {
 	// name is as the server's errors have it, but with [] for each item. pointer is as a JSON patch has it.
 	name, pointer string
+	path          fieldpath.Path
 	// owners own it, or something below it.
 	owners []owner
 }
@@ -70,6 +93,8 @@ type place struct {
 type owner struct {
 	manager               string
 	isOwnApply, isForeign bool
+	// isCopy says that it is foreign, but has not chosen its values.
+	isCopy bool
 	// below is empty for a scalar, for an atomic map or list, and for a map of which no field is owned.
 	below *fieldpath.Set
 }
@@ -78,6 +103,7 @@ type owner struct {
 func ownApply(o owner) bool      { return o.isOwnApply }
 func notOwnApply(o owner) bool   { return !o.isOwnApply }
 func foreign(o owner) bool       { return o.isForeign }
+func foreignChoice(o owner) bool { return o.isForeign && !o.isCopy }
 func anyBelow(o owner) bool      { return !o.below.Empty() }
 func ownApplyBelow(o owner) bool { return o.isOwnApply && anyBelow(o) }
 func othersBelow(o owner) bool   { return !o.isOwnApply && anyBelow(o) }
@@ -109,7 +135,7 @@ func (p place) item(element fieldpath.PathElement, index int) place {
 }
 
 func (p place) child(element fieldpath.PathElement, name, pointer string) place {
-	child := place{name: name, pointer: pointer}
+	child := place{name: name, pointer: pointer, path: append(slices.Clip(p.path), element)}
 	for _, o := range p.owners {
 		ownsIt := o.below.Members.Has(element)
 		if o.below = o.below.WithPrefix(element); ownsIt || anyBelow(o) {
@@ -163,6 +189,15 @@ func (p place) items(sent, stored []any) iter.Seq[storedItem] {
 
 func sameProtocol(a, b any) bool {
 	return cmp.Or(asText(asMap(a)["protocol"]), "TCP") == cmp.Or(asText(asMap(b)["protocol"]), "TCP")
+}
+
+// hasOwnedParts reports whether somebody owns single items or fields of the value at path, which is then not atomic.
+func (s *stored) hasOwnedParts(path fieldpath.Path) bool {
+	at := s.root()
+	for _, element := range path {
+		at = at.child(element, "", "")
+	}
+	return at.has(anyBelow)
 }
 
 // pair is a map that both a body and the stored object have.

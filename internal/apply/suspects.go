@@ -50,14 +50,14 @@ func suspectsOf(pairs []pair, causes []metav1.StatusCause, isLastApplied bool) (
 	return suspects
 }
 
-// isNamedBy reports whether a cause names the map, one of its fields, or no field at all. Some causes have the field's Go
-// name, such as spec.LoadBalancerSourceRanges.
+// isNamedBy reports whether a cause names the map, one of its fields, a map that holds it, or no field at all. Some causes have the
+// field's Go name, such as spec.LoadBalancerSourceRanges.
 func (p pair) isNamedBy(causes []metav1.StatusCause) bool {
 	prefix := strings.TrimPrefix(p.name+".", ".")
 	return slices.ContainsFunc(causes, func(cause metav1.StatusCause) bool {
 		rest, isBelow := strings.CutPrefix(cause.Field, prefix)
 		isField := isBelow && (!strings.Contains(rest, ".") || p.stored[rest] != nil) // a key may have dots
-		return errs.LacksField(cause) || cause.Field == p.name || isField
+		return errs.LacksField(cause) || strings.HasPrefix(prefix, cause.Field+".") || isField
 	})
 }
 
@@ -94,6 +94,20 @@ func (p pair) restore() (patch []kube.Operation) {
 		}
 	}
 	return patch
+}
+
+func restoreAll(pairs []pair) (patch []kube.Operation) {
+	for _, p := range pairs {
+		patch = append(patch, p.restore()...)
+	}
+	return patch
+}
+
+// join returns first, and those operations of second that are about other fields.
+func join(first, second []kube.Operation) []kube.Operation {
+	return slices.Concat(first, slices.DeleteFunc(slices.Clone(second), func(later kube.Operation) bool {
+		return slices.ContainsFunc(first, func(earlier kube.Operation) bool { return strings.HasPrefix(later.Path+"/", earlier.Path+"/") })
+	}))
 }
 
 // displacers returns the managers that have overwritten a string of the body, and whether the map has lost a field of it.

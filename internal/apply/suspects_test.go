@@ -49,7 +49,8 @@ func TestOnlyADefaultOrTheFieldOfSomebodyWhoDisplacedOursIsASuspect(t *testing.T
 		"a keyed list":                   {scene: scene{sent: "a: 1", stored: "parts: [{name: x}]", theirs: `f:parts: {'k:{"name":"x"}': {}}`}},
 		"the map is named":               {scene: nested, cause: "spec.inner", want: []string{"/spec/inner/extra"}},
 		"its field is named":             {scene: nested, cause: "spec.inner.Extra", want: []string{"/spec/inner/extra"}},
-		"its parent is named":            {scene: nested, cause: "spec"},
+		"its parent is named":            {scene: nested, cause: "spec", want: []string{"/spec/inner/extra"}},
+		"its sibling is named":           {scene: nested, cause: "spec.other"},
 		"something far below is named":   {scene: nested, cause: "spec.inner.other.field"},
 	} {
 		b, live := test.build(t, "example.com/v1", "Thing")

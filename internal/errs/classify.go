@@ -149,24 +149,16 @@ func RefusesChange(err error) bool {
 		return false
 	}
 	causes := Causes(err)
-	return len(causes) > 0 && !slices.ContainsFunc(causes, func(cause metav1.StatusCause) bool {
-		return cause.Field == "status" || strings.HasPrefix(cause.Field, "status.")
-	})
+	return len(causes) > 0 && !slices.ContainsFunc(causes, isInStatus)
 }
+
+func isInStatus(cause metav1.StatusCause) bool { return strings.HasPrefix(cause.Field+".", "status.") }
 
 // LacksField reports whether cause does not say where the fault is, as for a oneOf, or a CEL rule on the whole object.
 func LacksField(cause metav1.StatusCause) bool { return cause.Field == "" || cause.Field == "<nil>" }
 
 // SaysImmutable reports whether a refusal has the words for a field that cannot be changed.
 func SaysImmutable(err error) bool { return hasCause(StatusOf(err), isImmutableField) }
-
-// IsAllocated reports whether a Service is refused only because its address or port is taken.
-func IsAllocated(err error) bool {
-	causes := Causes(err)
-	return len(causes) > 0 && !slices.ContainsFunc(causes, func(cause metav1.StatusCause) bool {
-		return !strings.HasSuffix(cause.Message, "is already allocated")
-	})
-}
 
 // Complaint returns the message of cause without the value that it quotes.
 func Complaint(cause metav1.StatusCause) string {

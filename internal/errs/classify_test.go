@@ -105,6 +105,7 @@ func samples() map[error]verdict {
 	add(verdict{remedy: "less of that quota"}, forbidden("x", "exceeded quota: q"))
 	const definition = "create not allowed while custom resource definition is terminating"
 	add(verdict{class: errs.ErrTerminating, remedy: "its CRD"}, forbidden("x", definition), answer(405, "MethodNotAllowed", definition))
+	add(verdict{class: errs.ErrInvalid, remedy: "stored status"}, invalid(field.Invalid(field.NewPath("status", "storedVersions"), "v1", "no")))
 	const pruning = "failed to prune fields: failed to convert merged object to last applied version: "
 	add(again, answer(500, "", pruning+`conversion webhook for example.com/v1, Kind=Thing failed: Post "https://127.0.0.1/": EOF`))
 	add(verdict{class: errs.ErrInvalid}, answer(500, "", pruning+".spec.mode: field not declared in schema"))

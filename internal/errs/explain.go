@@ -48,6 +48,8 @@ func (r Resource) Explain(err error) error {
 		return Errorf(nil, "%w: %s", err, r.remedyForForbidden(status.Message))
 	case apierrors.IsInvalid(err) && hasCause(status, isImmutableField):
 		return Errorf(ErrImmutable, "%w: delete the object, so that it can be made anew", err)
+	case apierrors.IsInvalid(err) && hasCause(status, isInStatus):
+		return Errorf(ErrInvalid, "%w: want what goes with the stored status, or bring that up to date first", err)
 	case apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || isMisfit(err):
 		return Errorf(ErrInvalid, "%w: correct the desired object", err)
 	case IsRace(err):

@@ -142,9 +142,12 @@ func (t *Turn) TryPatch(ctx context.Context, patch *kube.Patch) error {
 	return err
 }
 
-// TryCreate is a dry run, which passes although the name is taken.
-func (t *Turn) TryCreate(ctx context.Context, obj client.Object) error {
-	return t.worker.checkCreate(ctx, obj, t.batch.base)
+// TryCreate is a dry run. If the name is taken it passes all the same, without a reply.
+func (t *Turn) TryCreate(ctx context.Context, obj client.Object) (reply client.Object, err error) {
+	if reply, err = t.worker.client.Create(ctx, obj, t.worker.options(true)); isTaken(err) {
+		return nil, nil
+	}
+	return reply, err
 }
 
 // add notes the outcome of a step. The first that changes the object counts for the back-off: what a later one has to mend

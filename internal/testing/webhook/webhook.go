@@ -19,6 +19,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/utils/ptr"
@@ -26,7 +27,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 )
 
-// Request is one write that the server asks about. Its objects are typed.
+// Request is one write that the server asks about. Its objects are typed, unless they are custom resources.
 type Request struct {
 	Operation admissionv1.Operation
 	DryRun    bool
@@ -40,8 +41,8 @@ type Func func(Request) error
 
 // Install has the server ask admit about every create, update and delete of a core, apps or RBAC object that is in
 // namespace, or is cluster-scoped and has a name that begins with namespace and a dash. It returns once the server
-// does so. The webhook stays until remove is called or the test ends.
-func Install(t testing.TB, admin client.Client, namespace string, admit Func) (remove func()) {
+// does so. The webhook stays until remove is called or the test ends. groups are further ones to ask about.
+func Install(t testing.TB, admin client.Client, namespace string, admit Func, groups ...string) (remove func()) {
 	t.Helper()
 	var probed, removed atomic.Bool
 	probe := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "webhook-probe"}}
@@ -55,7 +56,7 @@ func Install(t testing.TB, admin client.Client, namespace string, admit Func) (r
 		}
 		return respond(r, admit)
 	})})
-	config := configuration(server, namespace)
+	config := configuration(server, namespace, groups)
 	require.NoError(t, admin.Create(t.Context(), config))
 	remove = func() {
 		if !removed.Swap(true) {
@@ -73,7 +74,7 @@ func Install(t testing.TB, admin client.Client, namespace string, admit Func) (r
 	return remove
 }
 
-func configuration(server *httptest.Server, namespace string) *registrationv1.MutatingWebhookConfiguration {
+func configuration(server *httptest.Server, namespace string, groups []string) *registrationv1.MutatingWebhookConfiguration {
 	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	return &registrationv1.MutatingWebhookConfiguration{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: namespace + "-"},
@@ -85,7 +86,7 @@ func configuration(server *httptest.Server, namespace string) *registrationv1.Mu
 			TimeoutSeconds:          ptr.To[int32](30),
 			Rules: []registrationv1.RuleWithOperations{{
 				Operations: []registrationv1.OperationType{registrationv1.Create, registrationv1.Update, registrationv1.Delete},
-				Rule:       registrationv1.Rule{APIGroups: []string{"", "apps", "rbac.authorization.k8s.io"}, APIVersions: []string{"v1"}, Resources: []string{"*"}},
+				Rule:       registrationv1.Rule{APIGroups: append(groups, "", "apps", "rbac.authorization.k8s.io"), APIVersions: []string{"v1"}, Resources: []string{"*"}},
 			}},
 			MatchConditions: []registrationv1.MatchCondition{{
 				Name: "of-this-test",
@@ -124,6 +125,9 @@ func decode(raw runtime.RawExtension) (client.Object, error) {
 		return nil, nil
 	}
 	obj, _, err := scheme.Codecs.UniversalDeserializer().Decode(raw.Raw, nil, nil)
+	if runtime.IsNotRegisteredError(err) {
+		obj, _, err = unstructured.UnstructuredJSONScheme.Decode(raw.Raw, nil, nil)
+	}
 	if err != nil {
 		return nil, err
 	}
