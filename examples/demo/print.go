@@ -13,11 +13,9 @@ func (s *stage) say(format string, args ...any) {
 	_, _ = fmt.Fprintf(s.out, format+"\n", args...)
 }
 
-// report prints the story's results, each with the requests that it cost, and
-// returns how many requests were sent since the last report.
-func (s *stage) report(results ...ensure.Result) int {
+// report prints the story's results, each with the requests that it cost.
+func (s *stage) report(results ...ensure.Result) {
 	rest := s.requests.Take()
-	total := len(rest)
 	for _, result := range results {
 		var own requestlog.Requests
 		own, rest = split(rest, result)
@@ -29,7 +27,6 @@ func (s *stage) report(results ...ensure.Result) int {
 	if len(rest) > 0 {
 		s.say("  and: %s", rest)
 	}
-	return total
 }
 
 func (s *stage) print(result ensure.Result, sent requestlog.Requests) {

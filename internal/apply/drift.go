@@ -15,7 +15,7 @@ import (
 // Values are not compared, since the server defaults and normalises them, and admission may change them. Instead it is
 // enough that the manager still owns each field: the server takes a field from it when somebody changes or removes that.
 func (b *body) drift(live *stored) []string {
-	drifted := append(b.walk(b.expected(live), live).drifted, b.staleAtRest(live)...)
+	drifted := slices.Concat(b.walk(b.expected(live), live).drifted, b.staleAtRest(live))
 	slices.Sort(drifted)
 	return slices.Compact(drifted)
 }

@@ -20,7 +20,7 @@ func Decide(request Request, live client.Object) (d Decision) {
 	return request.Plan(live)
 }
 
-// Recover, when it is deferred, turns a panic into a Decision whose error says whose it was, and where.
+// Recover turns a panic into a Decision whose error says whose it was, and where. It must be deferred.
 func Recover(d *Decision) {
 	if cause := recover(); cause != nil {
 		*d = Decision{Err: describePanic(fmt.Sprint(cause))}
