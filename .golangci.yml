@@ -244,6 +244,7 @@ linters:
             - github.com/rbackit/rbackit/internal/subject
             - github.com/rbackit/rbackit/internal/lookup
             - github.com/rbackit/rbackit/internal/rules
+            - github.com/rbackit/rbackit/internal/tracking
             - github.com/rbackit/rbackit/merge
           deny:
             - pkg: github.com/rbackit/rbackit

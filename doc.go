@@ -1,7 +1,8 @@
-// Package rbackit keeps the ServiceAccounts, roles and bindings of a Kubernetes operator as the operator wants them.
+// Package rbackit keeps the accounts, roles, bindings and workloads of a Kubernetes operator as the operator wants them.
 // It holds no code itself. Start with ensure:
 //
-//   - [github.com/rbackit/rbackit/ensure] creates, patches, prunes and deletes. It is the only package that writes.
+//   - [github.com/rbackit/rbackit/ensure] creates, patches, prunes and deletes.
+//   - [github.com/rbackit/rbackit/ensure/status] tells whether those objects are ready, and stores that in their owner's status.
 //   - [github.com/rbackit/rbackit/access] computes and checks an operator's permissions, and bounds what it grants.
 //   - [github.com/rbackit/rbackit/ownership] reads the claims that tie an object to owners in any namespace, and
 //     enqueues those owners.

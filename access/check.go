@@ -19,6 +19,9 @@ import (
 // If an authorizer fails on a permission in p, and no other allows it, the error is not ErrDenied.
 //
 // It sends a SelfSubjectAccessReview for each verb and resource, 16 at once, which every user may.
+//
+// It does not cover admission, quotas or later changes. It does not know that "escalate" or "bind" can stand in for a rule: check
+// those in place of [Granted].
 func Check(ctx context.Context, c client.Client, p Permissions) error {
 	if c == nil {
 		return errNilClient

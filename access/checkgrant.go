@@ -38,6 +38,9 @@ const (
 //
 // It ignores other kinds, the subjects of a binding, and whether user may create objects at all. A PartialObjectMetadata
 // stands for the stored object. docs/permissions.md lists where its verdict differs from the server's.
+//
+// It asks 16 reviews at once: for "escalate" or "bind" first, then for "*" on everything, then for each verb on each resource, and
+// then for each name.
 func CheckGrant(ctx context.Context, c client.Client, user authenticationv1.UserInfo, objects ...client.Object) error {
 	if c == nil {
 		return errNilClient

@@ -16,6 +16,9 @@ import (
 // writer could then not even remove a subject.
 //
 // A role that is a PartialObjectMetadata asks for "escalate" by name. Such a binding is an error, since it hides its role.
+//
+// It leaves out the rules that others add to a role, or that an earlier release gave it, although changing its bindings takes
+// those too.
 func Granted(objects ...client.Object) (Permissions, error) {
 	given, err := grantsOf(objects)
 	if err != nil {

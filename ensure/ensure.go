@@ -26,10 +26,12 @@ import (
 //
 // A copy of a live object, known by its UID or resourceVersion, will do, also for another namespace: its server-set
 // metadata, owner references and finalizers are ignored, and so are the keys by which Argo CD, Flux, Helm, kapp and
-// ApplySets track objects. kubectl's last-applied annotation is never written.
+// ApplySets track objects, app.kubernetes.io/instance among them. Annotations that hold a whole object, such as kubectl's
+// last-applied, and the namespace of a cluster-scoped object are always ignored.
 //
 // A call without an owner is [ErrNotOwned] if it would add rules to an object that another manager's owner holds, or change
-// a label, an annotation or data of that owner's.
+// or remove a label, an annotation or data of that owner's, also once the object is retained. The call may add entries, and
+// remove subjects and rules. What a [MergeWith] function changes is not checked, here or for a new sharer.
 //
 // The error is the Result's Err if the call Failed, and otherwise nil.
 func (e *Ensurer) Ensure(ctx context.Context, desired client.Object, opts ...Option) (Result, error) {
@@ -88,6 +90,9 @@ func (e *Ensurer) EnsureConfigMap(ctx context.Context, desired *corev1.ConfigMap
 // EnsureSecret is [Ensurer.EnsureConfigMap] for a Secret; StringData counts as Data. An unset Type is no opinion, and
 // another one is [ErrImmutable]. No value reaches a change, an error, a log or an event. See [Uncached] for how to avoid
 // an informer over every Secret.
+//
+// Masking a value that a server's error quotes keeps the error's class, and also covers an owner, and a call that has only
+// metadata.
 func (e *Ensurer) EnsureSecret(ctx context.Context, desired *corev1.Secret, opts ...Option) (Result, error) {
 	return e.Ensure(ctx, desired, opts...)
 }

@@ -11,7 +11,7 @@ import (
 // apierrors.IsForbidden and the like work.
 var (
 	// ErrInvalid says that the object or an option was refused before anything was written. A binding in a Set, or a shared
-	// one, still loses its stale subjects.
+	// one, still loses its stale subjects. A member's retention is still stored.
 	ErrInvalid = errs.ErrInvalid
 	// ErrImmutable says that the object differs in a field that cannot be changed; see [Recreate].
 	ErrImmutable = errs.ErrImmutable
@@ -40,7 +40,8 @@ var (
 //	                 Err is [ErrInvalid], [ErrImmutable], and so on
 //	AdmissionDenied  a webhook or a ValidatingAdmissionPolicy refused, with a code other than 408, 429 and 5xx
 //	Forbidden        the operator lacks a permission, or a quota is used up
-//	Transient        a timeout, a lost connection, too many lost races, a 429 or a 5xx: the same call may succeed later
+//	Transient        a timeout, a lost connection, too many lost races, a 429 or a 5xx, a list that took too long, or a quota
+//	                 that is not counted yet: the same call may succeed later
 //	Failed, Skipped  any other error, by the operation
 //
 // A later release may add a word for a new class of error.

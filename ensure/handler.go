@@ -18,12 +18,14 @@ import (
 )
 
 // Handler returns the handler with which [Ensurer.Source] watches each managed kind. Use it where Owns would stand, for a watch
-// with predicates, or of another kind. owner is an empty object of the owners' kind. It is [ownership.EnqueueOwners] with the Ensurer's scheme and [Trust] policy, which in a watch
-// of metadata gets a PartialObjectMetadata.
+// with predicates, or of another kind. owner is an empty object of the owners' kind. It is [ownership.EnqueueOwners] with
+// the Ensurer's scheme and [Trust] policy, which in a watch of metadata gets a PartialObjectMetadata.
 //
 // It also enqueues an owner when an object that blocked one of its calls changes, comes or goes: a foreign one of the same
 // name, one that is being deleted, or one that [UpdateOnly] waits for. In a watch of Namespaces, that includes a missing
 // one. It must be made before those calls, from any Ensurer of the same [New].
+//
+// The cache must show the object that blocks. A blocked owner is forgotten once it is finalized, or has left the client's cache.
 func (e *Ensurer) Handler(owner client.Object) handler.EventHandler {
 	o := &e.settings(nil).options
 	if e == nil || e.syncer == nil || object.IsNil(owner) {

@@ -22,6 +22,9 @@ import (
 //
 // It leaves out what policies read, the owners' status, leader election, the kinds of other Ensurers, and a managed kind
 // that the cluster does not serve. It makes no request but for discovery.
+//
+// It also covers the Collector. With [InNamespaces], the owners are taken to be there too. It leaves out single calls on other
+// kinds and, with [WithoutFinalizer], the patch that removes a finalizer which is there. It limits nothing by name.
 func (e *Ensurer) Needs(owners ...client.Object) (access.Permissions, error) {
 	s := e.settings(nil)
 	managed, err := e.managed(s)

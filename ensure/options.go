@@ -54,6 +54,9 @@ func (s *settings) without(option flag, earlier, keys []string) []string {
 //
 // The object is not recreated, since a crash half way would lose them. An owner's is retained as with [Retain], unless it
 // is [Disposable], [Shared] or a contribution. As a default, the option retains only objects that have one of the keys.
+//
+// The keys also stay under [Exact]. At rest, [Result.Object] is the cache's copy, so make the kind [Uncached] if your cache's
+// transform drops data.
 func InitialData(keys ...string) Option {
 	return func(s *settings) {
 		s.set(initialData)
@@ -78,6 +81,14 @@ func InitialData(keys ...string) Option {
 //
 // For a kind that is applied it is ignored as a default, and nothing of others' carries over. It acts where the call would
 // fail with [ErrImmutable], if the server names the field. It is [ErrInvalid] for a Namespace, a CRD, a PersistentVolume or a PersistentVolumeClaim.
+//
+// A StatefulSet with whenDeleted: Delete is ErrImmutable. A Service with a fixed nodePort or clusterIP, and an object under a full
+// quota, fail the dry run, since the old one has taken that: delete it by hand. An object that takes time to go, such as a Pod, is
+// deleted, and the call fails with [ErrTerminating]. A Job whose replacement fails cannot be put back, since its labels name its
+// UID. In these last two cases a later call creates the new one.
+//
+// It cannot replace the binding that the operator's own permissions come from: give the new one another name. If the operator
+// lacks the permission on an owner's finalizers, it clears blockOwnerDeletion in the references that it carries over.
 func Recreate() Option { return func(s *settings) { s.set(recreate) } }
 
 // UpdateOnly skips an object that does not exist.
@@ -86,6 +97,9 @@ func UpdateOnly() Option { return func(s *settings) { s.set(updateOnly) } }
 // MetadataOnly sets the labels and annotations of an existing object of any kind, and skips one that does not exist. It
 // never deletes, and prunes nothing else. With an owner it keeps the mode and scope of that owner's claim; where there
 // is none it acts as [Contribute] does.
+//
+// If it wants a label that the holder of an applied object had applied first, that label goes when the holder drops it, until the
+// next such call.
 func MetadataOnly() Option { return func(s *settings) { s.set(metadataOnly) } }
 
 // DryRun stores nothing: Changes is the diff, and the server checks the write.
@@ -117,6 +131,10 @@ func MergeWith[T client.Object](merge func(live, desired T) error) Option {
 // names add up, and the Ensurer's own and those given to [Succeeds] are always among them.
 //
 // It is not needed otherwise: [Ensurer.Ensure] applies every kind that has neither built-in rules nor a [MergeWith] function.
+//
+// Finalizers, ownerReferences, the status, rbackit's keys, entries that a record lists and an unset replicas are never moved; a
+// label in your own record is pruned as before. Fields that were written under two API versions move for one of them only. The
+// move is a write of its own, so if the apply is then refused, managedFields has changed and nothing else.
 func ServerSideApply(formerManagers ...string) Option {
 	return func(s *settings) {
 		s.set(serverSideApply)
@@ -141,6 +159,10 @@ func RestartOnChange() Option { return func(s *settings) { s.set(restartOnChange
 // Reader sets what reads from the API server when the cache will not do, such as the manager's GetAPIReader(). The
 // default is an Unstructured read on the client, which skips the cache unless the client sets Cache.Unstructured. With such
 // a client and without this option, calls fail with [ErrInvalid].
+//
+// [Ensurer.Finalize] and the Collector list page by page. With this option they list metadata only, except that Finalize lists
+// whole objects for a [Trust] policy. To find out whether a client sets Cache.Unstructured, an Ensurer gives it one Get without a
+// name, which reaches no server.
 func Reader(live client.Reader) Option {
 	return func(s *settings) {
 		s.set(reaching)
@@ -175,6 +197,11 @@ func Retry(policy retry.Policy) Option {
 // [Trust], [Allow] and [Retry] must be safe for concurrent use, and members of one stage are written in no particular order.
 //
 // Results keep their order, and observers still run on the caller's goroutine. The client's rate limit applies as ever.
+//
+// A Sync at rest checks n members at once, and starts no goroutine if n is 1. The owner's finalizer is added while no call runs.
+// The operator's own bindings, and several owners' claims on one object, are released one by one, and the Collector looks for
+// orphans one request after another. A cancelled context gives every member a Result. A panic reaches the caller once the other
+// calls of its phase have been cancelled and have ended, and that phase is not reported.
 func Concurrency(n int) Option {
 	return func(s *settings) {
 		s.set(concurrency)
@@ -199,6 +226,8 @@ func Observe(observer func(context.Context, Result)) Option {
 
 // Events records an event for each write and each failure, on the owner if there is one, and otherwise on the object.
 // The reason is Created, Patched, Recreated, Deleted or Failed. A dry run records none.
+//
+// A repeated failure is counted in one event.
 func Events(recorder events.EventRecorder) Option {
 	return func(s *settings) {
 		s.reportTo(reporter{observers: s.reporter.observers, recorder: recorder})

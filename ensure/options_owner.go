@@ -24,6 +24,12 @@ import (
 // The call adds no finalizer. So where the garbage collector would leave the object (as outside owner's namespace, or with
 // [Shared], [Contribute] or [MetadataOnly]), ensuring it is [ErrInvalid] unless owner has [Ensurer.FinalizerName] and Finalize
 // covers its kind, the object is retained, or [WithoutFinalizer] is given. A namespaced owner leaves its namespace only with [Allow].
+//
+// It does not take an object out of a Set: one that leaves its Set for OwnedBy is pruned. No removal is refused for want of the
+// finalizer.
+//
+// The reference does not set blockOwnerDeletion. The operator needs delete on the object, since a server that enforces
+// owner-reference permissions, as OpenShift does, asks for it when references change.
 func OwnedBy(owner client.Object) Option {
 	return func(s *settings) {
 		s.set(ownedBy)
@@ -38,6 +44,8 @@ func OwnedBy(owner client.Object) Option {
 // Anchor gives the object an ownerReference to clusterScoped wherever its owner cannot be one, so that tools such as
 // Argo CD show it, and uninstalling the anchor removes it. The reference goes when no claim needs it any more.
 // Pass the anchor as it was read from the cluster: the reference needs its UID.
+//
+// Argo CD shows anchored namespaced objects from version 3.3.
 func Anchor(clusterScoped client.Object) Option {
 	return func(s *settings) {
 		s.set(anchor)
@@ -66,6 +74,10 @@ func Shared() Option { return func(s *settings) { s.set(shared) } }
 // The claim stores the choice, also if the object's own write fails, so the last call that ensured it decides. As a default
 // it leaves out roles and bindings, and also covers what the Set keeps or prunes. It needs an owner, and is [ErrInvalid]
 // with [Shared] or [Contribute].
+//
+// No contributor can change or prune the keys that the owner leaves, and neither [AdoptControlled] nor [AdoptMatching] prunes a
+// released object. If the owner goes without its finalizer, the claim stays: another owner then needs [Succeeds], or the claim
+// must be released first.
 func Retain() Option { return func(s *settings) { s.choose(retain, disposable) } }
 
 // Disposable lets an object be deleted that would be retained (see [Retain]), with all that is in it, when its owner goes or
@@ -89,6 +101,7 @@ const (
 	// If the object does not exist, the call creates it, and none of these limits holds for that owner. It is deleted with the last
 	// contributor, if no subject or data of others is left. But a role goes with its creator, the ServiceAccount "default"
 	// always stays, and a Namespace, CRD, volume or volume claim goes only if it is [Disposable].
+	// No other owner can adopt an object that a contributor has created.
 	Contribute
 	// Adopt makes the object the owner's, to be deleted with it. It never takes one that another owner holds, but does
 	// take one that was retained for another.
@@ -111,6 +124,9 @@ func WhenForeign(policy ForeignPolicy) Option {
 // for [New] and [Ensurer.With] only, and adds up. Keep a kind listed for as long as a cluster may hold objects of it.
 //
 // Roles and bindings are cleaned up also if no Ensurer of the same [New] lists their kind, where the operator may list them.
+//
+// A kind whose CRD is absent has no objects, and only a member of that kind fails. Sync asks for it again after five minutes, or
+// once a call or [Ensurer.Handler] has met such an object.
 func Manages(kinds ...client.Object) Option {
 	return func(s *settings) {
 		s.set(manages)
@@ -137,7 +153,8 @@ func InNamespaces(namespaces ...string) Option {
 }
 
 // WithoutFinalizer keeps Sync from putting a finalizer on the owner, and a call with [OwnedBy] from asking for one. Clean-up
-// is left to [Ensurer.Finalize] or the [Collector]. Given to [New], it also makes Sync remove a finalizer that is there.
+// is left to [Ensurer.Finalize] or the [Collector]. Given to [New], it also makes Sync remove a finalizer that is there,
+// even if you added it yourself.
 func WithoutFinalizer() Option { return func(s *settings) { s.set(withoutFinalizer) } }
 
 // Allow bounds what is ensured. Policies add up, and all must agree. They are asked about each object as it would be stored,
@@ -154,6 +171,10 @@ func WithoutFinalizer() Option { return func(s *settings) { s.set(withoutFinaliz
 // which then only loses its stale subjects.
 //
 // Nothing is revoked before the next Sync, so watch what the policies read. docs/permissions.md says what they do not cover.
+//
+// Policies are asked again after a lost race. A binding's role is read from the cache if its kind is in [Manages]; otherwise that
+// costs one request in each Sync, and needs get. A denied role or binding that does not exist costs up to three reads in each
+// Sync.
 func Allow(policies ...access.Policy) Option {
 	return func(s *settings) {
 		s.set(allow)
@@ -181,6 +202,8 @@ func isPolicy(a, b access.Policy) bool {
 // released, keeps nothing alive, and is not made in the first place.
 //
 // Without it, whoever may edit an object and knows an owner's UID can have the object deleted, as with an ownerReference.
+//
+// The policy gets a deep copy of the object on each call.
 func Trust(policy ownership.Policy) Option {
 	return func(s *settings) {
 		s.set(reaching)
@@ -226,6 +249,9 @@ func AdoptControlled(kinds ...client.Object) Option {
 //
 // It is for [New], [Ensurer.With] and [Ensurer.For], and adds up. As a default of the Ensurer it also holds for
 // [Ensurer.Finalize], in every scope, and unless it names a Scope for single calls and the [Collector].
+//
+// A kept member is taken over too, with its content as it is and the Set's [Anchor] and [Retain]. A former manager's finalizer
+// goes by the kinds in [Manages]. The former release gets [ErrNotOwned] for what has moved.
 func Succeeds(former ownership.Claim) Option {
 	return func(s *settings) {
 		s.set(succeeds)

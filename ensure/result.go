@@ -77,6 +77,7 @@ func (c Change) String() string {
 // Stats is what a call cost.
 type Stats struct {
 	// Duration includes the wait for other calls on the object. It is measured only for calls with an observer.
+	// With [Concurrency], it leaves out the wait for a free place, and for other results.
 	Duration time.Duration
 	// Conflicts counts the writes that lost a race. Calls that shared a write each report its conflicts.
 	Conflicts int

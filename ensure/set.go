@@ -126,7 +126,7 @@ func withoutGrant(obj client.Object, s *settings) client.Object {
 //
 // A member fails alone: it is Failed and not pruned, and the errors are joined. A binding that fails still loses its stale
 // subjects. A member that is terminating, or whose namespace is, is Skipped. Members that name one object count as one if
-// they are alike, and otherwise fail.
+// they are alike, and otherwise fail and leave it as it is.
 //
 // A member that has failed may be the new name of an unwanted object. So while one cannot be identified (nil, unnamed), only
 // roles and bindings are pruned. A transient error (conflict, timeout, 429, 5xx) postpones pruning in its namespace, but that
@@ -142,6 +142,8 @@ func withoutGrant(obj client.Object, s *settings) client.Object {
 // [Ensurer.FinalizerName] goes on the owner if garbage collection might not cover a member. That member fails if the finalizer
 // cannot be added, or could never be removed, unless it is retained. If the owner that was given to For was current, it gets
 // the new finalizers and resourceVersion, so that a status update can follow.
+//
+// With a copy of an owner that has been replaced by another of that name, Sync fails with [ErrMissing].
 func (s *Set) Sync(ctx context.Context) ([]Result, error) {
 	if err := s.check(); err != nil {
 		return nil, err
@@ -167,12 +169,17 @@ func (s *Set) Sync(ctx context.Context) ([]Result, error) {
 // It covers the kinds and former managers of every Ensurer that was derived from the same [New]. With a copy of an owner
 // that has been replaced by another of that name, it does nothing. For five minutes after it has run for an owner that is
 // being deleted, nothing is created for that owner. For such an owner, or one that has gone, a call that follows one
-// which has left nothing makes no request.
+// which has left nothing makes no request. That lasts a few minutes, or until a Sync or a write for the owner, or until
+// [Ensurer.Handler] sees an object with its claim.
 //
 // If owner is being deleted with --cascade=orphan, what the garbage collector leaves is retained (see [Retain]). Roles and
 // bindings stay only in a namespaced owner's own namespace.
 //
 // Call it first in Reconcile, when the owner is being deleted, so that no early return can block the deletion.
+//
+// Derive an Ensurer with further kinds at start-up: until it exists, they count as unmanaged. Another Ensurer's kind that Finalize
+// may not list is skipped until that Ensurer has synced. If several have a [Trust] policy for one kind, a claim counts if any
+// trusts it.
 func (e *Ensurer) Finalize(ctx context.Context, owner client.Object) ([]Result, error) {
 	s := e.For(owner)
 	if err := s.check(); err != nil {

@@ -28,6 +28,8 @@ func Rules(live, desired []rbacv1.PolicyRule) ([]rbacv1.PolicyRule, bool) {
 // Rules that overlap in a great many different ways exceed a limit of work, far above what real roles need, and then
 // count as different. Rules that are written alike are the same at any size, so writing one list over the other ends
 // the difference.
+//
+// 10,000 rules of one name each stay within that limit.
 func SameRules(a, b []rbacv1.PolicyRule) bool {
 	return (lookup.RuleText{}).SameList(a, b) || rules.Covers(a, b) && rules.Covers(b, a)
 }

@@ -34,6 +34,10 @@ type Recorder struct {
 type urlRequest struct{ verb, path string }
 
 // Record returns a copy of config for the operator under test, and the Recorder of all its requests, rbackit's or not.
+//
+// Exec, attach and port-forward over WebSocket count as get and create. It does not see what admission checks beside a request,
+// such as update on finalizers for a blockOwnerDeletion of your own, nor the rules of a role that is patched as a
+// PartialObjectMetadata.
 func Record(config *rest.Config) (*rest.Config, *Recorder) {
 	r := &Recorder{requests: sets.New[apipath.Request](), urls: sets.New[urlRequest](), granted: map[string]client.Object{}}
 	if config == nil {

@@ -7,6 +7,12 @@
 //	kubectl rbackit release backup/nightly -n team-a --manager backup-operator
 //
 // docs/plugin.md is its manual.
+//
+// The commands tree, orphans and release list one kind after another, 250 objects at a time, with progress on a terminal. An
+// aggregated API that is down counts as unlisted. The command orphans reads the metadata of every object, claimed or not. The
+// digest of a plan covers the owner, and each object's UID, claim and action. In a plan, ~claim marks the contributor that is to
+// delete an object in place of its creator. A release holds every binding in memory until it ends, and the garbage collector still
+// follows ownerReferences to what it deletes.
 package main
 
 import (

@@ -25,6 +25,14 @@ import (
 // option, every request fails with ensure.ErrInvalid.
 //
 // On client-go's fake clientset it supplies the resourceVersions, optimistic locks and dry runs that the fake lacks.
+//
+// On the fake, reactors work as usual, and a review needs one to answer it: without, no kind outside ensure.Manages is pruned. A
+// version is a hash of the object, and is not stored, so an owner that was read from the fake itself does not get the finalizer
+// that Sync stores: read it again before you update it. In Actions, each patch and delete follows a get, and each patch is a merge
+// patch. A dry run, or a write that loses its lock, shows only the get.
+//
+// The fake refuses field selectors, strategic merge patches and server-side apply. It has no defaulting, UIDs, authorization or
+// garbage collection, and deletes an object in spite of its finalizers.
 func Client(cs kubernetes.Interface, opts ...Option) client.Client {
 	var s settings
 	var err error

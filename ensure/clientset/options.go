@@ -34,6 +34,10 @@ type informedKind struct {
 // what they hold. Unstructured reads, and lists with a limit or a field selector, always go to the API server.
 //
 // A client for ensure.Reader must not have this option.
+//
+// So a create costs a get as well, and a member outside f costs a get in each Sync, but is still pruned. With ensure.InNamespaces,
+// a first Sync lists in each of those namespaces; with only Roles, give a factory for each. Ensurer.Index adds no index: Sync
+// filters the informers' objects by label.
 func Informers(f informers.SharedInformerFactory, kinds ...client.Object) Option {
 	return func(s *settings) error {
 		if isNil(f) || len(kinds) == 0 {
@@ -48,6 +52,8 @@ func Informers(f informers.SharedInformerFactory, kinds ...client.Object) Option
 
 // Dynamic serves all other kinds through d, typed or Unstructured. An owner of such a kind needs it to get or lose its
 // finalizer. When mapper lacks a kind, it is reset if it can be, so that a CRD may be installed later.
+//
+// While the CRD of a kind in ensure.Manages is absent, each Sync asks discovery for it.
 func Dynamic(d dynamic.Interface, mapper meta.RESTMapper) Option {
 	return func(s *settings) error {
 		if isNil(d) || isNil(mapper) {
@@ -60,6 +66,9 @@ func Dynamic(d dynamic.Interface, mapper meta.RESTMapper) Option {
 
 // Scheme adds the types that s has when [Client] is called to those of client-go's scheme, and changes neither. It tells
 // the kind of an object from a generated clientset or lister, which leave TypeMeta empty. The option adds up.
+//
+// Without [Dynamic] the owner cannot be read. Every member must then do without a finalizer, Finalize needs
+// ensure.WithoutFinalizer, and Sync fails when it meets a claim with another UID, as after a restore.
 func Scheme(s *runtime.Scheme) Option {
 	return func(to *settings) error {
 		if s == nil {

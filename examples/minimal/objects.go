@@ -69,11 +69,13 @@ func agent(configMap string) corev1.Container {
 	key := &corev1.ConfigMapKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: configMap}, Key: "NAMESPACES"}
 	return corev1.Container{
 		Name:      "agent",
-		Image:     "registry.k8s.io/pause:3.10",
+		Image:     "busybox:1.37",
+		Command:   []string{"sleep", "infinity"},
 		Env:       []corev1.EnvVar{{Name: key.Key, ValueFrom: &corev1.EnvVarSource{ConfigMapKeyRef: key}}},
 		Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{"cpu": resource.MustParse("10m"), "memory": resource.MustParse("32Mi")}},
 		SecurityContext: &corev1.SecurityContext{
 			RunAsNonRoot:             ptr.To(true),
+			RunAsUser:                ptr.To[int64](65532),
 			AllowPrivilegeEscalation: ptr.To(false),
 			Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 			SeccompProfile:           &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},

@@ -1,4 +1,4 @@
-// Package claim is the stored form of a claim. docs/ownership.md describes it; every release must go on reading it.
+// Package claim is the stored form of a claim. CONTRIBUTING.md describes it; every release must go on reading it.
 package claim
 
 import (

@@ -11,8 +11,8 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/record"
+	"github.com/rbackit/rbackit/internal/tracking"
 )
 
 // Metadata is what every kind has.
@@ -45,7 +45,7 @@ type Fields struct {
 }
 
 // Reserved reports whether a label or annotation key is rbackit's own.
-func Reserved(key string) bool { return claim.Reserved(key) }
+func Reserved(key string) bool { return tracking.IsReserved(key) }
 
 // Revoke takes away all that f grants.
 func (f *Fields) Revoke() (changed bool) {

@@ -1,5 +1,5 @@
 // Package record keeps the list of entries that one manager and owner added to an object, so that they can be taken
-// away again without touching others'. docs/merging.md describes the stored form; every release must go on reading it.
+// away again without touching others'. CONTRIBUTING.md describes the stored form; every release must go on reading it.
 package record
 
 import (
