@@ -27,6 +27,7 @@ linters:
           allow:
             - github.com/rbackit/rbackit/access$
             - github.com/rbackit/rbackit/internal/syncer
+            - github.com/rbackit/rbackit/internal/watches
             - github.com/rbackit/rbackit/internal/digest
             - github.com/rbackit/rbackit/internal/writer$
             - github.com/rbackit/rbackit/internal/kube
@@ -188,6 +189,16 @@ linters:
             - github.com/rbackit/rbackit/merge
             - github.com/rbackit/rbackit/internal/managed
             - github.com/rbackit/rbackit/internal/tracking
+          deny:
+            - pkg: github.com/rbackit/rbackit
+              desc: imports point down the layers in CONTRIBUTING.md
+        watches:
+          files: ["**/internal/watches/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/rbackit/rbackit/internal/syncer
+            - github.com/rbackit/rbackit/internal/kinds
+            - github.com/rbackit/rbackit/internal/errs
           deny:
             - pkg: github.com/rbackit/rbackit
               desc: imports point down the layers in CONTRIBUTING.md

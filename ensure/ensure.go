@@ -25,7 +25,7 @@ import (
 // docs/applying.md has the details.
 //
 // A copy of a live object, known by its UID or resourceVersion, will do, also for another namespace: its server-set
-// metadata, owner references and finalizers are ignored, and so are the keys by which Argo CD, Flux, Helm, kapp and
+// metadata, owner references and finalizers are ignored, and so are the keys by which Argo CD, Flux, Helm, kapp, kpt, Rancher and
 // ApplySets track objects, app.kubernetes.io/instance among them. Annotations that hold a whole object, such as kubectl's
 // last-applied, and the namespace of a cluster-scoped object are always ignored.
 //

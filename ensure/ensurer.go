@@ -112,7 +112,7 @@ func (e *Ensurer) Index(ctx context.Context, indexer client.FieldIndexer) error 
 		if s.options.Reads.IsUncached(k) {
 			continue
 		}
-		if err := e.syncer.Client.Index(ctx, indexer, k); err != nil {
+		if _, err := e.syncer.Client.Index(ctx, indexer, k, nil); err != nil {
 			return errs.About(k.GVK.Kind, client.ObjectKey{}, fmt.Errorf("cannot index them: %w", err))
 		}
 	}

@@ -105,7 +105,7 @@ func (c cause) words() (reason, explanation string) {
 	case causeTerminating:
 		return "Terminating", "the object, its namespace or its owner is being deleted"
 	case causeMissing:
-		return "Missing", "something needed does not exist, such as the namespace or a role"
+		return "Missing", "something needed does not exist, such as the namespace, a role or a CRD"
 	case causeTooLarge:
 		return "TooLarge", "too large to store"
 	case causeContested:

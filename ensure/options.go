@@ -149,8 +149,8 @@ func ServerSideApply(formerManagers ...string) Option {
 // ConfigMaps and Secrets. It puts a digest of that data on the pod template, so turning it on or off rolls them once.
 //
 // The digest covers the keys of desired, with desired's values, or the stored ones under [InitialData]. For an object that is kept,
-// has failed or has left the Set, it covers the keys that were last wanted, as they are stored. Metadata, others' keys and pull
-// secrets do not count.
+// has failed or has left the Set, it covers the keys that were last wanted, as they are stored. Where the pods name keys, as in a
+// secretKeyRef or a volume's items, only those count. Metadata, others' keys and pull secrets do not.
 //
 // Each such Secret gets a random annotation that keys its part, so that whoever reads pods cannot test a guess at its values.
 // That survives [Recreate] and a restore; but if the Secret is deleted and made again, the pods roll.

@@ -13,11 +13,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/rbackit/rbackit/access"
 	"github.com/rbackit/rbackit/ensure"
+	"github.com/rbackit/rbackit/ensure/status"
 )
 
 // Each test here runs one recipe of docs/recipes.md, written as it is there.
@@ -104,15 +104,13 @@ func TestRecipeADeploymentChangesOnlyOnceItsJobHasCompleted(t *testing.T) {
 	}
 	reconcileOwner := func(version string) {
 		job, deployment := migration(version), withImage(w.deployment(), version)
-		set := w.rbac.For(w.parent).Add(job)
-		live := &batchv1.Job{}
-		require.NoError(t, client.IgnoreNotFound(w.client.Get(w.ctx, client.ObjectKeyFromObject(job), live)))
-		if live.Status.CompletionTime != nil && metav1.IsControlledBy(live, w.parent) {
-			set.Add(deployment)
-		} else {
-			set.Keep(deployment)
+		members := func() *ensure.Set { return w.rbac.For(w.parent).Add(job) }
+		results, err := members().Keep(deployment).Sync(w.ctx)
+		if len(results) > 0 && status.Ready(results[:1], nil).Status == metav1.ConditionTrue {
+			results, err = members().Add(deployment).Sync(w.ctx)
 		}
-		w.sync(set)
+		require.NoError(t, err)
+		assert.Equal(t, metav1.ConditionFalse, status.Ready(results, err).Status, "no pod runs")
 	}
 	complete := func(version string) {
 		job, now := stored(w.world, migration(version)), metav1.Now()
@@ -135,6 +133,9 @@ func TestRecipeADeploymentChangesOnlyOnceItsJobHasCompleted(t *testing.T) {
 	complete("v2")
 	reconcileOwner("v2")
 	assert.Equal(t, "v2", w.storedImage(w.deployment()))
+	w.catchUp(w.deployment())
+	reconcileOwner("v2")
+	assert.Empty(t, w.log.Take())
 }
 
 func TestRecipeAPausedOwnerKeepsItsWorkloadAndStillRevokes(t *testing.T) {

@@ -105,6 +105,46 @@ func TestPodsRollOnceForAChangeOfDataThatTheyReadAndForNothingElse(t *testing.T)
 	assert.NotContains(t, stored(w.world, w.pull).Annotations, digestKey)
 }
 
+func TestPodsThatNameTheirKeysDoNotRollForOthers(t *testing.T) {
+	const pod = `containers: [{name: main, image: 'app:1', env: [{name: A, valueFrom: {secretKeyRef: {name: db, key: user}}}]}],
+		volumes: [{name: a, configMap: {name: conf, items: [{key: level, path: l}]}},
+			{name: b, projected: {sources: [{secret: {name: db, items: [{key: host, path: h}]}}]}}]`
+	forEachRow(t, map[string]string{"Deployment": deploymentYAML(pod)}, func(w *applyWorld, manifest string, typed bool) {
+		workload, data := w.fromYAML(manifest, typed), strs{"user": "1", "host": "1", "level": "1", "other": "1"}
+		rbac := w.rbac.With(managesData(), ensure.Manages(workload), ensure.WithoutFinalizer())
+		rolls := func() bool {
+			set := rbac.For(w.parent).Add(workload, ensure.RestartOnChange()).Add(secret(w.ns, "db", data)).Add(configMap(w.ns, "conf", data))
+			return w.sync(set)[0].Changed()
+		}
+		require.True(w, rolls())
+		for key := range data {
+			data[key] = "2"
+			assert.Equal(w, key != "other", rolls(), key)
+		}
+	}, "Deployment")
+}
+
+func TestPodsFollowAUsersOwnSecretWhichIsLeftAsItWas(t *testing.T) {
+	w := newRestartWorld(t)
+	theirs := create(w.world, secret(w.ns, "db", strs{"password": "1"}))
+	following := func() *ensure.Set {
+		return w.with().Add(secret(w.ns, "db", nil), ensure.WhenForeign(ensure.Contribute), ensure.UpdateOnly(), ensure.InitialData("password"))
+	}
+	replace := func(password string) {
+		edit(w.world, theirs, func(s *corev1.Secret) { s.Labels, s.Annotations, s.StringData = nil, nil, strs{"password": password} })
+	}
+	w.settle()
+	w.sync(following())
+	replace("1")
+	assert.False(t, w.rolls(following()), "it is written whole, with the same data")
+	replace("2")
+	assert.True(t, w.rolls(following()))
+
+	w.sync(w.set())
+	assert.Equal(t, strs{"password": "2"}, dataOf(stored(w.world, theirs)))
+	assert.Empty(t, stored(w.world, theirs).Annotations)
+}
+
 func TestAnInputThatIsNotWrittenRollsNoPod(t *testing.T) {
 	w := newRestartWorld(t)
 	w.app.Spec.Template.Spec.Volumes[0].ConfigMap.Optional = ptr.To(true)

@@ -3,11 +3,15 @@ package ensure_test
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
@@ -55,7 +59,7 @@ func (w *world) takeRequest(queue workqueue.TypedRateLimitingInterface[reconcile
 	return request.Name
 }
 
-func TestTwoControllersCanShareAnEnsurerAndEachWaitsForItsOwnersEvents(t *testing.T) {
+func TestTwoControllersCanShareAnEnsurerAndEachGetsItsOwnersEvents(t *testing.T) {
 	w := newWorld(t)
 	byMap, byAccount := w.owner(w.ns, "map"), create(w, account(w.ns, "account"))
 	earlier := ensure.New(w.uncached(), manager, managesNamespaced(), ensure.InNamespaces(w.ns))
@@ -67,17 +71,17 @@ func TestTwoControllersCanShareAnEnsurerAndEachWaitsForItsOwnersEvents(t *testin
 	require.True(t, mgr.GetCache().WaitForCacheSync(w.ctx))
 	rbac := ensure.New(mgr.GetClient(), manager, managesNamespaced(), ensure.Manages(&corev1.Secret{}), ensure.Uncached(&corev1.Secret{}))
 	var controllers sync.WaitGroup
-	for _, owner := range []client.Object{byMap, byAccount} {
+	queues := map[client.Object]workqueue.TypedRateLimitingInterface[reconcile.Request]{byMap: w.newQueue(), byAccount: w.newQueue()}
+	for owner, queue := range queues {
 		controllers.Go(func() {
-			queue := w.newQueue()
 			assert.NoError(t, w.syncSource(rbac.Source(mgr.GetCache(), owner), queue))
-			if assert.Equal(t, 1, queue.Len(), "once it has synced") {
-				request, _ := queue.Get()
-				assert.Equal(t, owner.GetName(), request.Name)
-			}
 		})
 	}
 	controllers.Wait()
+	for owner, queue := range queues {
+		assert.Equal(t, owner.GetName(), w.takeRequest(queue))
+		assert.Zero(t, queue.Len())
+	}
 
 	indexed := client.MatchingFields{"rbackit.sets." + manager: "none"}
 	assert.NoError(t, mgr.GetCache().List(w.ctx, &corev1.ServiceAccountList{}, indexed))
@@ -108,20 +112,102 @@ func TestAKindWhoseCRDComesLaterIsWatchedFromThen(t *testing.T) {
 	assert.Equal(t, w.parent.Name, w.takeRequest(queue), "its member is deleted")
 }
 
-// It waits five seconds for the cache.
-func TestSlowASourceFailsIfTheOperatorMayNotListAKind(t *testing.T) {
-	controlplane.SkipUnlessSlow(t)
-	w := newWorld(t)
-	informers, err := cache.New(w.operatorIn(w.ns), cache.Options{})
-	require.NoError(t, err)
-	go func() { _ = informers.Start(w.ctx) }()
-	require.True(t, informers.WaitForCacheSync(w.ctx))
+func TestAKindWhoseConversionWebhookIsDownKeepsNoControllerFromStarting(t *testing.T) {
+	w := newApplyWorld(t)
+	converter, schema := w.startConverter(), "{type: object, properties: {size: {type: integer}}}"
+	k := w.defineConvertedKind(converter.conversion, w.crdVersion("v1", schema), w.crdVersion("v2", schema))
+	create(w.world, k.widget("v1", "{size: 1}"))
+	converter.goDownAfter(0)
+	t.Cleanup(converter.comeUp)
 
-	rbac := ensure.New(w.connect(w.operatorIn(w.ns), informers), manager, ensure.Manages(&corev1.Secret{}))
-	err = w.syncSource(rbac.Source(informers, &corev1.ConfigMap{}), w.newQueue())
-	assert.True(t, apierrors.IsForbidden(err), "%v", err)
-	assert.ErrorContains(t, err, "Secret: cannot watch them")
-	assert.ErrorContains(t, err, "grant list and watch")
+	mgr := w.managerIn(server.Config())
+	exampletest.Run(t, mgr)
+	require.True(t, mgr.GetCache().WaitForCacheSync(w.ctx))
+	rbac := ensure.New(mgr.GetClient(), manager, managesNamespaced(), ensure.Manages(k.widget("v2", "{}")))
+	require.NoError(t, w.syncSource(rbac.Source(mgr.GetCache(), w.parent), w.newQueue()))
+	ctx, cancel := context.WithTimeout(w.ctx, time.Minute)
+	defer cancel()
+	assert.True(t, mgr.GetCache().WaitForCacheSync(ctx), "every other source of the manager waits for this")
+}
+
+func TestOnlyTheMetadataOfAKindThatTheClientDoesNotCacheIsWatched(t *testing.T) {
+	w := newWorld(t)
+	var wholeSecrets atomic.Int64
+	options := exampletest.ManagerOptions()
+	options.Client.Cache = &client.CacheOptions{DisableFor: []client.Object{&corev1.Secret{}}}
+	options.Cache = cache.Options{DefaultNamespaces: map[string]cache.Config{w.ns: {}}, DefaultTransform: func(obj any) (any, error) {
+		if _, isWhole := obj.(*corev1.Secret); isWhole {
+			wholeSecrets.Add(1)
+		}
+		return obj, nil
+	}}
+	mgr, err := ctrl.NewManager(server.Config(), options)
+	require.NoError(t, err)
+	exampletest.Run(t, mgr)
+	require.True(t, mgr.GetCache().WaitForCacheSync(w.ctx))
+
+	rbac, owner, queue := ensure.New(mgr.GetClient(), manager, ensure.Manages(&corev1.Secret{})), w.owner(w.ns, "owner"), w.newQueue()
+	require.NoError(t, w.syncSource(rbac.Source(mgr.GetCache(), owner), queue))
+	w.sync(rbac.For(owner).Add(secret(w.ns, "x", strs{"password": "1"})))
+	assert.Equal(t, owner.Name, w.takeRequest(queue))
+	assert.Zero(t, wholeSecrets.Load())
+}
+
+func TestTwoEnsurersOfOneNameCanIndexACacheAtOnce(t *testing.T) {
+	w := newWorld(t)
+	mgr := w.managerIn(server.Config()) // which has not started, so that neither sees the other's index
+	for range 2 {
+		assert.NoError(t, ensure.New(mgr.GetClient(), manager, managesNamespaced()).Index(w.ctx, mgr.GetFieldIndexer()))
+	}
+}
+
+// It waits ten seconds for the next look.
+func TestSlowAnOwnerIsEnqueuedWhenACRDThatHadGoneComesBack(t *testing.T) {
+	controlplane.SkipUnlessSlow(t)
+	w := newApplyWorld(t)
+	k := w.defineKind(w.crdVersion("v1", "{type: object}"))
+	mgr, queue, desired := w.managerIn(server.Config()), w.newQueue(), k.widget("v1", "{}")
+	exampletest.Run(t, mgr)
+	require.True(t, mgr.GetCache().WaitForCacheSync(w.ctx))
+	rbac := ensure.New(mgr.GetClient(), manager, ensure.Manages(desired), ensure.InNamespaces(w.ns), ensure.WithoutFinalizer())
+	require.NoError(t, w.syncSource(rbac.Source(mgr.GetCache(), w.parent), queue))
+
+	require.NoError(t, k.definitions.Delete(w.ctx, k.crd))
+	w.eventually("the CRD has gone", func() bool {
+		return apierrors.IsNotFound(k.definitions.Get(w.ctx, client.ObjectKeyFromObject(k.crd), k.crd.DeepCopy())) && !k.isServed("v1")
+	})
+	_, err := rbac.For(w.parent).Add(desired).Sync(w.ctx)
+	require.ErrorIs(t, err, ensure.ErrMissing)
+	require.ErrorContains(t, err, "install the CRD")
+	require.Zero(t, queue.Len())
+
+	require.NoError(t, k.definitions.Create(w.ctx, &apiextensionsv1.CustomResourceDefinition{ObjectMeta: named("", k.crd.Name), Spec: k.crd.Spec}))
+	assert.Equal(t, w.parent.Name, w.takeRequest(queue))
+}
+
+// Each case waits five seconds for its cache.
+func TestSlowASourceFailsAndNamesTheKindThatTheOperatorMayNotList(t *testing.T) {
+	controlplane.SkipUnlessSlow(t)
+	for name, namespaced := range map[string]bool{"in all namespaces": false, "in its owners' namespace": true} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			owner, config, managed := create(w, account(w.ns, "owner")), w.operatorIn(w.ns), []client.Object{&corev1.Secret{}}
+			var options cache.Options
+			if namespaced {
+				options.DefaultNamespaces, managed = map[string]cache.Config{w.ns: {}}, append(managed, &rbacv1.Role{})
+			}
+			informers, err := cache.New(config, options)
+			require.NoError(t, err)
+			go func() { _ = informers.Start(w.ctx) }()
+			require.True(t, informers.WaitForCacheSync(w.ctx))
+
+			rbac := ensure.New(w.connect(config, informers), manager, ensure.Manages(managed...))
+			err = w.syncSource(rbac.Source(informers, owner), w.newQueue())
+			assert.True(t, apierrors.IsForbidden(err), "%v", err)
+			assert.ErrorContains(t, err, "Secret: cannot watch them")
+			assert.ErrorContains(t, err, "grant list and watch")
+		})
+	}
 }
 
 func TestASourceThatCannotWorkSaysWhyWhenItIsStarted(t *testing.T) {

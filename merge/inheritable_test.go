@@ -18,6 +18,7 @@ func TestADependentInheritsNoKeyOfRbackitOrOfADeploymentTool(t *testing.T) {
 		corev1.LastAppliedConfigAnnotation, "kapp.k14s.io/original", "objectset.rio.cattle.io/applied", "banzaicloud.com/last-applied",
 		"argocd.argoproj.io/tracking-id", "app.kubernetes.io/instance", "kustomize.toolkit.fluxcd.io/name",
 		"meta.helm.sh/release-name", "app.kubernetes.io/managed-by", "kapp.k14s.io/app", "applyset.kubernetes.io/part-of",
+		"objectset.rio.cattle.io/hash", "config.k8s.io/owning-inventory", "rbac.authorization.k8s.io/aggregate-to-admin",
 	} {
 		assert.Equal(t, map[string]string{"team": "a"}, merge.Inheritable(map[string]string{key: "Helm", "team": "a"}), key)
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/rbackit/rbackit/internal/claim"
 )
 
-// Input is what counts of one ConfigMap or Secret.
+// Input is what one reference of the pods reads of a ConfigMap or a Secret.
 type Input struct {
 	Kind, Name string
 	Data       map[string][]byte

@@ -23,6 +23,9 @@ var (
 	ErrContested   = errors.New("contested")
 )
 
+// ErrUnserved is the ErrMissing of a whole kind.
+var ErrUnserved = fmt.Errorf("%w", ErrMissing)
+
 // ErrDenied is the class that package access exports.
 var ErrDenied = errors.New("denied")
 

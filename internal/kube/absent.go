@@ -45,19 +45,14 @@ func (c *Client) NoteServed(gvk schema.GroupVersionKind) {
 	c.awaited.end(gvk)
 }
 
-// AwaitServed returns once the server has the kind, or ctx has ended. It asks at each interval, and when a call has met the kind.
-func (c *Client) AwaitServed(ctx context.Context, gvk schema.GroupVersionKind, interval time.Duration) {
-	for ctx.Err() == nil {
-		met := c.awaited.begin(gvk)
-		if c.Discover(gvk) {
-			return
-		}
-		select {
-		case <-met:
-		case <-time.After(interval):
-		case <-ctx.Done():
-		}
-	}
+// Met returns a channel that is closed when a call next finds the kind served.
+func (c *Client) Met(gvk schema.GroupVersionKind) <-chan struct{} { return c.awaited.begin(gvk) }
+
+// CheckServed returns an error unless objects of kind k can be listed in namespace now. Discovery may still have a kind whose CRD has
+// gone, or whose API or conversion webhook is down.
+func (c *Client) CheckServed(ctx context.Context, reads *Reads, k *kinds.Kind, namespace string) error {
+	_, err := c.listPage(ctx, reads, k, Metadata, client.InNamespace(namespace), client.Limit(1))
+	return err
 }
 
 // awaitedKinds holds a channel for each kind that somebody waits for, which is closed when that is served.

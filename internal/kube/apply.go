@@ -63,7 +63,7 @@ func (c *Client) Apply(ctx context.Context, k *kinds.Kind, body *unstructured.Un
 	case base == nil && apierrors.IsConflict(err) && !errs.IsDenial(err):
 		return nil, apierrors.NewAlreadyExists(schema.GroupResource{Group: k.GVK.Group, Resource: k.GVK.Kind}, body.GetName())
 	case err != nil:
-		return nil, explainNoMatch(err)
+		return nil, explainUnserved(k, err)
 	}
 	return reply, nil
 }

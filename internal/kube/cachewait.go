@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 	"sync"
 	"time"
 
@@ -49,11 +48,27 @@ type watch struct {
 	timer  *time.Timer
 }
 
-// AwaitCache starts the informer of kind k, and waits until that has synced, or the server has shown that it cannot.
-func (c *Client) AwaitCache(ctx context.Context, informers cache.Cache, k *kinds.Kind) error {
-	wait := &cacheWait{Context: ctx, client: c, kind: k, likely: slices.Values(c.namespaces), cache: informers}
-	_, err := informers.GetInformer(wait, k.New())
-	return wait.end(err)
+// AwaitInformer starts that of kind k, and waits until it has synced, or the server has shown that it cannot. likely is as for
+// ListCached.
+func (c *Client) AwaitInformer(ctx context.Context, informers cache.Cache, k *kinds.Kind, likely iter.Seq[string]) (cache.Informer, error) {
+	wait := &cacheWait{Context: ctx, client: c, kind: k, likely: likely, cache: informers}
+	informer, err := informers.GetInformer(wait, k.New())
+	return informer, wait.end(err)
+}
+
+// LikelyNamespaces returns some that informers cover: those that the Client is limited to, or else that of one owner.
+func (c *Client) LikelyNamespaces(ctx context.Context, informers cache.Cache, owner *kinds.Kind) (namespaces []string) {
+	if c.IsLimited() {
+		return c.namespaces
+	}
+	list := c.newList(owner, owner.Form)
+	if informers.List(ctx, list, client.Limit(1)) == nil {
+		_ = eachItem(list, func(obj client.Object) error { // its items are objects
+			namespaces = append(namespaces, obj.GetNamespace())
+			return nil
+		})
+	}
+	return namespaces
 }
 
 // cacheFailure is the cause with which a cacheWait ends.
@@ -94,6 +109,11 @@ func (w *cacheWait) end(err error) error {
 		return failure.error
 	}
 	return err
+}
+
+// hasFailed reports whether the read has ended because its cache cannot sync.
+func (w *cacheWait) hasFailed() bool {
+	return w.watch != nil && errors.As(context.Cause(w.watch.ctx), new(cacheFailure))
 }
 
 // review ends the wait if an informer that it is for cannot sync.

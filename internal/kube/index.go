@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"iter"
 	"strings"
 	"sync"
 
@@ -17,21 +18,27 @@ import (
 )
 
 // Index adds an index of the claim labels and the controllers of objects of kind k to a cache, unless this Client has done so before.
-// It skips a kind that the client does not read from a cache, and one whose CRD is absent: those are matched by label.
-func (c *Client) Index(ctx context.Context, indexer client.FieldIndexer, k *kinds.Kind) error {
+// It skips a kind that the client does not read from a cache, and one whose CRD is absent: those are matched by label. likely is as
+// for ListCached.
+func (c *Client) Index(ctx context.Context, indexer client.FieldIndexer, k *kinds.Kind, likely iter.Seq[string]) (isCached bool, err error) {
+	if c.indexes.has(k) {
+		return true, nil
+	}
+	if cached, err := c.listsFromCache(ctx, k, likely); !cached {
+		return false, err
+	}
+	// Two controllers may start at once. A cache of several namespaces would leave each with the index in some.
 	c.indexes.adding.Lock()
 	defer c.indexes.adding.Unlock()
 	if c.indexes.has(k) {
-		return nil
+		return true, nil
 	}
-	if cached, err := c.listsFromCache(ctx, k); !cached {
-		return err
-	}
-	if err := indexer.IndexField(ctx, k.New(), c.indexName(), indexValues); err != nil {
-		return err
+	// Another Ensurer of the same name may have come first, with the same index.
+	if err := indexer.IndexField(ctx, k.New(), c.indexName(), indexValues); err != nil && !strings.HasPrefix(err.Error(), "indexer conflict") {
+		return true, err
 	}
 	c.indexes.add(k)
-	return nil
+	return true, nil
 }
 
 // listsFromCache finds out where the client sends a list of kind k, by making one with the index that is not there yet.
@@ -39,12 +46,14 @@ func (c *Client) Index(ctx context.Context, indexer client.FieldIndexer, k *kind
 //
 // It must come before IndexField, which starts an informer. For a kind in DisableFor the operator may not be allowed to
 // watch, and then its manager would wait for that informer for ever.
-func (c *Client) listsFromCache(ctx context.Context, k *kinds.Kind) (bool, error) {
-	wait := &cacheWait{Context: ctx, client: c, kind: k}
-	err := wait.end(c.client.List(wait, c.newList(k, k.Form), client.MatchingFields{c.indexName(): "probe"}, client.Limit(1), skipReadYourWrites{}))
+func (c *Client) listsFromCache(ctx context.Context, k *kinds.Kind, likely iter.Seq[string]) (bool, error) {
+	list, wait := c.newList(k, k.Form), &cacheWait{Context: ctx, client: c, kind: k, likely: likely}
+	err := wait.end(c.client.List(wait, list, client.MatchingFields{c.indexName(): "probe"}, client.Limit(1), skipReadYourWrites{}))
 	switch {
-	case err == nil: // an aggregated API server may ignore the selector
-		return false, nil
+	case err == nil: // a cache has the index already, or an aggregated API server has ignored the selector
+		return sourceOf(list) == ManagersCache, nil
+	case wait.hasFailed():
+		return false, err
 	case ctx.Err() != nil: // a cache that gives up waiting for its informer makes a status up
 		return false, err
 	case meta.IsNoMatchError(err) || errs.StatusOf(err).Code != 0:
@@ -95,7 +104,6 @@ func indexValues(obj client.Object) (values []string) {
 
 // indexes is the kinds that have been indexed.
 type indexes struct {
-	// adding is held while an index is added, which a cache refuses to do twice. Two controllers may start at once.
 	adding sync.Mutex
 
 	mu    sync.RWMutex

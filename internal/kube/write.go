@@ -27,18 +27,20 @@ type WriteOptions struct {
 
 // Create stores obj, which it does not change, and returns the server's reply. The values of an object that it is to
 // replace are kept out of the error too.
-func (c *Client) Create(ctx context.Context, obj client.Object, opts WriteOptions, replaces ...client.Object) (client.Object, error) {
+func (c *Client) Create(ctx context.Context, k *kinds.Kind, obj client.Object, opts WriteOptions, replaces ...client.Object) (client.Object, error) {
 	reply := object.Copy(obj)
 	err := c.client.Create(ctx, reply, c.writeOption(opts))
 	if err != nil {
-		return nil, explainNoMatch(redact(err, append(replaces, obj)...))
+		return nil, explainUnserved(k, redact(err, append(replaces, obj)...))
 	}
 	return reply, nil
 }
 
-func explainNoMatch(err error) error {
-	if meta.IsNoMatchError(err) {
-		return errs.Errorf(errs.ErrMissing, "the cluster does not serve its kind (%w): install the CRD, or use a version that it serves", err)
+// explainUnserved is for the error of a create or an apply. A mapper does not forget a CRD that has gone, so that shows as a 404.
+func explainUnserved(k *kinds.Kind, err error) error {
+	hasGone := k.IsCustom() && isUnserved(k, err) && !errs.IsDenial(err)
+	if meta.IsNoMatchError(err) || hasGone {
+		return errs.Errorf(errs.ErrUnserved, "the cluster does not serve its kind (%w): install the CRD, or use a version that it serves", err)
 	}
 	return err
 }

@@ -24,8 +24,8 @@ type Ensure struct {
 
 	// InitialData lists the keys of data that are written only where the stored object lacks them.
 	InitialData []string
-	// DigestKey is stored on a Secret that has none. It may be empty.
-	DigestKey string
+	// DigestKey is stored on a Secret that has none. It may be nil.
+	DigestKey *DigestKey
 	// MergeWith merges the body of a kind that is not one of the seven.
 	MergeWith MergeFunc
 	// Withheld is what a binding must not gain, since something that it relies on has failed. It may be nil.
@@ -101,7 +101,7 @@ func (r *Ensure) plan(live client.Object, desired *fields.Fields) (d Decision) {
 		d = r.planCreate(desired)
 	} else {
 		d = r.planMerge(live, desired)
-		addsKey := r.DigestKey != "" && !hasDigestKey(live.GetAnnotations())
+		addsKey := r.DigestKey != nil && !hasDigestKey(live.GetAnnotations())
 		d.NeedsLive = d.NeedsLive || addsKey // to replace one that a cache hides would roll pods
 	}
 	d.Opaque, d.MayBackOff, d.Generated = r.MergeWith != nil, d.Err == nil, r.InitialData
@@ -186,15 +186,11 @@ func (r *Ensure) merge(live client.Object, f, desired *fields.Fields, c *desired
 			return false, err
 		}
 	}
-	if r.DigestKey != "" && !hasDigestKey(f.Annotations) {
-		f.Annotations, changed = merge.Annotations(f.Annotations, map[string]string{claim.DigestKeyAnnotation: r.DigestKey})
+	if r.DigestKey != nil && !hasDigestKey(f.Annotations) {
+		f.Annotations, changed = merge.Annotations(f.Annotations, map[string]string{claim.DigestKeyAnnotation: r.DigestKey.For(live)})
 	}
 	changed = t.setReferences(f, c, r.Ownership.Anchor) || changed
 	return t.setClaim(f, c) || changed, nil
-}
-
-func hasDigestKey(annotations map[string]string) bool {
-	return annotations[claim.DigestKeyAnnotation] != ""
 }
 
 // planCreate merges into a blank object, so that what is created is what a later call will find unchanged.

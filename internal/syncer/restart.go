@@ -1,10 +1,12 @@
 package syncer
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"maps"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -12,6 +14,7 @@ import (
 	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/digest"
 	"github.com/rbackit/rbackit/internal/errs"
+	"github.com/rbackit/rbackit/internal/expiring"
 	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/object"
@@ -24,30 +27,44 @@ import (
 // must change with their data alone. So an input that is not written this time, because it is kept, has failed or has left the Set,
 // counts with the keys that its record lists, as they are stored.
 
+// input is a ConfigMap or a Secret of the holder's, of which pods read these keys, or all if there are none.
+type input struct {
+	*Call
+	keys []string
+}
+
 // addRestarts finds the inputs of each such workload, once it is known what the holder has. It draws a key for each Secret among
 // them, which is stored only if that has none.
-func (s *State) addRestarts() {
+func (s *State) addRestarts(formerKeys *expiring.Map[kinds.Key, plan.FormerKey]) {
 	for _, m := range s.members {
 		restarts := m.Options.RestartOnChange && m.Intent == Ensure && m.Refusal == nil && !m.Options.MetadataOnly
 		if !restarts || !digest.Rolls(m.Kind.ID.Value()) {
 			continue
 		}
 		if s.inputs == nil {
-			s.inputs, s.digestKeys = map[*Call][]*Call{}, map[*Call]string{}
+			s.inputs, s.digestKeys = map[*Call][]input{}, map[*Call]*plan.DigestKey{}
 		}
 		s.inputs[m] = nil
-		for _, key := range uses.DataOf(m.Kind, m.Key.Namespace, m.Desired) {
-			input := s.byKey[key]
-			if input == nil {
-				input = s.unwanted[key]
-			}
-			if input == nil || slices.Contains(s.inputs[m], input) {
+		for _, data := range uses.DataOf(m.Kind, m.Key.Namespace, m.Desired) {
+			c := cmp.Or(s.byKey[data.Object], s.unwanted[data.Object])
+			if c == nil {
 				continue
 			}
-			s.inputs[m] = append(s.inputs[m], input)
-			if _, writesData := input.Request.(*plan.Ensure); writesData && key.Kind == kinds.Secret.ID {
-				s.digestKeys[input] = rand.Text()
+			s.inputs[m] = append(s.inputs[m], input{c, data.Keys})
+			if _, writesData := c.Request.(*plan.Ensure); writesData && c.Kind.ID == kinds.Secret.ID {
+				former, _ := formerKeys.Get(data.Object)
+				s.digestKeys[c] = &plan.DigestKey{New: rand.Text(), Former: former}
 			}
+		}
+	}
+}
+
+// rememberKeys notes those that the Secrets have now.
+func (s *State) rememberKeys(formerKeys *expiring.Map[kinds.Key, plan.FormerKey]) {
+	const lifetime = 24 * time.Hour // longer than a resync period
+	for c := range s.digestKeys {
+		if stored := c.Outcome.Stored; stored != nil && stored.GetAnnotations()[claim.DigestKeyAnnotation] != "" {
+			formerKeys.Set(c.objectKey(), plan.FormerKey{UID: stored.GetUID(), Key: stored.GetAnnotations()[claim.DigestKeyAnnotation]}, lifetime)
 		}
 	}
 }
@@ -59,12 +76,12 @@ func readInputs(s *State) (steps []Step) {
 	}
 	seen := sets.New[*Call]()
 	for _, m := range s.members {
-		for _, input := range s.inputs[m] {
-			mayBeHeld := input.found != notFound || len(s.gaps.Errs) > 0
-			isKnown := input.hasDesiredData() || input.Outcome.Absent || s.hasTaken(input, readInput)
-			if mayBeHeld && !isKnown && !seen.Has(input) && s.canReach(input) {
-				seen.Insert(input)
-				steps = append(steps, Step{Call: input, Action: readInput})
+		for _, in := range s.inputs[m] {
+			mayBeHeld := in.found != notFound || len(s.gaps.Errs) > 0
+			isKnown := in.hasDesiredData() || in.Outcome.Absent || s.hasTaken(in.Call, readInput)
+			if mayBeHeld && !isKnown && !seen.Has(in.Call) && s.canReach(in.Call) {
+				seen.Insert(in.Call)
+				steps = append(steps, Step{Call: in.Call, Action: readInput})
 			}
 		}
 	}
@@ -111,43 +128,46 @@ func (s *State) addDigest(step *Step) {
 		return
 	}
 	counted := make([]digest.Input, len(inputs))
-	for i, input := range inputs {
+	for i, in := range inputs {
 		// A guess would roll the pods, and again once the input can be read.
-		if read, _ := s.outcome(input, readInput); read.Err != nil {
-			step.Err = errs.Errorf(nil, "it is not written until %s can be read, to tell whether its pods must restart: %w", input.name(), input.Kind.Explain(read.Err))
+		if read, _ := s.outcome(in.Call, readInput); read.Err != nil {
+			step.Err = errs.Errorf(nil, "it is not written until %s can be read, to tell whether its pods must restart: %w", in.name(), in.Kind.Explain(read.Err))
 			return
 		}
-		counted[i] = s.digestInputOf(input)
+		counted[i] = s.digestInputOf(in.Call)
+		if len(in.keys) > 0 {
+			maps.DeleteFunc(counted[i].Data, func(key string, _ []byte) bool { return !slices.Contains(in.keys, key) })
+		}
 	}
 	step.Request = withDigest(c, digest.Of(counted))
 }
 
 func (s *State) digestInputOf(c *Call) digest.Input {
-	input := digest.Input{Kind: c.Kind.GVK.Kind, Name: c.Key.Name}
+	counted := digest.Input{Kind: c.Kind.GVK.Kind, Name: c.Key.Name}
 	var stored fields.Fields
 	if read, _ := s.outcome(c, readInput); read.Stored != nil {
 		stored = c.Kind.Whole().Read(read.Stored)
-		input.Data, _ = c.recordedData(read.Stored)
+		counted.Data, _ = c.recordedData(read.Stored)
 	} else if c.hasDesiredData() {
 		if c.Outcome.Stored != nil {
 			stored = c.Kind.Read(c.Outcome.Stored)
 		}
 		desired := c.Kind.Read(c.Desired)
 		desired.KeepStored(&stored, c.Request.(*plan.Ensure).InitialData)
-		input.Data = desired.AllData()
+		counted.Data = desired.AllData()
 	}
 	if c.Kind.ID != kinds.Secret.ID {
-		return input
+		return counted
 	}
 
-	input.Key = stored.Annotations[claim.DigestKeyAnnotation]
-	if input.Key == "" && c.Options.DryRun && c.hasDesiredData() {
-		input.Key = s.digestKeys[c]
+	counted.Key = stored.Annotations[claim.DigestKeyAnnotation]
+	if counted.Key == "" && c.Options.DryRun && c.hasDesiredData() {
+		counted.Key = s.digestKeys[c].For(c.Outcome.Stored)
 	}
-	if input.Key == "" { // it has only been kept since the option was turned on, and counts from its next write
-		input.Data = nil
+	if counted.Key == "" { // it has only been kept since the option was turned on, and counts from its next write
+		counted.Data = nil
 	}
-	return input
+	return counted
 }
 
 // withDigest returns a copy of the workload's Request that has the annotation. The Set's own object stays as it was added.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rbackit/rbackit/internal/inventory"
 	"github.com/rbackit/rbackit/internal/kinds"
+	"github.com/rbackit/rbackit/internal/plan"
 )
 
 // State is all that one Sync, Finalize or sweep knows.
@@ -52,8 +53,8 @@ type State struct {
 	// successors holds a member that could not be created, and may be the new name of any unwanted object of its kind there.
 	successors map[kindIn]*Call
 	// inputs holds those of each workload with RestartOnChange, and digestKeys a new key for each Secret among them.
-	inputs     map[*Call][]*Call
-	digestKeys map[*Call]string
+	inputs     map[*Call][]input
+	digestKeys map[*Call]*plan.DigestKey
 	// neededRoles are those of the bindings that could not be released.
 	neededRoles sets.Set[kinds.Key]
 }

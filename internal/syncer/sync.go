@@ -81,11 +81,12 @@ func (sy *Syncer) Sync(ctx context.Context, set *Set, covered *Coverage) Summary
 	r.findHeld(ctx, sy.ownKinds(set.Options, set.Managed), false)
 	state.finalizer = sy.finalizerStateOf(set)
 	state.addProtections()
-	state.addRestarts()
+	state.addRestarts(&sy.digestKeys)
 
 	r.runPhases(ctx, syncPhases())
 
 	sy.remember(ctx, state)
+	state.rememberKeys(&sy.digestKeys)
 	summary := state.summary()
 	if state.hasSucceeded() {
 		if err := sy.dropFormerFinalizers(ctx, state); err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/rbackit/rbackit/internal/errs"
 	"github.com/rbackit/rbackit/internal/expiring"
 	"github.com/rbackit/rbackit/internal/inventory"
+	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/kube"
 	"github.com/rbackit/rbackit/internal/object"
 	"github.com/rbackit/rbackit/internal/plan"
@@ -39,6 +40,8 @@ type Syncer struct {
 	finalized expiring.Map[types.UID, struct{}]
 	// unfinalizable holds the owners that could not be given the finalizer.
 	unfinalizable expiring.Map[ownership.Ref, struct{}]
+	// digestKeys holds the last key of each Secret that RestartOnChange has followed.
+	digestKeys expiring.Map[kinds.Key, plan.FormerKey]
 	// cleanUps is by the key of the owner's claim.
 	cleanUps    expiring.Map[string, *cleanUps]
 	successions expiring.Map[succession, struct{}]

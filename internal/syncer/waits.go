@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -71,6 +72,19 @@ func (w *Waits) For(ctx context.Context, key kinds.Key) (owners []ownership.Ref)
 	return owners
 }
 
+// wholeKind is the key, without a name, under which owners wait for a kind to be served.
+func wholeKind(k *kinds.Kind) kinds.Key { return k.KeyOf(client.ObjectKey{}) }
+
+// ForKind returns the owners of one kind that wait for k to be served.
+func (w *Waits) ForKind(ctx context.Context, k, ownerKind *kinds.Kind) []ownership.Ref {
+	return slices.DeleteFunc(w.For(ctx, wholeKind(k)), func(owner ownership.Ref) bool {
+		return owner.Group != ownerKind.GVK.Group || owner.Kind != ownerKind.GVK.Kind
+	})
+}
+
+// EndForKind has an owner no longer wait for k.
+func (w *Waits) EndForKind(k *kinds.Kind, owner ownership.Ref) { w.end(wholeKind(k), owner) }
+
 // cachedFormOf looks for the owner in the form that the reconciler has read it in. Another would start a second informer.
 func (w *Waits) cachedFormOf(ctx context.Context, o *Options) *kinds.Kind {
 	k, err := w.client.KindOf(o.Owner, true)
@@ -118,8 +132,8 @@ func (w *Waits) note(ctx context.Context, c *Call, request plan.Request, outcome
 	if mayBeNamespace && c.Key.Namespace != "" {
 		began = w.begin(uses.Namespace(c.Key.Namespace), owner, wait)
 	}
-	if c.Kind.Unmapped { // the key without a name stands for the kind's CRD
-		w.begin(c.Kind.KeyOf(client.ObjectKey{}), owner, wait)
+	if errors.Is(err, errs.ErrUnserved) {
+		w.begin(wholeKind(c.Kind), owner, wait)
 	}
 	return w.begin(c.objectKey(), owner, wait) || began
 }

@@ -24,7 +24,10 @@ func IsMark(key, value string) bool {
 		"meta.helm.sh/release-name", "meta.helm.sh/release-namespace",
 		"kapp.k14s.io/app", "kapp.k14s.io/association", "kapp.k14s.io/identity", "kapp.k14s.io/original-diff-md5",
 		"applyset.kubernetes.io/part-of", "applyset.kubernetes.io/id", "applyset.kubernetes.io/tooling",
-		"applyset.kubernetes.io/contains-group-kinds", "applyset.kubernetes.io/additional-namespaces":
+		"applyset.kubernetes.io/contains-group-kinds", "applyset.kubernetes.io/additional-namespaces",
+		"config.k8s.io/owning-inventory", // of kpt and Config Sync
+		"objectset.rio.cattle.io/hash", "objectset.rio.cattle.io/id", "objectset.rio.cattle.io/owner-gvk",
+		"objectset.rio.cattle.io/owner-name", "objectset.rio.cattle.io/owner-namespace":
 		return true
 	case "app.kubernetes.io/managed-by":
 		return value == "Helm"

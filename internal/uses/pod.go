@@ -7,7 +7,6 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/kinds"
@@ -92,18 +91,18 @@ func (r *references) addData(pod *corev1.PodSpec) {
 
 func (r *references) addFiles(volume *corev1.VolumeSource) {
 	if source := volume.ConfigMap; source != nil {
-		r.addConfigMap(source.Name, source.Optional)
+		r.read(kinds.ConfigMap.ID, source.Name, source.Optional, source.Items...)
 	}
 	if source := volume.Secret; source != nil {
-		r.addSecret(source.SecretName, source.Optional)
+		r.read(kinds.Secret.ID, source.SecretName, source.Optional, source.Items...)
 	}
 	if volume.Projected != nil {
 		for _, projection := range volume.Projected.Sources {
 			if source := projection.ConfigMap; source != nil {
-				r.addConfigMap(source.Name, source.Optional)
+				r.read(kinds.ConfigMap.ID, source.Name, source.Optional, source.Items...)
 			}
 			if source := projection.Secret; source != nil {
-				r.addSecret(source.Name, source.Optional)
+				r.read(kinds.Secret.ID, source.Name, source.Optional, source.Items...)
 			}
 		}
 	}
@@ -149,28 +148,20 @@ func (r *references) addEnvironment(env []corev1.EnvVar, envFrom []corev1.EnvFro
 			continue
 		}
 		if source := variable.ValueFrom.ConfigMapKeyRef; source != nil {
-			r.addConfigMap(source.Name, source.Optional)
+			r.read(kinds.ConfigMap.ID, source.Name, source.Optional, corev1.KeyToPath{Key: source.Key})
 		}
 		if source := variable.ValueFrom.SecretKeyRef; source != nil {
-			r.addSecret(source.Name, source.Optional)
+			r.read(kinds.Secret.ID, source.Name, source.Optional, corev1.KeyToPath{Key: source.Key})
 		}
 	}
 	for _, from := range envFrom {
 		if source := from.ConfigMapRef; source != nil {
-			r.addConfigMap(source.Name, source.Optional)
+			r.read(kinds.ConfigMap.ID, source.Name, source.Optional)
 		}
 		if source := from.SecretRef; source != nil {
-			r.addSecret(source.Name, source.Optional)
+			r.read(kinds.Secret.ID, source.Name, source.Optional)
 		}
 	}
-}
-
-func (r *references) addConfigMap(name string, optional *bool) {
-	r.add(kinds.ConfigMap.ID, name, ptr.Deref(optional, false))
-}
-
-func (r *references) addSecret(name string, optional *bool) {
-	r.add(kinds.Secret.ID, name, ptr.Deref(optional, false))
 }
 
 func (r *references) addCredentials(secret *corev1.LocalObjectReference) {

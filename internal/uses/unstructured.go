@@ -81,10 +81,10 @@ func readPodSpec(m mapping) *corev1.PodSpec {
 func readVolume(m mapping) corev1.Volume {
 	var volume corev1.Volume
 	if source := m.child("configMap"); source != nil {
-		volume.ConfigMap = &corev1.ConfigMapVolumeSource{LocalObjectReference: readName(source), Optional: readOptional(source)}
+		volume.ConfigMap = &corev1.ConfigMapVolumeSource{LocalObjectReference: readName(source), Optional: readOptional(source), Items: readItems(source)}
 	}
 	if source := m.child("secret"); source != nil {
-		volume.Secret = &corev1.SecretVolumeSource{SecretName: source.text("secretName"), Optional: readOptional(source)}
+		volume.Secret = &corev1.SecretVolumeSource{SecretName: source.text("secretName"), Optional: readOptional(source), Items: readItems(source)}
 	}
 	if source := m.child("persistentVolumeClaim"); source != nil {
 		volume.PersistentVolumeClaim = &corev1.PersistentVolumeClaimVolumeSource{ClaimName: source.text("claimName")}
@@ -125,10 +125,10 @@ func readVolume(m mapping) corev1.Volume {
 func readProjection(m mapping) corev1.VolumeProjection {
 	var projection corev1.VolumeProjection
 	if source := m.child("configMap"); source != nil {
-		projection.ConfigMap = &corev1.ConfigMapProjection{LocalObjectReference: readName(source), Optional: readOptional(source)}
+		projection.ConfigMap = &corev1.ConfigMapProjection{LocalObjectReference: readName(source), Optional: readOptional(source), Items: readItems(source)}
 	}
 	if source := m.child("secret"); source != nil {
-		projection.Secret = &corev1.SecretProjection{LocalObjectReference: readName(source), Optional: readOptional(source)}
+		projection.Secret = &corev1.SecretProjection{LocalObjectReference: readName(source), Optional: readOptional(source), Items: readItems(source)}
 	}
 	return projection
 }
@@ -143,11 +143,11 @@ func readEphemeralContainer(m mapping) corev1.EphemeralContainer {
 
 func readEnvVar(m mapping) corev1.EnvVar {
 	if source := m.at("valueFrom.configMapKeyRef"); source != nil {
-		selector := &corev1.ConfigMapKeySelector{LocalObjectReference: readName(source), Optional: readOptional(source)}
+		selector := &corev1.ConfigMapKeySelector{LocalObjectReference: readName(source), Optional: readOptional(source), Key: source.text("key")}
 		return corev1.EnvVar{ValueFrom: &corev1.EnvVarSource{ConfigMapKeyRef: selector}}
 	}
 	if source := m.at("valueFrom.secretKeyRef"); source != nil {
-		selector := &corev1.SecretKeySelector{LocalObjectReference: readName(source), Optional: readOptional(source)}
+		selector := &corev1.SecretKeySelector{LocalObjectReference: readName(source), Optional: readOptional(source), Key: source.text("key")}
 		return corev1.EnvVar{ValueFrom: &corev1.EnvVarSource{SecretKeyRef: selector}}
 	}
 	return corev1.EnvVar{}
@@ -162,6 +162,10 @@ func readEnvFrom(m mapping) corev1.EnvFromSource {
 		from.SecretRef = &corev1.SecretEnvSource{LocalObjectReference: readName(source), Optional: readOptional(source)}
 	}
 	return from
+}
+
+func readItems(m mapping) []corev1.KeyToPath {
+	return readList(m, "items", func(item mapping) corev1.KeyToPath { return corev1.KeyToPath{Key: item.text("key")} })
 }
 
 func readName(m mapping) corev1.LocalObjectReference {

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/kinds"
@@ -46,16 +47,19 @@ func Of(k *kinds.Kind, namespace string, obj client.Object) []Reference {
 	return found.list
 }
 
-// DataOf returns the ConfigMaps and Secrets that the containers of obj can read, some perhaps twice. Pull secrets and the credentials
-// of volumes are not among them. obj must be of a kind that [RunsPods].
-func DataOf(k *kinds.Kind, namespace string, obj client.Object) []kinds.Key {
-	found := references{namespace: namespace}
+// DataOf returns the references of obj to ConfigMaps and Secrets that its containers can read. Pull secrets and the credentials of
+// volumes are not among them. obj must be of a kind that [RunsPods].
+func DataOf(k *kinds.Kind, namespace string, obj client.Object) []Data {
+	found := references{namespace: namespace, wantsData: true}
 	found.addData(podSpecOf(k, obj))
-	keys := make([]kinds.Key, len(found.list))
-	for i, reference := range found.list {
-		keys[i] = reference.Key
-	}
-	return keys
+	return found.data
+}
+
+// Data is a reference to a ConfigMap or a Secret.
+type Data struct {
+	Object kinds.Key
+	// Keys are those that are read. None stand for all.
+	Keys []string
 }
 
 // RefersByContent reports whether [Of] can return anything for objects of kind k, in whichever form.
@@ -79,6 +83,22 @@ func Namespace(name string) kinds.Key {
 type references struct {
 	namespace string
 	list      []Reference
+	// data is collected too if wantsData.
+	data      []Data
+	wantsData bool
+}
+
+// read notes a ConfigMap or a Secret of which containers read these keys, or all if there are none.
+func (r *references) read(kind kinds.ID, name string, optional *bool, keys ...corev1.KeyToPath) {
+	r.add(kind, name, ptr.Deref(optional, false))
+	if !r.wantsData {
+		return
+	}
+	data := Data{Object: kinds.Key{Kind: kind, Object: client.ObjectKey{Namespace: r.namespace, Name: name}}}
+	for _, key := range keys {
+		data.Keys = append(data.Keys, key.Key)
+	}
+	r.data = append(r.data, data)
 }
 
 // add notes an object in the referrer's own namespace, unless its name is unset.

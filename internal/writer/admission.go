@@ -34,7 +34,7 @@ func (w *worker) dryRunFirst(ctx context.Context, b *batch) error {
 		renamed := object.Copy(b.next)
 		renamed.SetGenerateName(renamed.GetName())
 		renamed.SetName("")
-		reply, err = w.client.Create(ctx, renamed, w.options(true), b.base)
+		reply, err = w.client.Create(ctx, w.first.job.Kind, renamed, w.options(true), b.base)
 	}
 	if err != nil || !b.canReview(reply) {
 		return err

@@ -144,7 +144,7 @@ func (t *Turn) TryPatch(ctx context.Context, patch *kube.Patch) error {
 
 // TryCreate is a dry run. If the name is taken it passes all the same, without a reply.
 func (t *Turn) TryCreate(ctx context.Context, obj client.Object) (reply client.Object, err error) {
-	if reply, err = t.worker.client.Create(ctx, obj, t.worker.options(true)); isTaken(err) {
+	if reply, err = t.worker.client.Create(ctx, t.Job().Kind, obj, t.worker.options(true)); isTaken(err) {
 		return nil, nil
 	}
 	return reply, err

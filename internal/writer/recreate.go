@@ -77,7 +77,7 @@ func (w *worker) recreate(ctx context.Context, b *batch) error {
 
 // checkCreate is a dry run. The server checks permissions and validity first, so AlreadyExists means that it would pass.
 func (w *worker) checkCreate(ctx context.Context, next, old client.Object) error {
-	_, err := w.client.Create(ctx, next, w.options(true), old)
+	_, err := w.client.Create(ctx, w.first.job.Kind, next, w.options(true), old)
 	if isTaken(err) {
 		return nil
 	}

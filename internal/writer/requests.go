@@ -33,13 +33,15 @@ func (w *worker) put(ctx context.Context, b *batch, base client.Object, dryRun b
 	case b.send != nil:
 		return b.send(ctx, b.next, base, w.options(dryRun))
 	case base == nil:
-		return w.client.Create(ctx, b.next, w.options(dryRun))
+		return w.client.Create(ctx, w.first.job.Kind, b.next, w.options(dryRun))
 	}
 	return w.client.Patch(ctx, b.patch, w.options(dryRun))
 }
 
 func (w *worker) create(ctx context.Context, next client.Object) error {
-	return w.send(nil, func() (client.Object, error) { return w.client.Create(ctx, next, w.options(w.dryRun)) })
+	return w.send(nil, func() (client.Object, error) {
+		return w.client.Create(ctx, w.first.job.Kind, next, w.options(w.dryRun))
+	})
 }
 
 func (w *worker) patch(ctx context.Context, patch *kube.Patch) error {
