@@ -242,9 +242,9 @@ func TestTheKeyOfASecretSurvivesRecreateAndGoesWithItsLastClaim(t *testing.T) {
 
 func TestNoDigestIsMadeOfASecretWithoutItsKey(t *testing.T) {
 	w := newRestartWorld(t)
-	w.given(w.db)
 	w.sync(w.with())
 	without := w.template()
+	w.sync(w.set(w.db).Keep(w.app))
 	assert.False(t, w.rolls(w.with().Keep(w.db)), "it has only been kept since")
 
 	webhook.Install(t, server.admin, w.ns, func(r webhook.Request) error {

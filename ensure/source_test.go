@@ -116,9 +116,10 @@ func TestAKindWhoseConversionWebhookIsDownKeepsNoControllerFromStarting(t *testi
 	w := newApplyWorld(t)
 	converter, schema := w.startConverter(), "{type: object, properties: {size: {type: integer}}}"
 	k := w.defineConvertedKind(converter.conversion, w.crdVersion("v1", schema), w.crdVersion("v2", schema))
-	create(w.world, k.widget("v1", "{size: 1}"))
 	converter.goDownAfter(0)
 	t.Cleanup(converter.comeUp)
+	create(w.world, k.widget("v1", "{size: 1}"))
+	w.eventually("the other version is down", func() bool { return !k.isServed("v2") })
 
 	mgr := w.managerIn(server.Config())
 	exampletest.Run(t, mgr)

@@ -64,3 +64,13 @@ func TestAServiceNeitherGainsNorLosesItsAddress(t *testing.T) {
 		assert.Equal(t, test.immutable, b.rederive(b.contentFor(live), live) != nil || b.checkHeadless(live) != nil, name)
 	}
 }
+
+func TestAVolumeWithoutASourceIsSentAsAnEmptyDirThatWeOwn(t *testing.T) {
+	volumes := func(list string) *body {
+		b, _ := scene{sent: "template: {spec: {volumes: [" + list + "]}}"}.build(t, "apps/v1", "StatefulSet")
+		return b
+	}
+	bare, spelt := volumes("{name: a}, {name: b, secret: {}}"), volumes("{name: a, emptyDir: {}}, {name: b, secret: {}}")
+	assert.Equal(t, spelt.content, bare.content)
+	assert.NotEqual(t, spelt.hash, bare.hash, "which is of what the caller said, as in earlier releases")
+}
