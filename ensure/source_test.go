@@ -2,6 +2,8 @@ package ensure_test
 
 import (
 	"context"
+	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -112,19 +114,21 @@ func TestAKindWhoseCRDComesLaterIsWatchedFromThen(t *testing.T) {
 	assert.Equal(t, w.parent.Name, w.takeRequest(queue), "its member is deleted")
 }
 
-func TestAKindWhoseConversionWebhookIsDownKeepsNoControllerFromStarting(t *testing.T) {
+func TestAKindWhoseAPIIsDownKeepsNoControllerFromStarting(t *testing.T) {
 	w := newApplyWorld(t)
-	converter, schema := w.startConverter(), "{type: object, properties: {size: {type: integer}}}"
-	k := w.defineConvertedKind(converter.conversion, w.crdVersion("v1", schema), w.crdVersion("v2", schema))
-	converter.goDownAfter(0)
-	t.Cleanup(converter.comeUp)
-	create(w.world, k.widget("v1", "{size: 1}"))
-	w.eventually("the other version is down", func() bool { return !k.isServed("v2") })
-
-	mgr := w.managerIn(server.Config())
+	config := server.Config()
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(r *http.Request) (*http.Response, error) {
+			if strings.HasSuffix(r.URL.Path, "/gadgets") {
+				return &http.Response{StatusCode: http.StatusServiceUnavailable, Body: http.NoBody, Request: r}, nil
+			}
+			return next.RoundTrip(r)
+		})
+	})
+	mgr := w.managerIn(config)
 	exampletest.Run(t, mgr)
 	require.True(t, mgr.GetCache().WaitForCacheSync(w.ctx))
-	rbac := ensure.New(mgr.GetClient(), manager, managesNamespaced(), ensure.Manages(k.widget("v2", "{}")))
+	rbac := ensure.New(mgr.GetClient(), manager, managesNamespaced(), ensure.Manages(appliedKinds(t)[13]))
 	require.NoError(t, w.syncSource(rbac.Source(mgr.GetCache(), w.parent), w.newQueue()))
 	ctx, cancel := context.WithTimeout(w.ctx, time.Minute)
 	defer cancel()
