@@ -28,8 +28,9 @@ const (
 	RetainedAnnotation = "rbackit/retained"
 	// RetainedForNobody is what releases stored that did not name the former claim.
 	RetainedForNobody = "true"
-	// DigestAnnotation is on a pod template, and sums up the data that the pods read. DigestKeyAnnotation is on each Secret among that.
-	DigestAnnotation    = "rbackit/digest"
+	// DigestAnnotation is on a pod template, and sums up the data that the pods read.
+	DigestAnnotation = "rbackit/digest"
+	// DigestKeyAnnotation is on each Secret among that data, and keys its part of the digest.
 	DigestKeyAnnotation = "rbackit/digest-key"
 
 	format = 1
