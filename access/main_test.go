@@ -36,15 +36,7 @@ var server struct {
 func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
-	if controlplane.Short() {
-		m.Run()
-		return
-	}
-	controlplane.TuneTests()
-	if err := runWithServer(m); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	controlplane.RunTests(m, runWithServer)
 }
 
 func runWithServer(m *testing.M) (err error) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -63,15 +62,7 @@ func (s *sharedServer) ConfigAs(user string, groups ...string) *rest.Config {
 
 func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard())
-	if controlplane.Short() {
-		m.Run()
-		return
-	}
-	controlplane.TuneTests()
-	if err := runWithServer(m); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	controlplane.RunTests(m, runWithServer)
 }
 
 func runWithServer(m *testing.M) (err error) {

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -27,15 +26,7 @@ func TestMain(m *testing.M) {
 		main()
 	}
 	silenceLogs()
-	if controlplane.Short() {
-		m.Run()
-		return
-	}
-	controlplane.TuneTests()
-	if err := runWithServer(m); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	controlplane.RunTests(m, runWithServer)
 }
 
 func runWithServer(m *testing.M) (err error) {

@@ -3,8 +3,6 @@ package clientset_test
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
 	"slices"
 	"testing"
 	"time"
@@ -39,15 +37,7 @@ var server *controlplane.ControlPlane
 
 func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard())
-	if controlplane.Short() {
-		m.Run()
-		return
-	}
-	controlplane.TuneTests()
-	if err := runWithServer(m); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	controlplane.RunTests(m, runWithServer)
 }
 
 func runWithServer(m *testing.M) (err error) {

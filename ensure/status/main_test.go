@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"testing"
 
@@ -30,15 +29,7 @@ var server *controlplane.ControlPlane
 
 func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard())
-	if controlplane.Short() {
-		m.Run()
-		return
-	}
-	controlplane.TuneTests()
-	if err := runWithServer(m); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	controlplane.RunTests(m, runWithServer)
 }
 
 func runWithServer(m *testing.M) (err error) {
