@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/rbackit/rbackit/internal/kinds"
 )
 
 // The server works out some defaults from other fields, but only while they are unset. Nobody owns such a default, so no apply
@@ -38,11 +40,10 @@ func derivedIn(kind schema.GroupKind) []derived {
 	case "Pod": // its image can be changed, but not its pull policy
 		return nil
 	}
-	path := podSpecPath(kind)
-	if path == nil {
+	pod := kinds.PodSpecPath(kind)
+	if pod == "" {
 		return nil
 	}
-	pod := strings.Join(path, ".")
 	return []derived{
 		{pod + ".containers[]", "imagePullPolicy", changesImage, hasDefaultPullPolicy, sendNull},
 		{pod + ".initContainers[]", "imagePullPolicy", changesImage, hasDefaultPullPolicy, sendNull},

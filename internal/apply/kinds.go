@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/rbackit/rbackit/internal/kinds"
 )
 
 // This file has the little that must be known of particular kinds, beside their derived defaults.
@@ -50,11 +53,7 @@ func (b *body) withoutAllocated(live *stored) map[string]any {
 // sendEmptyDirs spells out the source of each volume that has none. As a default it would stay beside a later source, which
 // Kubernetes 1.29 accepts in a StatefulSet, and then makes no pod.
 func sendEmptyDirs(kind schema.GroupKind, content map[string]any) {
-	path := podSpecPath(kind)
-	if path == nil {
-		return
-	}
-	for _, volume := range asList(valueAt(content, append(path, "volumes")...)) {
+	for _, volume := range asList(podSpecIn(kind, content)["volumes"]) {
 		if fields := asMap(volume); len(fields) == 1 && fields["name"] != nil {
 			fields["emptyDir"] = map[string]any{}
 		}
@@ -64,26 +63,17 @@ func sendEmptyDirs(kind schema.GroupKind, content map[string]any) {
 // mirrorServiceAccount sets both names of a pod's ServiceAccount. The server fills in each from the other, so one that
 // was not applied would outlive its removal from desired, and the pods would keep their access.
 func mirrorServiceAccount(kind schema.GroupKind, content map[string]any) {
-	path := podSpecPath(kind)
-	if path == nil {
-		return
-	}
-	pod := asMap(valueAt(content, path...))
+	pod := podSpecIn(kind, content)
 	if account := cmp.Or(asText(pod["serviceAccountName"]), asText(pod["serviceAccount"])); account != "" {
 		pod["serviceAccountName"], pod["serviceAccount"] = account, account
 	}
 }
 
-func podSpecPath(kind schema.GroupKind) []string {
-	switch kind.String() {
-	case "Pod":
-		return []string{"spec"}
-	case "PodTemplate":
-		return []string{"template", "spec"}
-	case "ReplicationController", "Deployment.apps", "ReplicaSet.apps", "StatefulSet.apps", "DaemonSet.apps", "Job.batch":
-		return []string{"spec", "template", "spec"}
-	case "CronJob.batch":
-		return []string{"spec", "jobTemplate", "spec", "template", "spec"}
+// podSpecIn returns nil if content has no pod's spec.
+func podSpecIn(kind schema.GroupKind, content map[string]any) map[string]any {
+	path := kinds.PodSpecPath(kind)
+	if path == "" {
+		return nil
 	}
-	return nil
+	return asMap(valueAt(content, strings.Split(path, ".")...))
 }

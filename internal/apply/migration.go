@@ -13,6 +13,7 @@ import (
 
 	"github.com/rbackit/rbackit/internal/claim"
 	"github.com/rbackit/rbackit/internal/fields"
+	"github.com/rbackit/rbackit/internal/kinds"
 	"github.com/rbackit/rbackit/internal/managed"
 	"github.com/rbackit/rbackit/internal/plan"
 	"github.com/rbackit/rbackit/internal/record"
@@ -174,7 +175,7 @@ func (b *body) mayMove(path fieldpath.Path, recorded sets.Set[record.Entry]) boo
 		return !fields.Reserved(key) && !recorded.Has(record.Entry{Field: field, Key: key})
 	}
 	// Every pod has these, if only as empty defaults. Removed, they would take along what admission has put into them.
-	if last := name(len(path) - 1); podSpecPath(b.kind.GVK.GroupKind()) != nil && (last == "securityContext" || last == "resources") {
+	if last := name(len(path) - 1); kinds.PodSpecPath(b.kind.GVK.GroupKind()) != "" && (last == "securityContext" || last == "resources") {
 		return false
 	}
 	return setsReplicas(b.content) || !path.Equals(replicasPath())

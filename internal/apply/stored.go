@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"github.com/rbackit/rbackit/internal/fields"
 	"github.com/rbackit/rbackit/internal/managed"
 	"github.com/rbackit/rbackit/internal/object"
 )
@@ -124,8 +125,7 @@ func (p place) foreignManagers() (names []string) {
 // field follows names down.
 func (p place) field(names ...string) place {
 	for _, name := range names {
-		escaped := strings.ReplaceAll(strings.ReplaceAll(name, "~", "~0"), "/", "~1")
-		p = p.child(fieldpath.FieldNameElement(name), strings.TrimPrefix(p.name+"."+name, "."), p.pointer+"/"+escaped)
+		p = p.child(fieldpath.FieldNameElement(name), strings.TrimPrefix(p.name+"."+name, "."), fields.Pointer(p.pointer, name))
 	}
 	return p
 }

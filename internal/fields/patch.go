@@ -96,10 +96,15 @@ func (p *patch) subjects(before, after []rbacv1.Subject) {
 	}
 }
 
+// Pointer returns the JSON pointer to a key of the map at parent.
+func Pointer(parent, key string) string {
+	return parent + "/" + strings.ReplaceAll(strings.ReplaceAll(key, "~", "~0"), "/", "~1")
+}
+
 func patchMap[V string | []byte](p *patch, path string, before, after map[string]V, same func(a, b V) bool) {
 	var steps patch
 	walkMap(before, after, same, func(key string, action Action) {
-		pointer := path + "/" + strings.ReplaceAll(strings.ReplaceAll(key, "~", "~0"), "/", "~1")
+		pointer := Pointer(path, key)
 		switch value := after[key]; {
 		case action == Removed:
 			steps.remove(pointer)

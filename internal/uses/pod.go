@@ -6,31 +6,10 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rbackit/rbackit/internal/kinds"
 )
-
-// podSpecPath returns where objects of kind k have their pod's spec, or "" if they have none.
-func podSpecPath(k *kinds.Kind) string {
-	switch k.GVK.GroupKind() {
-	case schema.GroupKind{Kind: "Pod"}:
-		return "spec"
-	case schema.GroupKind{Kind: "PodTemplate"}:
-		return "template.spec"
-	case schema.GroupKind{Kind: "ReplicationController"},
-		schema.GroupKind{Group: appsv1.GroupName, Kind: "Deployment"},
-		schema.GroupKind{Group: appsv1.GroupName, Kind: "ReplicaSet"},
-		schema.GroupKind{Group: appsv1.GroupName, Kind: "StatefulSet"},
-		schema.GroupKind{Group: appsv1.GroupName, Kind: "DaemonSet"},
-		schema.GroupKind{Group: batchv1.GroupName, Kind: "Job"}:
-		return "spec.template.spec"
-	case schema.GroupKind{Group: batchv1.GroupName, Kind: "CronJob"}:
-		return "spec.jobTemplate.spec.template.spec"
-	}
-	return ""
-}
 
 // podSpecOf returns the pod's spec in obj, of which only the references may be filled in.
 func podSpecOf(k *kinds.Kind, obj client.Object) *corev1.PodSpec {
@@ -57,7 +36,7 @@ func podSpecOf(k *kinds.Kind, obj client.Object) *corev1.PodSpec {
 	case *batchv1.CronJob:
 		return &typed.Spec.JobTemplate.Spec.Template.Spec
 	}
-	return readPodSpec(contentOf(obj).at(podSpecPath(k)))
+	return readPodSpec(contentOf(obj).at(kinds.PodSpecPath(k.GVK.GroupKind())))
 }
 
 // addPod notes the references of a pod. A field that is read here must also be read in readPodSpec.

@@ -72,7 +72,7 @@ func RefersByContent(k *kinds.Kind) bool {
 }
 
 // RunsPods reports whether k is Pod, or a built-in kind with a pod template.
-func RunsPods(k *kinds.Kind) bool { return podSpecPath(k) != "" }
+func RunsPods(k *kinds.Kind) bool { return kinds.PodSpecPath(k.GVK.GroupKind()) != "" }
 
 // Namespace returns the key of the Namespace of that name.
 func Namespace(name string) kinds.Key {
